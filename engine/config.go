@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config holds a broker's settings. Start from DefaultConfig: in the limits,
+// zero means no limit, not the default.
+//
+// A field's tag is its key in a configuration file. Fields tagged
+// unit:"bytes" are sizes.
+type Config struct {
+	// Listen lists the addresses that MQTT clients connect to, each as
+	// host:port or tcp://host:port. Port 0 picks a free port.
+	Listen []string `toml:"listen"`
+	// Shards is the number of event loops; 0 means one a usable processor.
+	Shards int `toml:"shards"`
+
+	Admin    AdminConfig    `toml:"admin"`
+	Auth     AuthConfig     `toml:"auth"`
+	Session  SessionConfig  `toml:"session"`
+	Shared   SharedConfig   `toml:"shared"`
+	Retained RetainedConfig `toml:"retained"`
+	Store    StoreConfig    `toml:"store"`
+	Wills    WillsConfig    `toml:"wills"`
+	Limits   LimitsConfig   `toml:"limits"`
+
+	// Logger receives the broker's log; nil means slog.Default.
+	Logger *slog.Logger `toml:"-"`
+}
+
+// AdminConfig sets up the HTTP server for metrics and health checks.
+type AdminConfig struct {
+	// Listen is a host:port; empty means no HTTP server.
+	Listen string `toml:"listen"`
+}
+
+// AuthConfig decides who may connect.
+type AuthConfig struct {
+	// AllowAnonymous admits clients without credentials. Left nil, it is true
+	// as long as every listener is on loopback.
+	AllowAnonymous *bool `toml:"allow_anonymous"`
+}
+
+// SessionConfig bounds what one session holds and how long it lives.
+type SessionConfig struct {
+	// MaxMessages caps the messages waiting in one queue, in-flight ones aside.
+	MaxMessages int `toml:"max_messages"`
+	// MaxBytes caps their topics, properties and payloads.
+	MaxBytes int64 `toml:"max_bytes" unit:"bytes"`
+	// Overflow is "drop-oldest" or "drop-newest".
+	Overflow string `toml:"overflow"`
+	// MaxInflight caps an MQTT 5 client's unacknowledged messages; its Receive
+	// Maximum may lower that.
+	MaxInflight int `toml:"max_inflight"`
+	// MaxInflightV3 is the same for MQTT 3.1 and 3.1.1.
+	MaxInflightV3 int `toml:"max_inflight_v3"`
+	// MaxExpiry is the ceiling on session expiry, and the life of an offline
+	// MQTT 3 session.
+	MaxExpiry time.Duration `toml:"max_expiry"`
+	// MaxAnonymousExpiry is the ceiling where the broker assigned the client id.
+	MaxAnonymousExpiry time.Duration `toml:"max_anonymous_expiry"`
+	// MaxSubscriptions caps one session's subscriptions.
+	MaxSubscriptions int `toml:"max_subscriptions"`
+}
+
+// SharedConfig sets how shared subscriptions spread their messages.
+type SharedConfig struct {
+	// Strategy is "round-robin", "sticky" (by publisher) or "least-inflight".
+	Strategy string `toml:"strategy"`
+}
+
+// RetainedConfig bounds the retained values.
+type RetainedConfig struct {
+	// MaxMessages caps the number of topics with a retained value.
+	MaxMessages int `toml:"max_messages"`
+	// MaxBytes caps their topics, properties and payloads.
+	MaxBytes int64 `toml:"max_bytes" unit:"bytes"`
+	// Topics lists the filters that may be retained; empty means all.
+	Topics []string `toml:"topics"`
+}
+
+// StoreConfig sets where and how state is kept.
+type StoreConfig struct {
+	// Dir is the data directory. It is created if it does not exist.
+	Dir string `toml:"dir"`
+	// Sync is "always" (a sync before each acknowledgement), "interval" or
+	// "memory" (no disk).
+	Sync string `toml:"sync"`
+	// SyncInterval is the time between syncs in the "interval" mode.
+	SyncInterval time.Duration `toml:"sync_interval"`
+}
+
+// WillsConfig sets when wills are published.
+type WillsConfig struct {
+	// OnShutdown publishes connected clients' wills when the broker stops.
+	OnShutdown bool `toml:"on_shutdown"`
+}
+
+// LimitsConfig bounds what connections may ask of the broker.
+type LimitsConfig struct {
+	// MaxPacketSize caps an incoming packet, fixed header included.
+	MaxPacketSize int64 `toml:"max_packet_size" unit:"bytes"`
+	// MaxQueueMemory caps all that queues and windows hold in memory.
+	MaxQueueMemory int64 `toml:"max_queue_memory" unit:"bytes"`
+	// MaxInputMemory caps the packets that are partly received.
+	MaxInputMemory int64 `toml:"max_input_memory" unit:"bytes"`
+	// ReceiveMaximum is the Receive Maximum that MQTT 5 clients are told.
+	ReceiveMaximum int `toml:"receive_maximum"`
+	// TopicAliases caps a connection's topic aliases, in each direction.
+	TopicAliases int `toml:"topic_aliases"`
+	// MaxTopicLevels caps the levels of a topic or filter.
+	MaxTopicLevels int `toml:"max_topic_levels"`
+	// MaxKeepAlive is the ceiling on a client's keep-alive.
+	MaxKeepAlive time.Duration `toml:"max_keep_alive"`
+	// StallTimeout closes a connection that takes no byte of its pending output
+	// for this long.
+	StallTimeout time.Duration `toml:"stall_timeout"`
+	// ConnectTimeout is the time from accept to a finished CONNECT.
+	ConnectTimeout time.Duration `toml:"connect_timeout"`
+}
+
+// DefaultConfig returns the settings of a broker on 127.0.0.1:1883 that stores
+// its state in ./weir-data.
+func DefaultConfig() Config {
+	return Config{
+		Listen: []string{"127.0.0.1:1883"},
+		Admin:  AdminConfig{Listen: "127.0.0.1:9883"},
+		Session: SessionConfig{
+			MaxMessages:        100_000,
+			MaxBytes:           64 << 20,
+			Overflow:           "drop-oldest",
+			MaxInflight:        1024,
+			MaxInflightV3:      32,
+			MaxExpiry:          30 * 24 * time.Hour,
+			MaxAnonymousExpiry: time.Hour,
+			MaxSubscriptions:   10_000,
+		},
+		Shared:   SharedConfig{Strategy: "round-robin"},
+		Retained: RetainedConfig{MaxMessages: 1_000_000, MaxBytes: 1 << 30},
+		Store:    StoreConfig{Dir: "weir-data", Sync: "always", SyncInterval: time.Second},
+		Wills:    WillsConfig{OnShutdown: true},
+		Limits: LimitsConfig{
+			MaxPacketSize:  16 << 20,
+			MaxQueueMemory: 1 << 30,
+			MaxInputMemory: 512 << 20,
+			ReceiveMaximum: 1024,
+			TopicAliases:   64,
+			MaxTopicLevels: 128,
+			StallTimeout:   5 * time.Minute,
+			ConnectTimeout: 10 * time.Second,
+		},
+	}
+}
