@@ -1,0 +1,153 @@
+package wal
+
+import (
+	"fmt"
+
+	tidwall "github.com/tidwall/wal"
+)
+
+// maxRolls bounds the segments that one appender begins, because tidwall/wal
+// remembers each of them, removed or not.
+const maxRolls = 1024
+
+// Append writes records to the log, next to each other and in order, and
+// appends the position of each one's entry to positions. They are durable only
+// after a Sync. A record holds from 1 byte to 512 MiB, and is not kept after
+// the call. On an error, positions comes back as it was given.
+func (l *Log) Append(records [][]byte, c Compression, positions []Position) ([]Position, error) {
+	if c != Fast && c != Dense {
+		return positions, fmt.Errorf("append to the log in %s: unknown compression %d", l.dir.path, c)
+	}
+	for _, record := range records {
+		if len(record) == 0 || len(record) > maxRecordSize {
+			return positions, fmt.Errorf("append to the log in %s: a record of %d bytes is outside the limits of 1 and %d",
+				l.dir.path, len(record), maxRecordSize)
+		}
+	}
+	p := packers.Get().(*packer)
+	defer p.release()
+	p.pack(records, c)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return positions, err
+	}
+	extended, err := l.write(p.data, p.blocks, positions)
+	if err != nil {
+		return positions, err
+	}
+	l.unsealed = l.unsealed || len(records) > 0
+	return extended, nil
+}
+
+// Sync makes durable everything that was appended before the call. It does no
+// I/O if that is durable already.
+func (l *Log) Sync() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	return l.sync()
+}
+
+func (l *Log) sync() error {
+	if l.synced == l.last {
+		return nil
+	}
+	if err := l.appender.Sync(); err != nil {
+		return l.fail(err)
+	}
+	l.synced = l.last
+	return nil
+}
+
+// commitHeader writes and syncs an entry without records, for what its header says.
+func (l *Log) commitHeader() error {
+	var data [headerSize]byte
+	if _, err := l.write(data[:], []block{{size: headerSize}}, nil); err != nil {
+		return err
+	}
+	return l.sync()
+}
+
+// write stamps packed entries and writes them, in one batch for each segment.
+// It knows where each will land because tidwall/wal begins a new segment
+// straight after the entry that fills one.
+func (l *Log) write(data []byte, blocks []block, positions []Position) ([]Position, error) {
+	for len(blocks) > 0 {
+		at, index := l.end, l.last
+		for len(blocks) > 0 && at.Offset < l.segmentSize {
+			next := blocks[0]
+			index++
+			stamp(data[:next.size], header{salt: l.salt, index: index, synced: l.synced, first: l.first}, at)
+			l.batch.Write(index, data[:next.size])
+			for range next.records {
+				positions = append(positions, at)
+			}
+			at.Offset += int64(prefixSize(next.size) + next.size)
+			data, blocks = data[next.size:], blocks[1:]
+		}
+		err := l.appender.WriteBatch(&l.batch)
+		if at.Offset-l.end.Offset > maxKeptBuffer {
+			l.batch = tidwall.Batch{}
+		}
+		if err != nil {
+			return nil, l.fail(err)
+		}
+		l.catalog.grow(at.Offset - l.end.Offset)
+		l.end, l.last = at, index
+		if at.Offset >= l.segmentSize {
+			if err := l.rolled(); err != nil {
+				return nil, l.fail(err)
+			}
+		}
+	}
+	return positions, nil
+}
+
+// rolled catches up with tidwall/wal, which has synced the full segment and
+// created the next. Syncing the directory before anything is written there
+// means that a crash can tear only the last segment, and lose no other.
+func (l *Log) rolled() error {
+	if err := l.dir.sync(); err != nil {
+		return err
+	}
+	l.synced = l.last
+	l.end = Position{Segment: l.last + 1}
+	l.catalog.add(Segment{ID: l.end.Segment})
+	if l.rolls++; l.rolls < maxRolls {
+		return l.appender.ClearCache() // or it keeps the full segment in memory
+	}
+	if err := l.appender.Close(); err != nil {
+		return err
+	}
+	return l.openAppender()
+}
+
+// openAppender hands the directory to tidwall/wal, and checks that it agrees
+// on where the log ends.
+func (l *Log) openAppender() error {
+	appender, err := tidwall.Open(l.dir.path, &tidwall.Options{
+		NoSync:           true,
+		SegmentSize:      int(l.segmentSize),
+		SegmentCacheSize: 1,
+		AllowEmpty:       true,
+		DirPerms:         dirMode,
+		FilePerms:        fileMode,
+	})
+	if err != nil {
+		return err
+	}
+	last, err := appender.LastIndex()
+	if err == nil && last != l.last {
+		err = fmt.Errorf("it ends at entry %d and not at %d: something else is changing its files", last, l.last)
+	}
+	if err != nil {
+		_ = appender.Close()
+		return err
+	}
+	l.appender, l.rolls = appender, 0
+	return nil
+}

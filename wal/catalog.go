@@ -1,0 +1,133 @@
+package wal
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// maxOpenSegments bounds the descriptors kept for reading. Beyond it the one
+// least recently used is closed, as soon as no scan is using it.
+const maxOpenSegments = 32
+
+// catalog is the readers' view of the log: which segments there are, how much
+// of each is written, and descriptors for some. Its lock is never held across
+// a read, a write or a sync.
+type catalog struct {
+	dir   string
+	bytes atomic.Int64
+
+	mu       sync.Mutex
+	segments []Segment
+	handles  []*handle // most recently used last
+	closed   bool
+}
+
+// handle is a segment open for reading.
+type handle struct {
+	id    uint64
+	file  *os.File
+	users atomic.Int32 // scans, and the catalog while it lists the handle
+}
+
+func (h *handle) release() {
+	if h.users.Add(-1) == 0 {
+		_ = h.file.Close() // only read, so nothing can be lost
+	}
+}
+
+func (c *catalog) list() []Segment {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.segments)
+}
+
+func (c *catalog) add(s Segment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.segments = append(c.segments, s)
+	c.bytes.Add(s.Size)
+}
+
+// grow shows readers n more bytes of the last segment.
+func (c *catalog) grow(n int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.segments[len(c.segments)-1].Size += n
+	c.bytes.Add(n)
+}
+
+func (c *catalog) secondOldest() (id uint64, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.segments) < 2 {
+		return 0, false
+	}
+	return c.segments[1].ID, true
+}
+
+// dropOldest hides the oldest segment from new scans. Those under way hold a
+// descriptor, so its file may be unlinked.
+func (c *catalog) dropOldest() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	oldest := c.segments[0]
+	c.segments = c.segments[1:]
+	c.bytes.Add(-oldest.Size)
+	if h := c.takeHandle(oldest.ID); h != nil {
+		h.release()
+	}
+}
+
+// acquire returns a handle, which the caller must release, and the segment's
+// written size.
+func (c *catalog) acquire(id uint64) (*handle, int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, 0, closedError(c.dir)
+	}
+	i, ok := slices.BinarySearchFunc(c.segments, id, func(s Segment, id uint64) int { return cmp.Compare(s.ID, id) })
+	if !ok {
+		return nil, 0, fmt.Errorf("%s is not a segment of the log: %w", segmentPath(c.dir, id), fs.ErrNotExist)
+	}
+	h := c.takeHandle(id)
+	if h == nil {
+		if len(c.handles) == maxOpenSegments {
+			c.takeHandle(c.handles[0].id).release()
+		}
+		file, err := os.Open(segmentPath(c.dir, id))
+		if err != nil {
+			return nil, 0, fmt.Errorf("cannot read a segment: %w", err)
+		}
+		h = &handle{id: id, file: file}
+		h.users.Store(1)
+	}
+	c.handles = append(c.handles, h)
+	h.users.Add(1)
+	return h, c.segments[i].Size, nil
+}
+
+// takeHandle takes a segment's handle off the list, or returns nil.
+func (c *catalog) takeHandle(id uint64) *handle {
+	for i, h := range slices.Backward(c.handles) {
+		if h.id == id {
+			c.handles = slices.Delete(c.handles, i, i+1)
+			return h
+		}
+	}
+	return nil
+}
+
+func (c *catalog) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, h := range c.handles {
+		h.release()
+	}
+	c.handles, c.closed = nil, true
+}

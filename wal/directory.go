@@ -1,0 +1,152 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	dirMode    = 0o700
+	fileMode   = 0o600
+	nameDigits = 20
+)
+
+// directory is a log's directory, locked. The lock is on the directory itself,
+// so taking it creates nothing and there is no lock file to delete by mistake.
+type directory struct {
+	path string // absolute
+	file *os.File
+}
+
+func segmentPath(dir string, id uint64) string {
+	return filepath.Join(dir, fmt.Sprintf("%0*d", nameDigits, id))
+}
+
+// lockDirectory takes the lock as unix.LOCK_EX or unix.LOCK_SH, without waiting.
+func lockDirectory(path string, how int) (*directory, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the log directory: %w", err)
+	}
+	if err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err != nil {
+		_ = file.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("%s: %w: stop the process that has it open, or use another directory", path, ErrLocked)
+		}
+		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
+	}
+	return &directory{path: path, file: file}, nil
+}
+
+func (d *directory) unlock() {
+	// Closing is not enough while a child that has forked, but not yet
+	// executed its program, shares the descriptor.
+	_ = unix.Flock(int(d.file.Fd()), unix.LOCK_UN)
+	_ = d.file.Close()
+}
+
+func (d *directory) sync() error { return d.file.Sync() }
+
+// checkWritable finds out now what would otherwise end the log at its next segment.
+func (d *directory) checkWritable() error {
+	if err := unix.Faccessat(unix.AT_FDCWD, d.path, unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
+		return fmt.Errorf("cannot write to the log directory %s: %w", d.path, err)
+	}
+	return nil
+}
+
+// segments lists the segment files, oldest first.
+func (d *directory) segments() ([]Segment, error) {
+	files, err := os.ReadDir(d.path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the log directory: %w", err)
+	}
+	var segments []Segment
+	for _, file := range files {
+		name := file.Name()
+		if len(name) < nameDigits {
+			continue
+		}
+		id, err := strconv.ParseUint(name[:nameDigits], 10, 64)
+		if err != nil || id == 0 {
+			continue
+		}
+		path := filepath.Join(d.path, name)
+		switch name[nameDigits:] {
+		case "":
+			info, err := os.Stat(path)
+			if err != nil {
+				return nil, fmt.Errorf("cannot read a segment: %w", err)
+			}
+			if !info.Mode().IsRegular() || info.Size() > maxSegmentSize+maxEntrySize {
+				return nil, fmt.Errorf("%s is named like a segment but cannot be one: move it out of the directory", path)
+			}
+			segments = append(segments, Segment{ID: id, Size: info.Size()})
+		case ".START", ".END":
+			// tidwall/wal would delete every segment before or after it.
+			return nil, fmt.Errorf("%s is not part of this log, and its name is reserved: move it out of the directory", path)
+		}
+	}
+	return segments, nil
+}
+
+// makeDirectory creates path and its missing parents, durably.
+func makeDirectory(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(path)
+	if err := makeDirectory(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	file, err := os.Open(parent)
+	if err != nil {
+		return err
+	}
+	return syncAndClose(file)
+}
+
+// settleSegment makes a segment's file exist, end at the segment's size and be
+// durable, all but its name.
+func settleSegment(dir string, s Segment) error {
+	file, err := os.OpenFile(segmentPath(dir, s.ID), os.O_WRONLY|os.O_CREATE, fileMode)
+	if err != nil {
+		return err
+	}
+	if err := file.Truncate(s.Size); err != nil {
+		_ = file.Close()
+		return err
+	}
+	return syncAndClose(file)
+}
+
+func syncAndClose(file *os.File) error {
+	if err := file.Sync(); err != nil {
+		_ = file.Close()
+		return err
+	}
+	return file.Close()
+}
+
+// readSegment reads a whole segment, into buffer if it fits.
+func readSegment(dir string, s Segment, buffer []byte) ([]byte, error) {
+	file, err := os.Open(segmentPath(dir, s.ID))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read a segment: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	buffer = sized(buffer, int(s.Size))
+	if _, err := file.ReadAt(buffer, 0); err != nil {
+		return nil, fmt.Errorf("cannot read the %d bytes of %s: %w", s.Size, file.Name(), err)
+	}
+	return buffer, nil
+}

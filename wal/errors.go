@@ -1,0 +1,45 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrLocked is wrapped by the error for a log that is open elsewhere.
+	ErrLocked = errors.New("the log is in use")
+	// ErrNewerFormat is wrapped by the error for a log that a later release
+	// has written to.
+	ErrNewerFormat = errors.New("the log has a newer format")
+)
+
+// DamageError describes a stretch of the log that is unreadable or missing.
+type DamageError struct {
+	// File is the path of the segment.
+	File string
+	// Offset and Length delimit the unreadable bytes. Length is 0 for what is
+	// missing altogether.
+	Offset, Length int64
+	// Cause says what is wrong there.
+	Cause string
+	// Tail marks a torn tail: nothing from Offset on is known to have been
+	// synced, and Open would cut it.
+	Tail bool
+}
+
+// Error names the file, the offset and the cause.
+func (e *DamageError) Error() string {
+	switch {
+	case e.Tail:
+		return fmt.Sprintf("%s: torn tail of %d bytes at offset %d: %s", e.File, e.Length, e.Offset, e.Cause)
+	case e.Length == 0:
+		return fmt.Sprintf("%s: the log is damaged: %s", e.File, e.Cause)
+	default:
+		return fmt.Sprintf("%s: the log is damaged in %d bytes at offset %d: %s", e.File, e.Length, e.Offset, e.Cause)
+	}
+}
+
+// errorAt adds the file and offset to err.
+func errorAt(dir string, at Position, err error) error {
+	return fmt.Errorf("%s: offset %d: %w", segmentPath(dir, at.Segment), at.Offset, err)
+}

@@ -1,0 +1,169 @@
+// Package wal is a checksummed, segmented log of opaque records, for Linux.
+//
+// A writer calls [Log.Append] for a group of records and [Log.Sync] to commit
+// it. [Open] replays what the log holds; it cuts the torn tail that a crash
+// leaves, and refuses any other damage without changing a byte. [Inspect]
+// reads what is left of a damaged log. Space comes back a segment at a time,
+// through [Log.RemoveOldest].
+//
+// A group is not atomic: a crash before its Sync has returned may keep any
+// number of its leading records. A record is kept whole or not at all.
+package wal
+
+import (
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"sync"
+
+	tidwall "github.com/tidwall/wal"
+)
+
+const (
+	defaultSegmentSize = 8 << 20
+	maxSegmentSize     = 1 << 30
+)
+
+// Position locates an entry: a block of one or more records.
+type Position struct {
+	// Segment is the index of the segment's first entry, and its file's name.
+	Segment uint64
+	// Offset is where the entry starts in that file.
+	Offset int64
+}
+
+// Segment describes one file of the log.
+type Segment struct {
+	// ID is the Segment of the positions in it.
+	ID uint64
+	// Size is the number of bytes written to it.
+	Size int64
+}
+
+// Options tunes a log. The zero value is ready to use.
+type Options struct {
+	// SegmentSize is the size at which a segment ends, at most 1 GiB; its last
+	// entry may reach beyond. 0 means 8 MiB. The segment being written is also
+	// held in memory.
+	SegmentSize int
+	// Logger is told of repairs and of a slow replay's progress; nil discards.
+	Logger *slog.Logger
+}
+
+// Log is an open log. Its methods are safe for concurrent use.
+//
+// The first error in writing, syncing or removing is final: what reached the
+// disk is then unknown, so every later change returns that error. Reading goes
+// on until Close.
+type Log struct {
+	dir         *directory
+	segmentSize int64
+	salt        uint64
+	catalog     catalog
+
+	// removing orders removals, and Close after them. It is taken before mu.
+	removing sync.Mutex
+
+	// mu is the write lock. It is held across syncs, so readers never take it.
+	mu       sync.Mutex
+	appender *tidwall.Log
+	batch    tidwall.Batch
+	end      Position // of the next entry; its offset is below segmentSize
+	last     uint64   // index of the last entry written
+	synced   uint64   // index of the last entry known to be durable
+	first    uint64   // oldest segment that must exist
+	unsealed bool     // no entry says that the last record or removal was synced
+	rolls    int      // segments begun by this appender
+	failure  error
+	closed   bool
+}
+
+// Segments lists the segments, oldest first. The last is the one being
+// written. It never waits for a sync.
+func (l *Log) Segments() []Segment { return l.catalog.list() }
+
+// Size returns the number of bytes in all segments. It takes no lock.
+func (l *Log) Size() int64 { return l.catalog.bytes.Load() }
+
+// RemoveOldest deletes the oldest segment, unless that is the one being
+// written. It first makes durable all that was appended, with a note that the
+// log now starts at the next segment.
+func (l *Log) RemoveOldest() error {
+	l.removing.Lock()
+	defer l.removing.Unlock()
+	oldest, err := l.noteRemoval()
+	if err != nil {
+		return err
+	}
+	// Unlinking is slow, and commits need not wait for it.
+	l.catalog.dropOldest()
+	if err = os.Remove(segmentPath(l.dir.path, oldest)); err == nil {
+		err = l.dir.sync()
+	}
+	if err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return l.fail(err)
+	}
+	return nil
+}
+
+func (l *Log) noteRemoval() (oldest uint64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return 0, err
+	}
+	oldest = l.first
+	next, ok := l.catalog.secondOldest()
+	if !ok {
+		return 0, fmt.Errorf("%s: cannot remove the segment that is being written", segmentPath(l.dir.path, oldest))
+	}
+	l.first, l.unsealed = next, true
+	return oldest, l.commitHeader()
+}
+
+// Close syncs the log and releases its directory. It returns the log's final
+// error, if it has one. Scans under way finish normally.
+func (l *Log) Close() error {
+	l.removing.Lock()
+	defer l.removing.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return l.failure
+	}
+	if l.failure == nil && l.sync() == nil && l.unsealed {
+		// With an entry behind it that says it was synced, damage to the last
+		// commit cannot pass for a torn tail.
+		_ = l.commitHeader() // kept in l.failure
+	}
+	if err := l.appender.Close(); err != nil {
+		_ = l.fail(err)
+	}
+	l.closed, l.appender, l.batch = true, nil, tidwall.Batch{}
+	l.catalog.close()
+	l.dir.unlock()
+	return l.failure
+}
+
+// writable returns the reason why the log cannot be changed, if there is one.
+func (l *Log) writable() error {
+	if l.failure == nil && l.closed {
+		return closedError(l.dir.path)
+	}
+	return l.failure
+}
+
+// fail ends all writing, and returns the first error that did so.
+func (l *Log) fail(err error) error {
+	if l.failure == nil {
+		l.failure = fmt.Errorf("the log in %s has failed: %w", l.dir.path, err)
+	}
+	return l.failure
+}
+
+func closedError(dir string) error {
+	return fmt.Errorf("the log in %s: %w", dir, fs.ErrClosed)
+}

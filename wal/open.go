@@ -1,0 +1,149 @@
+package wal
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Open locks the log in dir, creating it if need be, and calls replay, unless
+// that is nil, for each of its records in order. A record is valid only during
+// the call. Files in dir that are not named like segments are ignored.
+//
+// Only once all of that has succeeded does Open change anything: it cuts a
+// torn tail, finishes an interrupted removal, and syncs what it has replayed.
+// Damage that a crash cannot explain is returned as a *DamageError.
+func Open(dir string, opts Options, replay func(at Position, record []byte) error) (*Log, error) {
+	path, err := absolute(dir)
+	if err != nil {
+		return nil, err
+	}
+	if opts.SegmentSize < 0 || opts.SegmentSize > maxSegmentSize {
+		return nil, fmt.Errorf("open the log in %s: a segment size of %d is outside the limits of 0 and %d",
+			path, opts.SegmentSize, maxSegmentSize)
+	}
+	if err := makeDirectory(path); err != nil {
+		return nil, fmt.Errorf("cannot create the log directory %s: %w", path, err)
+	}
+	locked, err := lockDirectory(path, unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{dir: locked, segmentSize: int64(cmp.Or(opts.SegmentSize, defaultSegmentSize))}
+	l.catalog.dir = path
+	if err := l.recover(cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), orIgnore(replay)); err != nil {
+		locked.unlock()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Log) recover(logger *slog.Logger, replay func(Position, []byte) error) error {
+	if err := l.dir.checkWritable(); err != nil {
+		return err
+	}
+	segments, err := l.dir.segments()
+	if err != nil {
+		return err
+	}
+	var tear *DamageError
+	w := walker{
+		dir:      l.dir.path,
+		visit:    replay,
+		finished: reportProgress(logger, l.dir.path, segments),
+		damaged: func(damage *DamageError) error {
+			if damage.Tail {
+				tear = damage
+			}
+			return damage
+		},
+	}
+	if err := w.walk(segments); err != nil && tear == nil {
+		return err
+	}
+	if err := l.resume(&w, tear, logger); err != nil {
+		return fmt.Errorf("cannot open the log in %s for writing: %w", l.dir.path, err)
+	}
+	return nil
+}
+
+// resume makes the disk agree with what the walk has replayed, and sets the
+// log up to go on from there.
+func (l *Log) resume(w *walker, tear *DamageError, logger *slog.Logger) error {
+	segments := w.segments
+	if len(segments) == 0 {
+		segments = []Segment{{ID: 1}}
+	}
+	tail := &segments[len(segments)-1]
+	found := tail.Size
+	if tear != nil {
+		tail.Size = tear.Offset
+	}
+	// After a kill, the tail may have been replayed from the page cache alone.
+	if err := settleSegment(l.dir.path, *tail); err != nil {
+		return err
+	}
+	if tear != nil {
+		logger.Warn("cut a torn tail off the log", "file", tear.File, "offset", tear.Offset, "bytes", found-tear.Offset, "cause", tear.Cause)
+	}
+	if err := l.dir.sync(); err != nil {
+		return err
+	}
+	changed := len(w.removed) > 0
+	for _, segment := range w.removed {
+		path := segmentPath(l.dir.path, segment.ID)
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+		logger.Info("finished removing a log segment", "file", path)
+	}
+	if tail.Size >= l.segmentSize {
+		segments, changed = append(segments, Segment{ID: w.next}), true
+		tail = &segments[len(segments)-1]
+		if err := settleSegment(l.dir.path, *tail); err != nil {
+			return err
+		}
+	}
+	if changed {
+		if err := l.dir.sync(); err != nil {
+			return err
+		}
+	}
+
+	for _, segment := range segments {
+		l.catalog.add(segment)
+	}
+	l.salt = cmp.Or(w.salt, newSalt())
+	l.end = Position{Segment: tail.ID, Offset: tail.Size}
+	l.last, l.synced, l.first, l.unsealed = w.next-1, w.next-1, w.first, w.unsealed
+	return l.openAppender()
+}
+
+func newSalt() uint64 {
+	var salt [8]byte
+	_, _ = rand.Read(salt[:]) // never fails
+	return binary.LittleEndian.Uint64(salt[:]) | 1
+}
+
+// reportProgress returns a function that counts replayed segments, and logs
+// the count once a second.
+func reportProgress(logger *slog.Logger, dir string, segments []Segment) func(Segment) {
+	var done, total int64
+	for _, segment := range segments {
+		total += segment.Size
+	}
+	reported := time.Now()
+	return func(segment Segment) {
+		done += segment.Size
+		if now := time.Now(); now.Sub(reported) >= time.Second {
+			reported = now
+			logger.Info("replaying the log", "dir", dir, "bytes", done, "total_bytes", total)
+		}
+	}
+}
