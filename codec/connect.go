@@ -30,7 +30,7 @@ type Will struct {
 // Connect is a CONNECT packet.
 type Connect struct {
 	Version Version
-	// Bridge is the high bit of the protocol level, which Mosquitto bridges
+	// Bridge is the high bit of the protocol level, which bridging brokers
 	// set in MQTT 3.1 and 3.1.1. It does not exist in MQTT 5.
 	Bridge bool
 	// CleanStart is called Clean Session before MQTT 5.
