@@ -1,0 +1,85 @@
+package settings
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+)
+
+// TOML returns a configuration file that loads as these settings.
+func (s Settings) TOML() string {
+	var out strings.Builder
+	printTable(&out, target{value: reflect.ValueOf(s)}, false)
+	return out.String()
+}
+
+// printTable writes a table's own settings and then the tables within it.
+// A table of an array has no defaults, so there it leaves out what is not set.
+func printTable(out *strings.Builder, table target, inArray bool) {
+	fields := table.fields()
+	for _, field := range fields {
+		switch kind := field.kind(); {
+		case kind == kindTable, kind == kindTables, inArray && field.value.IsZero():
+		case field.value.Kind() == reflect.Pointer && field.value.IsNil():
+			fmt.Fprintf(out, "# %s is not set\n", lastName(field.key))
+		default:
+			fmt.Fprintf(out, "%s = %s\n", lastName(field.key), format(field))
+		}
+	}
+	for _, field := range fields {
+		switch field.kind() {
+		case kindTable:
+			fmt.Fprintf(out, "\n[%s]\n", plainKey(field.key))
+			printTable(out, field, inArray)
+		case kindTables:
+			for i := range field.value.Len() {
+				fmt.Fprintf(out, "\n[[%s]]\n", plainKey(field.key))
+				printTable(out, field.element(i), true)
+			}
+		}
+	}
+}
+
+// format writes the value of a setting that is set and is no table.
+func format(t target) string {
+	v := reflect.Indirect(t.value)
+	switch t.kind() {
+	case kindString:
+		return formatText(v.String())
+	case kindBool:
+		return strconv.FormatBool(v.Bool())
+	case kindSize:
+		return formatAmount(v.Int(), sizeUnits)
+	case kindDuration:
+		return formatAmount(v.Int(), durationUnits)
+	case kindList:
+		items := make([]string, v.Len())
+		for i := range items {
+			items[i] = formatText(v.Index(i).String())
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	default:
+		return strconv.FormatInt(v.Int(), 10)
+	}
+}
+
+// formatText writes a TOML string, whose escapes are fewer than Go's.
+func formatText(text string) string {
+	var out strings.Builder
+	out.WriteByte('"')
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			fmt.Fprintf(&out, `\%c`, r)
+		case strconv.IsPrint(r):
+			out.WriteRune(r)
+		case r <= 0xFFFF:
+			fmt.Fprintf(&out, `\u%04X`, r)
+		default:
+			fmt.Fprintf(&out, `\U%08X`, r)
+		}
+	}
+	out.WriteByte('"')
+	return out.String()
+}
