@@ -1,0 +1,112 @@
+// Package cli holds the subcommands of weir.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/cmd/weir/internal/settings"
+)
+
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2 // a wrong call or configuration
+)
+
+// Process is what a subcommand is given by the outside world.
+type Process struct {
+	// Args are the arguments after the program's name.
+	Args []string
+	// Environment holds NAME=VALUE pairs.
+	Environment []string
+	// Stdout takes results; Stderr takes errors, warnings and the log.
+	Stdout, Stderr io.Writer
+	// Version is the release's name, or empty to take it from the build.
+	Version string
+}
+
+// Run runs the subcommand that the arguments name, and returns the exit status.
+func Run(p Process) int {
+	root := group("weir", "Weir is an MQTT broker", configCommand(p), versionCommand(p))
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.Version = describeVersion(p.Version)
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetArgs(append([]string{}, p.Args...)) // nil would mean os.Args
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	// Cobra gets this far only once it has accepted the flags and arguments.
+	called := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { called = true }
+
+	command, err := root.ExecuteC()
+	if err == nil {
+		return exitOK
+	}
+	message, status := err.Error(), exitFailure
+	if _, ok := errors.AsType[*settings.Error](err); ok {
+		status = exitUsage
+	} else if !called {
+		message, status = fmt.Sprintf("%s (see %s --help)", message, command.CommandPath()), exitUsage
+	}
+	p.complain(message)
+	return status
+}
+
+// group returns a command that only holds others.
+func group(name, summary string, members ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use:                        name,
+		Short:                      summary,
+		SuggestionsMinimumDistance: 2,
+		// Arguments are left over only if they name no member.
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				names := make([]string, len(members))
+				for i, member := range members {
+					names[i] = member.Name()
+				}
+				return fmt.Errorf("a command is needed, one of: %s", strings.Join(names, ", "))
+			}
+			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+		// Without a Run, cobra would skip Args, print the help and succeed.
+		Run: func(*cobra.Command, []string) {},
+	}
+	command.AddCommand(members...)
+	return command
+}
+
+// noArguments is cobra.NoArgs without its guess that a command was meant.
+func noArguments(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q", args[0])
+	}
+	return nil
+}
+
+// complain writes one line to standard error. Paths and flags reach it inside
+// other packages' errors, so it escapes whatever is not plain text.
+func (p Process) complain(message string) {
+	var line strings.Builder
+	for len(message) > 0 {
+		r, size := utf8.DecodeRuneInString(message)
+		if r != utf8.RuneError && strconv.IsPrint(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.Quote(message[:size]), `"`))
+		}
+		message = message[size:]
+	}
+	_, _ = fmt.Fprintf(p.Stderr, "weir: %s\n", line.String()) // nowhere left to report a failure
+}

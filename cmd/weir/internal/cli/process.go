@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/weirmq/weir/cmd/weir/internal/settings"
+)
+
+// spareProcessors is how many Ps are added to the shards' own, so that the
+// committer does not wait for one.
+const spareProcessors = 2
+
+func newLogger(out io.Writer, log settings.Log) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(log.Level)) // validated on loading
+	options := &slog.HandlerOptions{Level: level}
+	if log.Format == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
+}
+
+// reserveProcessors returns the number of shards that a setting stands for,
+// and raises GOMAXPROCS to suit it unless the user has chosen that.
+func reserveProcessors(shards int, environment []string) int {
+	usable := runtime.GOMAXPROCS(0)
+	if shards == 0 {
+		shards = usable
+	}
+	chosen := slices.ContainsFunc(environment, func(variable string) bool {
+		return strings.HasPrefix(variable, "GOMAXPROCS=") && variable != "GOMAXPROCS="
+	})
+	if !chosen && usable < shards+spareProcessors {
+		runtime.GOMAXPROCS(shards + spareProcessors)
+	}
+	return shards
+}
+
+// watchSignals returns a channel that receives the first SIGTERM or SIGINT; a
+// second one ends the process at once. The watch lasts as long as the process,
+// so that a late signal cannot spoil a clean exit.
+func watchSignals(logger *slog.Logger) <-chan os.Signal {
+	// Neither a closed terminal nor a dead reader of the log may stop the broker.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	first := make(chan os.Signal, 1)
+	go func() {
+		received := <-signals
+		first <- received
+		// On a goroutine of its own, since a blocked log must not hold up the exit.
+		go logger.Info("asked to stop; a second signal exits at once", "signal", received.String())
+		<-signals
+		os.Exit(exitFailure)
+	}()
+	return first
+}
+
+// startProfile starts a CPU profile, and returns the function that finishes it.
+func startProfile(path string) (finish func() error, err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return nil, fmt.Errorf("--cpu-profile: %w", err)
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("--cpu-profile: %w", err)
+	}
+	return func() error {
+		pprof.StopCPUProfile()
+		return file.Close()
+	}, nil
+}
