@@ -1,0 +1,105 @@
+//go:build linux
+
+package driver
+
+import (
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	noSocket = -1
+	// readBytes is the size of the shared read buffer.
+	readBytes = 1 << 20
+	// carryBytes is the most of a split packet that is copied back into the
+	// shared buffer. A longer one is completed where it lies.
+	carryBytes = 16 << 10
+)
+
+var errClosed = errors.New("the broker closed the connection")
+
+// connection is one client's socket and the bytes that straddle its system calls.
+type connection struct {
+	fd      int
+	partial []byte // the start of a packet whose end has not arrived
+	unsent  []byte // what the socket would not take
+
+	// Exactly one of these is set.
+	subscriber *subscriber
+	publisher  *publisher
+
+	stage    stage
+	clientID string
+}
+
+// read reads once. It returns the partial packet with the new bytes behind it,
+// or nil if there were none, and whether the socket may hold more. The caller
+// passes what it cannot use to keep.
+func (c *connection) read(shared []byte) (data []byte, more bool, err error) {
+	buffer, held := shared, len(c.partial)
+	if held > carryBytes {
+		c.partial = slices.Grow(c.partial, held)
+		buffer = c.partial[:cap(c.partial)]
+	} else {
+		copy(buffer, c.partial)
+	}
+	n, errno := receiveRaw(c.fd, buffer[held:])
+	switch {
+	case errno == unix.EAGAIN:
+		return nil, false, nil
+	case errno != 0:
+		return nil, false, errno
+	case n == 0:
+		return nil, false, errClosed
+	}
+	return buffer[:held+n], held+n == len(buffer), nil
+}
+
+func (c *connection) keep(rest []byte) { c.partial = append(c.partial[:0], rest...) }
+
+// write sends data, copying whatever has to wait for flush.
+func (c *connection) write(data []byte) error {
+	if len(c.unsent) == 0 {
+		var err error
+		if data, err = c.send(data); err != nil {
+			return err
+		}
+	}
+	c.unsent = append(c.unsent, data...)
+	return nil
+}
+
+// flush sends what write had to keep.
+func (c *connection) flush() error {
+	rest, err := c.send(c.unsent)
+	if len(rest) == 0 {
+		rest = c.unsent[:0]
+	}
+	c.unsent = rest
+	return err
+}
+
+// send writes once and returns what is left.
+func (c *connection) send(data []byte) ([]byte, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	n, errno := sendRaw(c.fd, data)
+	switch errno {
+	case 0:
+		return data[n:], nil
+	case unix.EAGAIN:
+		return data, nil
+	default:
+		return nil, errno
+	}
+}
+
+func (c *connection) close() {
+	if c.fd != noSocket {
+		_ = unix.Close(c.fd)
+		c.fd = noSocket
+	}
+}

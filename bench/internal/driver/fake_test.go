@@ -1,0 +1,221 @@
+//go:build linux
+
+package driver
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/weirmq/weir/codec"
+)
+
+// fakeBroker is the least broker that the workloads need, with ways to make it wrong.
+type fakeBroker struct {
+	connack      codec.Connack
+	withholdAcks bool
+	// tamper returns what to send in place of a client's nth delivery, counted from 0.
+	tamper func(clientID string, n int, message codec.Publish) []codec.Publish
+	// beforePong returns what to send ahead of a client's PINGRESP.
+	beforePong func(clientID string) []codec.Publish
+
+	mutex    sync.Mutex
+	clients  []*fakeClient
+	received int // messages from publishers
+	turn     int // of the shared group
+}
+
+type fakeClient struct {
+	conn                  net.Conn
+	id, filter            string
+	cleanStart            bool
+	expiry, lastExpiry    uint32
+	disconnected          bool
+	routed, sent, pubacks int
+}
+
+// start serves until stop is called, which waits for every connection to end.
+func (b *fakeBroker) start(t *testing.T) (address string, stop func()) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var group sync.WaitGroup
+	group.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			group.Go(func() { b.serve(t, conn) })
+		}
+	})
+	return listener.Addr().String(), func() {
+		_ = listener.Close()
+		group.Wait()
+	}
+}
+
+func (b *fakeBroker) serve(t *testing.T, conn net.Conn) {
+	defer func() { _ = conn.Close() }()
+	client, reader := &fakeClient{conn: conn}, bufio.NewReader(conn)
+	for !client.disconnected {
+		header, body, err := readPacket(reader)
+		if err != nil {
+			return
+		}
+		b.mutex.Lock()
+		err = b.handle(client, header, body)
+		b.mutex.Unlock()
+		if err != nil {
+			t.Errorf("the driver sent a bad %v: %v", header.Type, err)
+			return
+		}
+	}
+}
+
+func readPacket(reader *bufio.Reader) (codec.Header, []byte, error) {
+	for size := 2; ; size++ {
+		start, err := reader.Peek(size)
+		if err != nil {
+			return codec.Header{}, nil, err
+		}
+		if header, err := codec.DecodeHeader(start, codec.V5); err == nil {
+			packet := make([]byte, header.Size+header.Length)
+			_, err := io.ReadFull(reader, packet)
+			return header, packet[header.Size:], err
+		}
+	}
+}
+
+func (b *fakeBroker) handle(c *fakeClient, header codec.Header, body []byte) (err error) {
+	switch header.Type {
+	case codec.CONNECT:
+		var connect codec.Connect
+		err = connect.Decode(body)
+		c.id, c.cleanStart = string(connect.ClientID), connect.CleanStart
+		c.expiry, _ = connect.Properties.Uint(codec.SessionExpiryInterval)
+		c.lastExpiry = c.expiry
+		b.clients = append(b.clients, c)
+		c.write(b.connack.Append(nil, codec.V5))
+	case codec.SUBSCRIBE:
+		var subscribe codec.Subscribe
+		err = subscribe.Decode(header, body, codec.V5)
+		for subscription := range subscribe.Subscriptions.All() {
+			c.filter = string(subscription.Filter)
+			c.write((&codec.Suback{Type: codec.SUBACK, ID: subscribe.ID, Reasons: []byte{subscription.QoS}}).Append(nil, codec.V5))
+		}
+	case codec.PUBLISH:
+		var publish codec.Publish
+		err = publish.Decode(header, body, codec.V5)
+		b.received++
+		b.route(publish)
+		if publish.QoS > 0 && !b.withholdAcks {
+			c.write((&codec.Ack{Type: codec.PUBACK, ID: publish.ID}).Append(nil, codec.V5))
+		}
+	case codec.PUBACK:
+		var ack codec.Ack
+		if err = ack.Decode(header, body, codec.V5); ack.ID == packetID(c.pubacks) {
+			c.pubacks++
+		}
+	case codec.PINGREQ:
+		if b.beforePong != nil {
+			c.deliver(b.beforePong(c.id))
+		}
+		c.write(codec.AppendPing(nil, codec.PINGRESP))
+	case codec.DISCONNECT:
+		var disconnect codec.Disconnect
+		err = disconnect.Decode(header, body, codec.V5)
+		if expiry, present := disconnect.Properties.Uint(codec.SessionExpiryInterval); present {
+			c.lastExpiry = expiry
+		}
+		c.disconnected = true
+	}
+	return err
+}
+
+func (b *fakeBroker) route(message codec.Publish) {
+	var recipients, members []*fakeClient
+	for _, c := range b.clients {
+		if strings.HasPrefix(c.filter, "$share/") {
+			members = append(members, c)
+		} else if c.filter == string(message.Topic) {
+			recipients = append(recipients, c)
+		}
+	}
+	if len(members) > 0 {
+		b.turn++
+		recipients = append(recipients, members[b.turn%len(members)])
+	}
+	for _, c := range recipients {
+		messages := []codec.Publish{message}
+		if b.tamper != nil {
+			messages = b.tamper(c.id, c.routed, message)
+		}
+		c.routed++
+		c.deliver(messages)
+	}
+}
+
+func packetID(n int) uint16 { return uint16(n%65535 + 1) }
+
+func (c *fakeClient) deliver(messages []codec.Publish) {
+	for _, message := range messages {
+		message.ID = packetID(c.sent)
+		c.sent++
+		c.write(message.Append(nil, codec.V5))
+	}
+}
+
+// write ignores errors: a driver that has failed may close at any time.
+func (c *fakeClient) write(packet []byte) { _, _ = c.conn.Write(packet) }
+
+type tamperer = func(clientID string, n int, message codec.Publish) []codec.Publish
+
+const victim = "weirbenchsub0001"
+
+// onDelivery changes one delivery to the victim, the second.
+func onDelivery(change func(codec.Publish) []codec.Publish) tamperer {
+	return func(clientID string, n int, message codec.Publish) []codec.Publish {
+		if clientID == victim && n == 1 {
+			return change(message)
+		}
+		return []codec.Publish{message}
+	}
+}
+
+func lose() tamperer { return onDelivery(func(codec.Publish) []codec.Publish { return nil }) }
+
+func duplicate() tamperer {
+	return onDelivery(func(message codec.Publish) []codec.Publish { return slices.Repeat([]codec.Publish{message}, 2) })
+}
+
+// reorder swaps the victim's second and third deliveries.
+func reorder() tamperer {
+	var held codec.Publish
+	return func(clientID string, n int, message codec.Publish) []codec.Publish {
+		switch {
+		case clientID == victim && n == 1:
+			held = message
+			return nil
+		case clientID == victim && n == 2:
+			return []codec.Publish{message, held}
+		}
+		return []codec.Publish{message}
+	}
+}
+
+// flipByte damages the byte of a payload at the given distance from its end.
+func flipByte(fromEnd int) tamperer {
+	return onDelivery(func(message codec.Publish) []codec.Publish {
+		message.Payload = bytes.Clone(message.Payload)
+		message.Payload[len(message.Payload)-fromEnd] ^= 1
+		return []codec.Publish{message}
+	})
+}

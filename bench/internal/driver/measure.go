@@ -1,0 +1,72 @@
+//go:build linux
+
+package driver
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/weirmq/weir/bench/internal/host"
+)
+
+// Result is what a run measured.
+type Result struct {
+	Deliveries uint64
+	Elapsed    time.Duration
+	// BrokerTime and DriverTime are processor time. BrokerTime is 0 without Config.PID.
+	BrokerTime, DriverTime time.Duration
+	// Latency is nil unless the workload is paced.
+	Latency *Latency
+}
+
+// Latency is the time from when a message was due until a subscriber read it.
+type Latency struct {
+	P50, P99, Max time.Duration
+}
+
+// measure runs traffic between two readings of the clocks. Nothing is in flight
+// at either, so the time between holds all the work for the deliveries counted
+// and no other, even if one round of the windows outlasts the duration.
+func (r *run) measure(ctx context.Context) (Result, error) {
+	if r.Workload.Paced() {
+		r.schedule.latencies = hdrhistogram.New(1, int64(longestLatency), 3)
+	}
+	before, err := r.totals()
+	if err != nil {
+		return Result{}, err
+	}
+	if err := r.traffic(ctx, r.Duration); err != nil {
+		return Result{}, err
+	}
+	after, err := r.totals()
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{
+		Deliveries: after.Deliveries - before.Deliveries,
+		Elapsed:    after.Elapsed - before.Elapsed,
+		BrokerTime: after.BrokerTime - before.BrokerTime,
+		DriverTime: after.DriverTime - before.DriverTime,
+	}
+	if latencies := r.schedule.latencies; latencies != nil {
+		result.Latency = &Latency{
+			P50: time.Duration(latencies.ValueAtPercentile(50)),
+			P99: time.Duration(latencies.ValueAtPercentile(99)),
+			Max: time.Duration(latencies.Max()),
+		}
+	}
+	return result, nil
+}
+
+// totals reads the counters and clocks, each from its own origin.
+func (r *run) totals() (Result, error) {
+	totals := Result{Deliveries: r.delivered, Elapsed: r.now()}
+	var err error
+	if totals.DriverTime, err = host.ProcessorTime(os.Getpid()); err == nil && r.PID != 0 {
+		totals.BrokerTime, err = host.ProcessorTime(r.PID)
+	}
+	return totals, err
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package driver
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/weirmq/weir/codec"
+)
+
+const (
+	publishByte = byte(codec.PUBLISH) << 4
+	pubackByte  = byte(codec.PUBACK) << 4
+	// packetIDFromEnd locates the identifier in a publishHeader, before the empty properties.
+	packetIDFromEnd = 3
+	// overheadBytes is the most that a packet may hold beside a payload.
+	overheadBytes = 1 << 20
+
+	keepAliveSeconds = 600
+	// sessionExpirySeconds clears up after a driver that was killed.
+	sessionExpirySeconds = 600
+)
+
+// limits is what a broker's CONNACK allows.
+type limits struct {
+	receiveMaximum, qos int
+	packetBytes         int64         // 0 for no limit
+	keepAlive           time.Duration // 0 if it accepts ours
+}
+
+// appendConnect always asks for a clean start, which wipes what an earlier run
+// left. It is the expiry interval that makes a session persistent.
+func appendConnect(dst []byte, clientID string, persistent bool) []byte {
+	connect := codec.Connect{Version: codec.V5, CleanStart: true, KeepAlive: keepAliveSeconds, ClientID: []byte(clientID)}
+	connect.Properties = connect.Properties.AppendUint(codec.ReceiveMaximum, math.MaxUint16)
+	if persistent {
+		connect.Properties = connect.Properties.AppendUint(codec.SessionExpiryInterval, sessionExpirySeconds)
+	}
+	return connect.Append(dst)
+}
+
+func appendSubscribe(dst []byte, filter string, qos int) []byte {
+	const noRetained = 2
+	subscribe := codec.Subscribe{ID: 1}
+	subscribe.Subscriptions = subscribe.Subscriptions.Append(
+		codec.Subscription{Filter: []byte(filter), QoS: byte(qos), RetainHandling: noRetained})
+	return subscribe.Append(dst, codec.V5)
+}
+
+// appendDisconnect also has the broker remove the session.
+func appendDisconnect(dst []byte) []byte {
+	disconnect := codec.Disconnect{Properties: codec.Properties(nil).AppendUint(codec.SessionExpiryInterval, 0)}
+	return disconnect.Append(dst, codec.V5)
+}
+
+func appendPing(dst []byte) []byte { return codec.AppendPing(dst, codec.PINGREQ) }
+
+// publishHeader encodes all of a PUBLISH that comes before its payload.
+func publishHeader(topic string, qos, payloadBytes int) []byte {
+	publish := codec.Publish{Topic: []byte(topic), QoS: byte(qos), ID: 1, Payload: make([]byte, payloadBytes)}
+	packet := publish.Append(nil, codec.V5)
+	return bytes.Clone(packet[:len(packet)-payloadBytes])
+}
+
+// onControl handles every packet that is not part of the traffic.
+func (r *run) onControl(c *connection, packet []byte) error {
+	header, err := codec.DecodeHeader(packet, codec.V5)
+	if err != nil {
+		return fmt.Errorf("received something that is not MQTT 5: %w", err)
+	}
+	body := packet[header.Size:]
+	switch {
+	case header.Type == codec.CONNACK && c.stage == connecting:
+		granted, err := decodeConnack(header, body)
+		if err != nil {
+			return err
+		}
+		return r.onAccepted(c, granted)
+	case header.Type == codec.SUBACK && c.stage == subscribing:
+		if err := checkSuback(header, body, r.Workload.QoS); err != nil {
+			return fmt.Errorf("subscribe to %s: %w", c.subscriber.filter, err)
+		}
+		r.onEstablished(c)
+		return nil
+	case header.Type == codec.PINGRESP && r.unansweredPings > 0:
+		r.unansweredPings--
+		return nil
+	case header.Type == codec.DISCONNECT:
+		var disconnect codec.Disconnect
+		if err := disconnect.Decode(header, body, codec.V5); err != nil {
+			return fmt.Errorf("received a bad DISCONNECT: %w", err)
+		}
+		return fmt.Errorf("the broker disconnected: %s", explain(disconnect.Reason, disconnect.Properties))
+	default:
+		return fmt.Errorf("received an unexpected %v", header.Type)
+	}
+}
+
+func decodeConnack(header codec.Header, body []byte) (limits, error) {
+	var connack codec.Connack
+	if err := connack.Decode(header, body, codec.V5); err != nil {
+		return limits{}, fmt.Errorf("received a bad CONNACK: %w", err)
+	}
+	if connack.Reason.Failed() {
+		return limits{}, fmt.Errorf("the broker refused the connection: %s", explain(connack.Reason, connack.Properties))
+	}
+	property := func(id codec.PropertyID, absent uint32) uint32 {
+		if value, present := connack.Properties.Uint(id); present {
+			return value
+		}
+		return absent
+	}
+	return limits{
+		receiveMaximum: int(property(codec.ReceiveMaximum, math.MaxUint16)),
+		qos:            int(property(codec.MaximumQoS, 2)),
+		packetBytes:    int64(property(codec.MaximumPacketSize, 0)),
+		keepAlive:      time.Duration(property(codec.ServerKeepAlive, 0)) * time.Second,
+	}, nil
+}
+
+func checkSuback(header codec.Header, body []byte, qos int) error {
+	var suback codec.Suback
+	switch err := suback.Decode(header, body, codec.V5); {
+	case err != nil:
+		return fmt.Errorf("received a bad SUBACK: %w", err)
+	case len(suback.Reasons) != 1:
+		return fmt.Errorf("received %d answers for one filter", len(suback.Reasons))
+	case codec.Reason(suback.Reasons[0]).Failed():
+		return fmt.Errorf("refused: %s", explain(codec.Reason(suback.Reasons[0]), suback.Properties))
+	case int(suback.Reasons[0]) != qos:
+		return fmt.Errorf("granted QoS %d, not %d", suback.Reasons[0], qos)
+	}
+	return nil
+}
+
+func explain(reason codec.Reason, properties codec.Properties) string {
+	if text, present := properties.Bytes(codec.ReasonString); present {
+		return fmt.Sprintf("%v (%q)", reason, text)
+	}
+	return reason.String()
+}

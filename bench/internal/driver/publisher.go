@@ -1,0 +1,140 @@
+//go:build linux
+
+package driver
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+
+	"github.com/weirmq/weir/bench/internal/workload"
+	"github.com/weirmq/weir/codec"
+)
+
+// debt is what the broker still owes for one message: a count of deliveries
+// and, in the top bit, a PUBACK. At 0 the message has left the window.
+type debt uint32
+
+const owesPuback debt = 1 << 31
+
+// publisher is one client's window of messages.
+type publisher struct {
+	// debts is a ring indexed by sequence number, a power of two long.
+	// A message's packet identifier is its place there plus one.
+	debts    []debt
+	next     uint64 // the sequence number of the next message
+	topic    string
+	inFlight int  // messages in the window
+	quota    int  // what is left of the broker's Receive Maximum
+	listed   bool // whether it is in flow.refills
+
+	index      int
+	header     []byte // a PUBLISH up to its payload
+	connection *connection
+}
+
+// flow is what all publishers share.
+type flow struct {
+	refills  []*publisher // those that may have room
+	limit    uint64       // the first sequence number that may not be sent yet
+	inFlight int          // messages in all windows
+}
+
+func newPublisher(w workload.Workload, index int, c *connection) publisher {
+	span := w.Window
+	if w.Shape == workload.Shared {
+		// Members finish out of turn, so a window's messages are not consecutive.
+		span *= 4
+	}
+	return publisher{
+		debts:      make([]debt, 1<<bits.Len(uint(span-1))),
+		topic:      w.Topic(index),
+		index:      index,
+		header:     publishHeader(w.Topic(index), w.QoS, w.PayloadBytes),
+		connection: c,
+	}
+}
+
+func (p *publisher) place(sequence uint64) int { return int(sequence & uint64(len(p.debts)-1)) }
+
+func (f *flow) list(p *publisher) {
+	if !p.listed {
+		p.listed = true
+		f.refills = append(f.refills, p)
+	}
+}
+
+// release takes a message that is owed nothing more out of its window.
+func (f *flow) release(p *publisher) {
+	p.inFlight--
+	f.inFlight--
+	f.list(p)
+}
+
+// allow lets every publisher send the sequence numbers below limit.
+func (r *run) allow(limit uint64) {
+	r.limit = limit
+	for i := range r.publishers {
+		r.list(&r.publishers[i])
+	}
+}
+
+// refill fills every window that has room, each with one write.
+func (r *run) refill() error {
+	for _, p := range r.refills {
+		p.listed = false
+		r.output = r.appendMessages(r.output[:0], p)
+		if err := p.connection.write(r.output); err != nil {
+			return r.drop(p.connection, err)
+		}
+	}
+	r.refills = r.refills[:0]
+	return nil
+}
+
+func (r *run) appendMessages(dst []byte, p *publisher) []byte {
+	owed, room := debt(r.Workload.Copies()), r.Workload.Window-p.inFlight
+	if r.Workload.QoS > 0 {
+		owed, room = owed|owesPuback, min(room, p.quota)
+	}
+	sent := 0
+	for ; sent < room && p.next < r.limit; sent++ {
+		place := p.place(p.next)
+		if p.debts[place] != 0 {
+			break
+		}
+		p.debts[place] = owed
+		dst = append(dst, p.header...)
+		if r.Workload.QoS > 0 {
+			binary.BigEndian.PutUint16(dst[len(dst)-packetIDFromEnd:], uint16(place+1))
+			p.quota--
+		}
+		dst = r.payloads.append(dst, p.index, p.next)
+		p.next++
+	}
+	p.inFlight += sent
+	r.inFlight += sent
+	r.published += uint64(sent)
+	return dst
+}
+
+func (r *run) onPuback(p *publisher, body []byte) error {
+	if len(body) < 2 {
+		return fmt.Errorf("received a PUBACK of %d bytes", len(body))
+	}
+	id := int(binary.BigEndian.Uint16(body))
+	if len(body) > 2 && codec.Reason(body[2]).Failed() {
+		return fmt.Errorf("the broker refused a message: %v", codec.Reason(body[2]))
+	}
+	if id == 0 || id > len(p.debts) || p.debts[id-1]&owesPuback == 0 {
+		return fmt.Errorf("received a PUBACK for packet %d, which awaits none", id)
+	}
+	r.acknowledged++
+	r.progress++
+	p.quota++
+	r.list(p)
+	if p.debts[id-1] &^= owesPuback; p.debts[id-1] == 0 {
+		r.release(p)
+	}
+	return nil
+}

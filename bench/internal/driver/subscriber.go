@@ -1,0 +1,92 @@
+//go:build linux
+
+package driver
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+var (
+	errMalformed = errors.New("received a malformed PUBLISH")
+	errForeign   = errors.New("received a damaged message, or one that this run did not publish")
+)
+
+// subscriber is what one client expects to receive.
+type subscriber struct {
+	// expected holds, for each publisher from firstSource on, one more than the
+	// highest sequence number received.
+	expected    []uint64
+	firstSource int
+	// shares is set in a shared group, where the numbers that a member sees have gaps.
+	shares bool
+	filter string
+}
+
+func newSubscriber(w workload.Workload, index int) *subscriber {
+	s := &subscriber{expected: make([]uint64, w.Sources()), shares: w.Shape == workload.Shared, filter: w.Filter(index)}
+	if w.Shape == workload.Pairs {
+		s.firstSource = index
+	}
+	return s
+}
+
+// onPublish checks, counts and acknowledges one delivery. It runs for every one
+// of them, and so reads the packet in place instead of having codec validate it.
+func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
+	qos := int(first >> 1 & 3)
+	if qos != r.Workload.QoS {
+		return fmt.Errorf("received a message at QoS %d, not %d", qos, r.Workload.QoS)
+	}
+	if len(body) < 2 {
+		return errMalformed
+	}
+	topicEnd := 2 + int(binary.BigEndian.Uint16(body))
+	properties := topicEnd + 2*qos
+	if properties >= len(body) {
+		return errMalformed
+	}
+	payload := properties + 1
+	if body[properties] != 0 {
+		length, width := variableInteger(body[properties:])
+		if payload = properties + width + length; width <= 0 || payload > len(body) {
+			return errMalformed
+		}
+	}
+	if qos > 0 {
+		r.output = append(r.output, pubackByte, 2, body[topicEnd], body[topicEnd+1])
+	}
+
+	index, sequence, intact := r.payloads.identify(body[payload:])
+	if !intact || index >= len(r.publishers) || sequence >= r.publishers[index].next {
+		return errForeign
+	}
+	p, source := &r.publishers[index], index-s.firstSource
+	if source < 0 || source >= len(s.expected) || string(body[2:topicEnd]) != p.topic {
+		return fmt.Errorf("subscribed to %s, received under %q a message published to %s", s.filter, body[2:topicEnd], p.topic)
+	}
+
+	switch expected := &s.expected[source]; {
+	case s.shares:
+		if !r.admitShared(p, expected, sequence) {
+			return nil
+		}
+	case sequence == *expected:
+		*expected++
+	case !r.admitOutOfTurn(expected, sequence):
+		return nil
+	}
+	r.delivered++
+	r.progress++
+	owed := &p.debts[p.place(sequence)]
+	if *owed--; *owed == 0 {
+		r.release(p)
+	}
+	if r.schedule.latencies != nil {
+		r.schedule.record(sequence)
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+//go:build linux
+
+package driver
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+const (
+	awaitedTraffic = "a delivery or a PUBACK"
+	longestLatency = time.Hour
+)
+
+// traffic publishes for the duration, or until the first fault, and then waits
+// for all that it sent. It starts and ends with every window empty.
+func (r *run) traffic(ctx context.Context, duration time.Duration) error {
+	if r.Workload.Paced() {
+		return r.pacedTraffic(ctx, duration)
+	}
+	r.allow(math.MaxUint64)
+	before, end := r.published, r.now()+duration
+	return r.until(ctx, awaitedTraffic, r.Stall, func(now time.Duration) (bool, error) {
+		if r.faulty() || now >= end && r.published > before {
+			r.limit = 0
+		}
+		err := r.refill()
+		return r.inFlight == 0, err
+	})
+}
+
+// schedule says when each paced message is due.
+type schedule struct {
+	start    time.Duration
+	first    uint64 // the sequence number due at start
+	interval time.Duration
+
+	readAt    time.Duration           // when the bytes being handled were read
+	latencies *hdrhistogram.Histogram // nil unless they are being measured
+}
+
+func (s *schedule) due(sequence uint64) time.Duration {
+	return s.start + time.Duration(sequence-s.first)*s.interval
+}
+
+// record times a delivery from when its message was due, not from when it was
+// sent, so that a broker cannot hide a pause by holding up the publisher.
+func (s *schedule) record(sequence uint64) {
+	// It fails only for a value out of range.
+	_ = s.latencies.RecordValue(int64(min(s.readAt-s.due(sequence), longestLatency)))
+}
+
+func (r *run) pacedTraffic(ctx context.Context, duration time.Duration) error {
+	s := &r.schedule
+	s.start, s.first, s.interval = r.now(), r.limit, time.Second/time.Duration(r.Workload.Rate)
+	last := s.first + uint64((duration-1)/s.interval)
+	return r.until(ctx, awaitedTraffic, r.Stall, func(now time.Duration) (bool, error) {
+		if r.inFlight == 0 {
+			r.progress++ // Nothing is owed, so this is no stall.
+		}
+		if r.faulty() {
+			r.limit = 0
+			return r.inFlight == 0, nil
+		}
+		if r.limit <= last && now >= s.due(r.limit) {
+			r.allow(min(s.first+uint64((now-s.start)/s.interval), last) + 1)
+			if err := r.poller.wakeAfter(s.due(r.limit) - r.now()); err != nil {
+				return false, err
+			}
+		}
+		err := r.refill()
+		return r.inFlight == 0 && now >= s.due(last+1), err
+	})
+}

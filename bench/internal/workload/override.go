@@ -1,0 +1,78 @@
+package workload
+
+import "fmt"
+
+const (
+	// MinPayloadBytes leaves room for the stamp that identifies a message.
+	MinPayloadBytes = 8
+
+	maxPayloadBytes = 64 << 20
+	maxClients      = 1_000_000
+	maxRate         = 1_000_000
+	// maxWindow keeps four windows within the range of packet identifiers.
+	maxWindow = 8192
+	// These two bound the driver's memory.
+	maxStreams     = 64 << 20
+	maxWindowBytes = 2 << 30
+)
+
+// Overrides changes parts of a workload. A nil field changes nothing.
+type Overrides struct {
+	Publishers, Subscribers, QoS, PayloadBytes, Window, Rate *int
+	Persistent                                               *bool
+}
+
+// With returns w changed by o, or an error if the result cannot be run.
+// For pairs, either count of clients sets both.
+func (w Workload) With(o Overrides) (Workload, error) {
+	if w.Shape == Pairs {
+		override(&w.Publishers, o.Subscribers)
+		override(&w.Subscribers, o.Publishers)
+	}
+	override(&w.Publishers, o.Publishers)
+	override(&w.Subscribers, o.Subscribers)
+	override(&w.QoS, o.QoS)
+	override(&w.PayloadBytes, o.PayloadBytes)
+	override(&w.Window, o.Window)
+	override(&w.Rate, o.Rate)
+	override(&w.Persistent, o.Persistent)
+	if err := w.Validate(); err != nil {
+		return Workload{}, fmt.Errorf("%s: %w", w.Name, err)
+	}
+	return w, nil
+}
+
+func override[T int | bool](field, value *T) {
+	if value != nil {
+		*field = *value
+	}
+}
+
+// Validate says why the workload cannot be run, if it cannot.
+func (w Workload) Validate() error {
+	for _, field := range []struct {
+		name             string
+		value, low, high int
+	}{
+		{"publishers", w.Publishers, 1, maxClients},
+		{"subscribers", w.Subscribers, 1, maxClients},
+		{"QoS", w.QoS, 0, 1},
+		{"payload", w.PayloadBytes, MinPayloadBytes, maxPayloadBytes},
+		{"window", w.Window, 1, maxWindow},
+		{"rate", w.Rate, 0, maxRate},
+	} {
+		if field.value < field.low || field.value > field.high {
+			return fmt.Errorf("%s must be from %d to %d, not %d", field.name, field.low, field.high, field.value)
+		}
+	}
+	if w.Shape == Pairs && w.Publishers != w.Subscribers {
+		return fmt.Errorf("pairs need as many publishers as subscribers, not %d and %d", w.Publishers, w.Subscribers)
+	}
+	if streams := int64(w.Subscribers) * int64(w.Sources()); streams > maxStreams {
+		return fmt.Errorf("publishers times subscribers is %d, over the limit of %d", streams, maxStreams)
+	}
+	if bytes := int64(w.Publishers) * int64(w.Window) * int64(w.PayloadBytes); bytes > maxWindowBytes {
+		return fmt.Errorf("publishers times window times payload is %d bytes, over the limit of %d GiB", bytes, maxWindowBytes>>30)
+	}
+	return nil
+}
