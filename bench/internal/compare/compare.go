@@ -1,0 +1,93 @@
+//go:build linux
+
+// Package compare runs workloads against several brokers under the same conditions.
+package compare
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/weirmq/weir/bench/internal/driver"
+	"github.com/weirmq/weir/bench/internal/host"
+	"github.com/weirmq/weir/bench/internal/launch"
+	"github.com/weirmq/weir/bench/internal/report"
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+// Plan is what to compare.
+type Plan struct {
+	Brokers   []launch.Broker
+	Workloads []workload.Workload
+	Runs      int
+	Timing    driver.Timing
+	Placement launch.Placement
+	// Progress receives a line for each run.
+	Progress io.Writer
+}
+
+// Run carries out the plan. A broker that fails a workload is not run on it
+// again, and the failure is in the report. The only error is the context's,
+// which comes with the workloads finished until then.
+func (p Plan) Run(ctx context.Context) (report.Comparison, error) {
+	comparison := report.Comparison{Hardware: host.Describe(), Pinned: p.Placement.Processor != nil, Runs: p.Runs}
+	for _, broker := range p.Brokers {
+		comparison.Brokers = append(comparison.Brokers,
+			report.Broker{Name: string(broker.Kind), Version: broker.Version(ctx), Arguments: broker.Arguments})
+	}
+	for _, w := range p.Workloads {
+		row, err := p.row(ctx, w)
+		if err != nil {
+			return comparison, err
+		}
+		comparison.Rows = append(comparison.Rows, row)
+	}
+	return comparison, nil
+}
+
+// row takes the brokers in turn, so that a machine whose speed drifts favours none.
+func (p Plan) row(ctx context.Context, w workload.Workload) (report.Row, error) {
+	row := report.Row{Workload: w, Cells: make([]report.Cell, len(p.Brokers))}
+	for run := range p.Runs {
+		for i, broker := range p.Brokers {
+			cell := &row.Cells[i]
+			if cell.Failure != nil {
+				continue
+			}
+			cell.Broker = string(broker.Kind)
+			result, err := p.once(ctx, broker, w)
+			if ctx.Err() != nil {
+				return report.Row{}, ctx.Err()
+			}
+			var outcome string
+			if err != nil {
+				cell.Failure = report.NewFailure(err)
+				outcome = "failed: " + cell.Failure.Message
+			} else {
+				figures := report.NewFigures(result)
+				cell.Runs = append(cell.Runs, figures)
+				outcome = figures.Summary()
+			}
+			_, _ = fmt.Fprintf(p.Progress, "%s, run %d of %d, %s: %s\n", w.Name, run+1, p.Runs, broker.Kind, outcome)
+		}
+	}
+	row.Conclude()
+	return row, nil
+}
+
+// once measures a fresh broker.
+func (p Plan) once(ctx context.Context, broker launch.Broker, w workload.Workload) (driver.Result, error) {
+	process, err := broker.Start(ctx, p.Placement)
+	if err != nil {
+		return driver.Result{}, err
+	}
+	result, err := driver.Run(ctx, driver.Config{
+		Address: process.Address.String(), PID: process.PID(), Workload: w, Timing: p.Timing,
+	})
+	stopErr := process.Stop()
+	if err != nil && stopErr != nil {
+		return result, fmt.Errorf("%w; %w", err, stopErr)
+	}
+	return result, errors.Join(err, stopErr)
+}

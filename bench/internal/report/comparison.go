@@ -1,0 +1,212 @@
+//go:build linux
+
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+// subject is the broker that the others are compared with.
+const subject = "weir"
+
+// Comparison reports on several brokers.
+type Comparison struct {
+	Hardware string   `json:"hardware"`
+	Pinned   bool     `json:"pinned"`
+	Runs     int      `json:"runs"`
+	Brokers  []Broker `json:"brokers"`
+	Rows     []Row    `json:"results"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
+// Broker identifies one of the brokers compared.
+type Broker struct {
+	Name      string   `json:"name"`
+	Version   string   `json:"version"`
+	Arguments []string `json:"arguments,omitempty"`
+}
+
+// Row is one workload, with a cell for each of Comparison.Brokers in turn.
+type Row struct {
+	Workload workload.Workload `json:"workload"`
+	Cells    []Cell            `json:"brokers"`
+}
+
+// Cell is one broker's runs of one workload. One failed run leaves it without a median.
+type Cell struct {
+	Broker  string    `json:"broker"`
+	Median  *Figures  `json:"median,omitempty"`
+	Lead    *Lead     `json:"weir_ratio,omitempty"`
+	Runs    []Figures `json:"runs,omitempty"`
+	Failure *Failure  `json:"failure,omitempty"`
+}
+
+// Lead is Weir's ratio to a peer by each measure. Above 1, Weir is ahead.
+type Lead struct {
+	ProcessorTime float64 `json:"processor_time"`
+	Rate          float64 `json:"rate"`
+	P99           float64 `json:"latency_p99,omitempty"`
+}
+
+// Conclude works out the row's medians and ratios from its runs.
+func (r Row) Conclude() {
+	var weir *Figures
+	for i := range r.Cells {
+		if cell := &r.Cells[i]; cell.Failure == nil && len(cell.Runs) > 0 {
+			cell.Median = new(Median(cell.Runs))
+			if cell.Broker == subject {
+				weir = cell.Median
+			}
+		}
+	}
+	for i := range r.Cells {
+		if peer := r.Cells[i].Median; weir != nil && peer != nil && peer != weir {
+			r.Cells[i].Lead = &Lead{
+				ProcessorTime: ratio(peer.BrokerNanoseconds, weir.BrokerNanoseconds),
+				Rate:          ratio(weir.DeliveriesPerSecond, peer.DeliveriesPerSecond),
+				P99:           ratio(peer.P99Milliseconds, weir.P99Milliseconds),
+			}
+		}
+	}
+}
+
+func ratio(a, b float64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+// Failures counts the cells in which a run failed.
+func (c Comparison) Failures() int {
+	failures := 0
+	for _, row := range c.Rows {
+		for _, cell := range row.Cells {
+			if cell.Failure != nil {
+				failures++
+			}
+		}
+	}
+	return failures
+}
+
+// measure is one table of the comparison.
+type measure struct {
+	title  string
+	paced  bool // which workloads it applies to
+	figure func(Figures) string
+	lead   func(Lead) float64
+}
+
+func measures() []measure {
+	return []measure{
+		{"Nanoseconds of broker processor time a delivery:", false, Figures.cost, func(l Lead) float64 { return l.ProcessorTime }},
+		{"Deliveries a second:", false, Figures.rate, func(l Lead) float64 { return l.Rate }},
+		{"Milliseconds from due to received, p50 / p99 / max, with ratios at p99:", true, Figures.latency, func(l Lead) float64 { return l.P99 }},
+	}
+}
+
+// WriteJSON writes the report, with every run, as one JSON object.
+func (c Comparison) WriteJSON(w io.Writer) error { return writeJSON(w, c) }
+
+// WriteMarkdown writes a table for each measure, and then the conditions.
+func (c Comparison) WriteMarkdown(w io.Writer) error {
+	var parts []string
+	for _, m := range measures() {
+		if rows := c.table(m); len(rows) > 1 {
+			parts = append(parts, m.title, rows.String())
+		}
+	}
+	parts = append(parts, c.caveats()...)
+	_, err := io.WriteString(w, paragraphs(append(parts, c.conditions())))
+	return err
+}
+
+// peers returns the places of the brokers that Weir has a ratio to.
+func (c Comparison) peers() []int {
+	weir := slices.IndexFunc(c.Brokers, func(b Broker) bool { return b.Name == subject })
+	var places []int
+	for i := range c.Brokers {
+		if weir >= 0 && i != weir {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+func (c Comparison) table(m measure) table {
+	header := []string{"workload"}
+	for _, broker := range c.Brokers {
+		header = append(header, broker.Name)
+	}
+	for _, i := range c.peers() {
+		header = append(header, "times "+c.Brokers[i].Name)
+	}
+	rows := table{header}
+	for _, row := range c.Rows {
+		if row.Workload.Paced() != m.paced {
+			continue
+		}
+		line := []string{row.Workload.Name}
+		for _, cell := range row.Cells {
+			text := failed
+			if cell.Median != nil {
+				text = m.figure(*cell.Median)
+			}
+			line = append(line, text)
+		}
+		for _, i := range c.peers() {
+			text := noFigure
+			if lead := row.Cells[i].Lead; lead != nil {
+				text = fmt.Sprintf("%.2f", m.lead(*lead))
+			}
+			line = append(line, text)
+		}
+		rows = append(rows, line)
+	}
+	return rows
+}
+
+func (c Comparison) caveats() []string {
+	var notes []string
+	driverBound := false
+	for _, row := range c.Rows {
+		notes = append(notes, departures(row.Workload)...)
+		for _, cell := range row.Cells {
+			if cell.Failure != nil {
+				notes = append(notes, fmt.Sprintf("%s failed %s: %s.", cell.Broker, row.Workload.Name, cell.Failure.Message))
+			}
+			driverBound = driverBound || cell.Median != nil && cell.Median.DriverBound
+		}
+	}
+	if driverBound {
+		notes = append(notes, driverBoundNote)
+	}
+	return append(notes, c.Notes...)
+}
+
+func (c Comparison) conditions() string {
+	versions := make([]string, len(c.Brokers))
+	for i, broker := range c.Brokers {
+		versions[i] = broker.Name + " " + broker.Version
+		if len(broker.Arguments) > 0 {
+			versions[i] += " with `" + strings.Join(broker.Arguments, " ") + "`"
+		}
+	}
+	runs, placement, ratios := "One run", "the broker and the driver sharing all processors", ""
+	if c.Runs > 1 {
+		runs = fmt.Sprintf("Median of %d runs", c.Runs)
+	}
+	if c.Pinned {
+		placement = "the broker pinned to one processor and the driver to another"
+	}
+	if len(c.peers()) > 0 {
+		ratios = " A ratio above 1 means that Weir is ahead."
+	}
+	return fmt.Sprintf("%s, %s.%s\nBrokers: %s.\nHardware: %s.", runs, placement, ratios, strings.Join(versions, ", "), c.Hardware)
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+// Package report turns measurements into Markdown and JSON.
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/bench/internal/driver"
+)
+
+// Figures is what is reported of one run, or the median of several.
+// Those of the broker's processor are 0 when its process is not known.
+type Figures struct {
+	Deliveries          float64 `json:"deliveries"`
+	Seconds             float64 `json:"seconds"`
+	DeliveriesPerSecond float64 `json:"deliveries_per_second"`
+	BrokerNanoseconds   float64 `json:"broker_ns_per_delivery,omitempty"`
+	DriverNanoseconds   float64 `json:"driver_ns_per_delivery"`
+	// BrokerBusy and DriverBusy are processor time over time by the clock.
+	BrokerBusy float64 `json:"broker_busy,omitempty"`
+	DriverBusy float64 `json:"driver_busy"`
+	// DriverBound means that the rate is the driver's limit rather than the broker's.
+	DriverBound bool `json:"driver_bound"`
+
+	P50Milliseconds float64 `json:"latency_p50_ms,omitempty"`
+	P99Milliseconds float64 `json:"latency_p99_ms,omitempty"`
+	MaxMilliseconds float64 `json:"latency_max_ms,omitempty"`
+}
+
+// NewFigures derives the figures of a successful run.
+func NewFigures(r driver.Result) Figures {
+	f := Figures{
+		Deliveries:          float64(r.Deliveries),
+		Seconds:             r.Elapsed.Seconds(),
+		DeliveriesPerSecond: float64(r.Deliveries) / r.Elapsed.Seconds(),
+		BrokerNanoseconds:   float64(r.BrokerTime) / float64(r.Deliveries),
+		DriverNanoseconds:   float64(r.DriverTime) / float64(r.Deliveries),
+		BrokerBusy:          float64(r.BrokerTime) / float64(r.Elapsed),
+		DriverBusy:          float64(r.DriverTime) / float64(r.Elapsed),
+	}
+	if r.Latency != nil {
+		const millisecond = float64(time.Millisecond)
+		f.P50Milliseconds = float64(r.Latency.P50) / millisecond
+		f.P99Milliseconds = float64(r.Latency.P99) / millisecond
+		f.MaxMilliseconds = float64(r.Latency.Max) / millisecond
+	}
+	f.DriverBound = f.driverBound()
+	return f
+}
+
+// driverBound holds if the driver hardly ever waited, or if it worked for most
+// of the time and for longer than the broker did. When both are mostly idle
+// the limit is something else: the disk, the window or the pace.
+func (f Figures) driverBound() bool {
+	return f.DriverBusy >= 0.95 || f.DriverBusy >= 0.5 && f.BrokerBusy > 0 && f.DriverBusy > f.BrokerBusy
+}
+
+func (f *Figures) numbers() []*float64 {
+	return []*float64{
+		&f.Deliveries, &f.Seconds, &f.DeliveriesPerSecond, &f.BrokerNanoseconds, &f.DriverNanoseconds,
+		&f.BrokerBusy, &f.DriverBusy, &f.P50Milliseconds, &f.P99Milliseconds, &f.MaxMilliseconds,
+	}
+}
+
+// Median takes the median of each figure by itself. It needs at least one run.
+func Median(runs []Figures) Figures {
+	var median Figures
+	values := make([]float64, len(runs))
+	for field, number := range median.numbers() {
+		for i := range runs {
+			values[i] = *runs[i].numbers()[field]
+		}
+		slices.Sort(values)
+		*number = (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	}
+	median.DriverBound = median.driverBound()
+	return median
+}
+
+// Failure is why there are no figures.
+type Failure struct {
+	Message string         `json:"message"`
+	Faults  *driver.Faults `json:"faults,omitempty"`
+}
+
+// NewFailure describes the error that ended a run.
+func NewFailure(err error) *Failure {
+	failure := &Failure{Message: err.Error()}
+	errors.As(err, &failure.Faults)
+	return failure
+}
+
+func writeJSON[Report Run | Comparison](w io.Writer, report Report) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}

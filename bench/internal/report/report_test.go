@@ -1,0 +1,127 @@
+//go:build linux
+
+package report
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/weirmq/weir/bench/internal/driver"
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+func checkGolden(t *testing.T, name string, write func(io.Writer) error) {
+	t.Helper()
+	var got strings.Builder
+	if err := write(&got); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join("testdata", name)
+	if *update {
+		if err := os.WriteFile(path, []byte(got.String()), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), got.String()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", path, diff)
+	}
+}
+
+// second makes up a run of one second, given the milliseconds for which each side was busy.
+func second(deliveries uint64, brokerBusy, driverBusy int) Figures {
+	return NewFigures(driver.Result{
+		Deliveries: deliveries, Elapsed: time.Second,
+		BrokerTime: time.Duration(brokerBusy) * time.Millisecond, DriverTime: time.Duration(driverBusy) * time.Millisecond,
+	})
+}
+
+func paced(p99 time.Duration) Figures {
+	return NewFigures(driver.Result{
+		Deliveries: 50_000, Elapsed: time.Second, BrokerTime: time.Second / 4, DriverTime: time.Second / 10,
+		Latency: &driver.Latency{P50: p99 / 4, P99: p99, Max: 2 * p99},
+	})
+}
+
+func TestRunReport(t *testing.T) {
+	standard := workload.Standard()
+	changed := standard[1]
+	changed.Subscribers = 5
+	run := Run{Address: "127.0.0.1:1883", Hardware: "2 x Example", Results: []Outcome{
+		{Workload: standard[0], Figures: new(second(10_000_000, 900, 500))},
+		{Workload: changed, Figures: new(second(800, 0, 990))},
+		{Workload: standard[2], Failure: NewFailure(fmt.Errorf("checked: %w", &driver.Faults{Lost: 2, Reordered: 1}))},
+		{Workload: standard[7], Figures: new(paced(10 * time.Millisecond))},
+	}}
+	checkGolden(t, "run.md", run.WriteMarkdown)
+	checkGolden(t, "run.json", run.WriteJSON)
+}
+
+func TestComparisonReport(t *testing.T) {
+	standard := workload.Standard()
+	comparison := Comparison{
+		Hardware: "2 x Example", Pinned: true, Runs: 3, Notes: []string{"Left out: mosquitto was not found."},
+		Brokers: []Broker{{Name: "weir", Version: "1.0", Arguments: []string{"--set", "shards=1"}}, {Name: "flashmq", Version: "2.0"}},
+		Rows: []Row{
+			{standard[0], []Cell{
+				{Broker: "weir", Runs: []Figures{second(20_000_000, 800, 500), second(1_000_000, 800, 500), second(8_000_000, 800, 500)}},
+				{Broker: "flashmq", Runs: []Figures{second(2_000_000, 1000, 200)}},
+			}},
+			{standard[4], []Cell{
+				{Broker: "weir", Runs: []Figures{second(2_000_000, 700, 990)}},
+				{Broker: "flashmq", Runs: []Figures{second(500_000, 1000, 200)}, Failure: NewFailure(errors.New("it stalled"))},
+			}},
+			{standard[7], []Cell{
+				{Broker: "weir", Runs: []Figures{paced(8 * time.Millisecond)}},
+				{Broker: "flashmq", Runs: []Figures{paced(12 * time.Millisecond)}},
+			}},
+		},
+	}
+	for _, row := range comparison.Rows {
+		row.Conclude()
+	}
+	checkGolden(t, "comparison.md", comparison.WriteMarkdown)
+	if got := comparison.Failures(); got != 1 {
+		t.Errorf("counted %d failures, want 1", got)
+	}
+}
+
+func TestMedianOfAnEvenNumberOfRuns(t *testing.T) {
+	runs := []Figures{second(400, 1, 1), second(100, 1, 1), second(9000, 1, 1), second(200, 1, 1)}
+	if got := Median(runs).DeliveriesPerSecond; got != 300 {
+		t.Errorf("got %v, want 300", got)
+	}
+}
+
+func TestDriverBound(t *testing.T) {
+	for _, test := range []struct {
+		name           string
+		broker, driver int
+		want           bool
+	}{
+		{"busy broker", 990, 700, false},
+		{"driver costs more", 600, 800, true},
+		{"both wait for the disk", 100, 200, false},
+		{"saturated beside a broker on several processors", 1800, 990, true},
+		{"unknown broker, driver has room", 0, 800, false},
+		{"unknown broker, driver saturated", 0, 990, true},
+	} {
+		if got := second(1000, test.broker, test.driver).DriverBound; got != test.want {
+			t.Errorf("%s: got %v, want %v", test.name, got, test.want)
+		}
+	}
+}
