@@ -1,0 +1,126 @@
+//go:build linux
+
+package bench
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/bench/internal/launch"
+	"github.com/weirmq/weir/bench/internal/report"
+)
+
+func findMosquitto(t *testing.T) launch.Broker {
+	t.Helper()
+	broker, err := launch.Find(launch.Mosquitto, "")
+	if err != nil {
+		if os.Getenv("CI") != "" {
+			t.Fatal(err)
+		}
+		t.Skip(err)
+	}
+	return broker
+}
+
+func tiny(output *bytes.Buffer, workloads ...string) Options {
+	return Options{
+		Workloads: workloads, Publishers: new(4), Subscribers: new(4),
+		Warmup: 10 * time.Millisecond, Duration: 50 * time.Millisecond, Stall: time.Minute,
+		JSON: true, Output: output,
+	}
+}
+
+func TestRunEveryWorkloadAgainstMosquitto(t *testing.T) {
+	process, err := findMosquitto(t).Start(t.Context(), launch.Placement{Parent: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		if err := process.Stop(); err != nil {
+			t.Error(err)
+		}
+	}()
+	var output bytes.Buffer
+	if err := Run(t.Context(), RunOptions{Options: tiny(&output), Address: process.Address.String(), PID: process.PID()}); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+	var run report.Run
+	if err := json.Unmarshal(output.Bytes(), &run); err != nil || len(run.Results) != 8 {
+		t.Fatalf("got %d results with error %v, want 8", len(run.Results), err)
+	}
+	for _, outcome := range run.Results {
+		f := outcome.Figures
+		if f.Deliveries == 0 || f.BrokerNanoseconds == 0 || f.DriverNanoseconds == 0 || (f.P99Milliseconds > 0) != outcome.Workload.Paced() {
+			t.Errorf("%s lacks a figure: %+v", outcome.Workload.Name, *f)
+		}
+	}
+}
+
+func TestCompareGoesOnPastABrokerThatFails(t *testing.T) {
+	findMosquitto(t)
+	var output, progress bytes.Buffer
+	o := CompareOptions{
+		Options: tiny(&output, "pairs-durable"), Runs: 2, NoPin: true, Directory: t.TempDir(),
+		Brokers: []string{"weir", "mosquitto"}, WeirPath: "false",
+	}
+	o.Progress = &progress
+	if err := Compare(t.Context(), o); err == nil || err.Error() != "1 of 2 measurements failed" {
+		t.Fatalf("got error %v\n%s", err, &progress)
+	}
+	var comparison report.Comparison
+	if err := json.Unmarshal(output.Bytes(), &comparison); err != nil {
+		t.Fatal(err)
+	}
+	weir, mosquitto := comparison.Rows[0].Cells[0], comparison.Rows[0].Cells[1]
+	if weir.Failure == nil || len(mosquitto.Runs) != 2 || mosquitto.Median == nil || mosquitto.Lead != nil {
+		t.Errorf("want a failure for weir, and two runs with a median but no ratio for mosquitto:\n%s", &output)
+	}
+	if version := comparison.Brokers[1].Version; !strings.Contains(version, ".") {
+		t.Errorf("mosquitto's version is %q", version)
+	}
+	if left, err := os.ReadDir(o.Directory); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestAbsentPeerIsLeftOutUnlessNamed(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	o := CompareOptions{WeirPath: os.Args[0], MosquittoPath: os.Args[0]}
+	brokers, notes, err := o.findBrokers()
+	if err != nil || len(brokers) != 2 || !slices.Equal(notes, []string{"Left out: flashmq was not found on PATH."}) {
+		t.Errorf("got brokers %v, notes %q and error %v", brokers, notes, err)
+	}
+	o.Brokers = []string{"weir", "flashmq"}
+	if _, _, err := o.findBrokers(); err == nil {
+		t.Error("a broker that was asked for by name was left out")
+	}
+}
+
+func TestChooseProcessors(t *testing.T) {
+	for _, test := range []struct {
+		broker, driver         *int
+		wantBroker, wantDriver int
+	}{
+		{nil, nil, 2, 5},
+		{nil, new(2), 5, 2},
+		{new(5), nil, 5, 2},
+		{new(3), nil, 3, 5},
+		{new(3), new(2), 3, 2},
+	} {
+		o := CompareOptions{BrokerProcessor: test.broker, Options: Options{Processor: test.driver}}
+		if err := o.chooseProcessors([]int{2, 3, 5}); err != nil {
+			t.Fatal(err)
+		}
+		if *o.BrokerProcessor != test.wantBroker || *o.Processor != test.wantDriver {
+			t.Errorf("chose %d and %d, want %d and %d", *o.BrokerProcessor, *o.Processor, test.wantBroker, test.wantDriver)
+		}
+	}
+	if err := new(CompareOptions).chooseProcessors([]int{0}); err == nil {
+		t.Error("pinned two programs apart on one processor")
+	}
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/weirmq/weir/bench/internal/compare"
+	"github.com/weirmq/weir/bench/internal/host"
+	"github.com/weirmq/weir/bench/internal/launch"
+)
+
+// CompareOptions configures Compare.
+type CompareOptions struct {
+	Options
+	// Brokers names those to compare, among weir, mosquitto and flashmq.
+	// None means Weir and whichever of the others are installed.
+	Brokers []string
+	// WeirPath, MosquittoPath and FlashMQPath are the programs. An empty one is looked for.
+	WeirPath, MosquittoPath, FlashMQPath string
+	// WeirArguments are added to those of "weir serve".
+	WeirArguments []string
+	// Runs is how many times each broker runs each workload.
+	Runs int
+	// Directory receives the brokers' temporary directories. Empty means the system's.
+	Directory string
+	// BrokerProcessor is the one to which brokers are pinned. If it or
+	// Options.Processor is nil, Compare chooses.
+	BrokerProcessor *int
+	// NoPin lets the broker and the driver share all processors.
+	NoPin bool
+}
+
+// Compare starts each broker afresh for each run, on loopback, and writes a
+// report of the medians. It goes on after a run fails, and returns an error at the end.
+func Compare(ctx context.Context, o CompareOptions) error {
+	plan := compare.Plan{Runs: o.Runs, Timing: o.timing(), Progress: o.progress()}
+	var err error
+	if plan.Workloads, err = o.resolve(); err != nil {
+		return usageError{err}
+	}
+	if o.Runs < 1 {
+		return usageError{fmt.Errorf("runs must be 1 or more, not %d", o.Runs)}
+	}
+	usable, err := host.Processors()
+	if err != nil {
+		return err
+	}
+	if err := o.chooseProcessors(usable); err != nil {
+		return usageError{err}
+	}
+	plan.Placement = launch.Placement{Parent: cmp.Or(o.Directory, os.TempDir()), Processor: o.BrokerProcessor}
+	inMemory, err := host.InMemory(plan.Placement.Parent)
+	if err != nil {
+		return usageError{err}
+	}
+	var notes []string
+	if plan.Brokers, notes, err = o.findBrokers(); err != nil {
+		return usageError{err}
+	}
+	if inMemory {
+		notes = append(notes, "Warning: "+plan.Placement.Parent+" is on tmpfs, where a sync is free, which flatters Weir on durable workloads.")
+	}
+	for _, note := range notes {
+		_, _ = fmt.Fprintln(o.progress(), note)
+	}
+
+	vacate, err := occupy(o.Processor)
+	if err != nil {
+		return err
+	}
+	defer vacate()
+	comparison, err := plan.Run(ctx)
+	if len(comparison.Rows) == 0 {
+		return err
+	}
+	comparison.Notes = notes
+	if err := cmp.Or(err, o.write(comparison)); err != nil {
+		return err
+	}
+	if failures := comparison.Failures(); failures > 0 {
+		return fmt.Errorf("%d of %d measurements failed", failures, len(plan.Brokers)*len(plan.Workloads))
+	}
+	return nil
+}
+
+// chooseProcessors fills in the processors that were left open. It takes them
+// from the two ends of the list, which are least likely to be threads of one core.
+func (o *CompareOptions) chooseProcessors(usable []int) error {
+	if o.NoPin {
+		if o.Processor != nil || o.BrokerProcessor != nil {
+			return errors.New("a processor was chosen, but pinning is off")
+		}
+		return nil
+	}
+	if len(usable) < 2 {
+		return errors.New("pinning needs two processors: use --no-pin")
+	}
+	first, last := usable[0], usable[len(usable)-1]
+	if o.Processor != nil && *o.Processor == first || o.BrokerProcessor != nil && *o.BrokerProcessor == last {
+		first, last = last, first
+	}
+	o.BrokerProcessor, o.Processor = cmp.Or(o.BrokerProcessor, &first), cmp.Or(o.Processor, &last)
+	if *o.BrokerProcessor == *o.Processor {
+		return fmt.Errorf("the broker and the driver cannot both be pinned to processor %d", *o.Processor)
+	}
+	return cmp.Or(checkProcessor(*o.BrokerProcessor, usable), checkProcessor(*o.Processor, usable))
+}
+
+// findBrokers returns the brokers to compare, and a note for each peer left out.
+func (o CompareOptions) findBrokers() (brokers []launch.Broker, notes []string, err error) {
+	for _, name := range o.Brokers {
+		if !slices.Contains(launch.Kinds(), launch.Kind(name)) {
+			return nil, nil, fmt.Errorf("unknown broker %q: choose from weir, mosquitto, flashmq", name)
+		}
+	}
+	paths := map[launch.Kind]string{launch.Weir: o.WeirPath, launch.Mosquitto: o.MosquittoPath, launch.FlashMQ: o.FlashMQPath}
+	for _, kind := range launch.Kinds() {
+		named := slices.Contains(o.Brokers, string(kind))
+		if len(o.Brokers) > 0 && !named {
+			continue
+		}
+		broker, err := launch.Find(kind, paths[kind])
+		switch absent := errors.Is(err, launch.ErrNotInstalled); {
+		case absent && !named && kind != launch.Weir:
+			notes = append(notes, fmt.Sprintf("Left out: %v.", err))
+			continue
+		case absent:
+			return nil, nil, fmt.Errorf("%w: give its path with --%s, or leave it out of --brokers", err, kind)
+		case err != nil:
+			return nil, nil, err
+		}
+		if kind == launch.Weir {
+			broker.Arguments = o.WeirArguments
+		}
+		brokers = append(brokers, broker)
+	}
+	return brokers, notes, nil
+}

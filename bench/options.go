@@ -1,0 +1,133 @@
+//go:build linux
+
+package bench
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/bench/internal/driver"
+	"github.com/weirmq/weir/bench/internal/host"
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+// ErrUsage matches, with errors.Is, an error caused by wrong options.
+var ErrUsage = errors.New("wrong options")
+
+type usageError struct{ error }
+
+func (usageError) Is(target error) bool { return target == ErrUsage }
+
+// Options is what Run and Compare have in common.
+type Options struct {
+	// Workloads names the workloads to run. None means all.
+	Workloads []string
+
+	// Each of these, unless nil, replaces that part of every workload. Rate is
+	// in messages a second from each publisher; 0 is as fast as the window allows.
+	Publishers, Subscribers, QoS, PayloadBytes, Window, Rate *int
+	Persistent                                               *bool
+
+	// Warmup is traffic that is not measured. Duration is the least that is.
+	// Stall is how long a broker may make no progress before the run fails.
+	Warmup, Duration, Stall time.Duration
+
+	// Processor, unless nil, is the one to which the driver is pinned.
+	Processor *int
+
+	// JSON chooses JSON instead of Markdown.
+	JSON bool
+	// Output receives the report, and Progress a line for each run. Either may be nil.
+	Output, Progress io.Writer
+}
+
+// Workloads describes the standard workloads, one a line.
+func Workloads() []string {
+	var lines []string
+	for _, w := range workload.Standard() {
+		lines = append(lines, fmt.Sprintf("%-16s%s", w.Name, w.Summary()))
+	}
+	return lines
+}
+
+// resolve checks the options and returns the workloads that they describe.
+func (o Options) resolve() ([]workload.Workload, error) {
+	switch {
+	case o.Warmup < 0:
+		return nil, fmt.Errorf("the warm-up must be 0 or more, not %v", o.Warmup)
+	case o.Duration <= 0:
+		return nil, fmt.Errorf("the duration must be more than 0, not %v", o.Duration)
+	case o.Stall <= 0:
+		return nil, fmt.Errorf("the stall timeout must be more than 0, not %v", o.Stall)
+	}
+	workloads, err := workload.Select(o.Workloads)
+	if err != nil {
+		return nil, err
+	}
+	overrides := workload.Overrides{
+		Publishers: o.Publishers, Subscribers: o.Subscribers, QoS: o.QoS,
+		PayloadBytes: o.PayloadBytes, Window: o.Window, Rate: o.Rate, Persistent: o.Persistent,
+	}
+	for i := range workloads {
+		if workloads[i], err = workloads[i].With(overrides); err != nil {
+			return nil, err
+		}
+	}
+	return workloads, nil
+}
+
+func (o Options) timing() driver.Timing {
+	return driver.Timing{Warmup: o.Warmup, Duration: o.Duration, Stall: o.Stall}
+}
+
+func (o Options) progress() io.Writer { return cmp.Or(o.Progress, io.Discard) }
+
+type document interface {
+	WriteJSON(io.Writer) error
+	WriteMarkdown(io.Writer) error
+}
+
+func (o Options) write(report document) error {
+	output := cmp.Or(o.Output, io.Discard)
+	if o.JSON {
+		return report.WriteJSON(output)
+	}
+	return report.WriteMarkdown(output)
+}
+
+func checkProcessor(processor int, usable []int) error {
+	if !slices.Contains(usable, processor) {
+		return usageError{fmt.Errorf("processor %d is not among those that this process may use: %v", processor, usable)}
+	}
+	return nil
+}
+
+// occupy readies the process to be the driver, pinned unless processor is nil.
+func occupy(processor *int) (vacate func(), err error) {
+	usable, err := host.Processors()
+	if err != nil {
+		return nil, err
+	}
+	if processor != nil {
+		if err := checkProcessor(*processor, usable); err != nil {
+			return nil, err
+		}
+		if err := host.PinProcess(*processor); err != nil {
+			return nil, err
+		}
+	}
+	// The loop keeps its P while it waits, so everything else needs a second.
+	// Setting the number also stops the runtime from lowering it after pinning.
+	before := runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0)))
+	return func() {
+		runtime.GOMAXPROCS(before)
+		if processor != nil {
+			_ = host.PinProcess(usable...) // The figures no longer depend on it.
+		}
+	}, nil
+}
