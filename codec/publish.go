@@ -53,12 +53,17 @@ func (p *Publish) length(v Version) int {
 
 // Append appends the packet to dst. At QoS 0 it ignores ID and Dup.
 func (p *Publish) Append(dst []byte, v Version) []byte {
+	return append(p.AppendHead(dst, v), p.Payload...)
+}
+
+// AppendHead appends all of the packet but its payload, which the caller writes
+// from where it is.
+func (p *Publish) AppendHead(dst []byte, v Version) []byte {
 	first := byte(PUBLISH)<<4 | bit(p.Dup && p.QoS > 0, flagDup) | p.QoS<<1 | bit(p.Retain, flagRetain)
 	dst = appendHeader(dst, first, p.length(v))
 	dst = appendBinary(dst, p.Topic)
 	if p.QoS > 0 {
 		dst = appendUint16(dst, p.ID)
 	}
-	dst = appendProperties(dst, p.Properties, v)
-	return append(dst, p.Payload...)
+	return appendProperties(dst, p.Properties, v)
 }

@@ -49,6 +49,14 @@ type SessionConfig struct {
 	MaxMessages int `toml:"max_messages"`
 	// MaxBytes caps their topics, properties and payloads.
 	MaxBytes int64 `toml:"max_bytes" unit:"bytes"`
+	// MaxTopics caps the distinct topics in one queue.
+	MaxTopics int `toml:"max_topics"`
+	// Topics lists the filters whose messages are queued while the client is
+	// offline; empty means all.
+	Topics []string `toml:"topics"`
+	// KeepLatest lists the filters for which a queue holds only the newest
+	// message of each topic.
+	KeepLatest []string `toml:"keep_latest"`
 	// Overflow is "drop-oldest" or "drop-newest".
 	Overflow string `toml:"overflow"`
 	// MaxInflight caps an MQTT 5 client's unacknowledged messages; its Receive
@@ -63,6 +71,31 @@ type SessionConfig struct {
 	MaxAnonymousExpiry time.Duration `toml:"max_anonymous_expiry"`
 	// MaxSubscriptions caps one session's subscriptions.
 	MaxSubscriptions int `toml:"max_subscriptions"`
+	// MaxOffline caps the sessions without a connection. Beyond it empty
+	// sessions end first, then those longest offline.
+	MaxOffline int `toml:"max_offline"`
+	// Override gives some sessions other caps. The first that matches applies.
+	Override []SessionOverride `toml:"override"`
+}
+
+// SessionOverride replaces settings of SessionConfig for the sessions that it
+// matches. A nil field keeps the general setting.
+type SessionOverride struct {
+	// ClientID is a pattern in which * stands for any text; empty matches all.
+	ClientID string `toml:"client_id"`
+	// User is a user name; empty matches all.
+	User string `toml:"user"`
+
+	MaxMessages      *int           `toml:"max_messages"`
+	MaxBytes         *int64         `toml:"max_bytes" unit:"bytes"`
+	MaxTopics        *int           `toml:"max_topics"`
+	Topics           []string       `toml:"topics"`
+	KeepLatest       []string       `toml:"keep_latest"`
+	Overflow         *string        `toml:"overflow"`
+	MaxInflight      *int           `toml:"max_inflight"`
+	MaxInflightV3    *int           `toml:"max_inflight_v3"`
+	MaxExpiry        *time.Duration `toml:"max_expiry"`
+	MaxSubscriptions *int           `toml:"max_subscriptions"`
 }
 
 // SharedConfig sets how shared subscriptions spread their messages.
@@ -79,6 +112,9 @@ type RetainedConfig struct {
 	MaxBytes int64 `toml:"max_bytes" unit:"bytes"`
 	// Topics lists the filters that may be retained; empty means all.
 	Topics []string `toml:"topics"`
+	// ReplayOnResume sends retained values again when a session resumes, which
+	// is not the standard's behaviour.
+	ReplayOnResume bool `toml:"replay_on_resume"`
 }
 
 // StoreConfig sets where and how state is kept.
@@ -90,6 +126,14 @@ type StoreConfig struct {
 	Sync string `toml:"sync"`
 	// SyncInterval is the time between syncs in the "interval" mode.
 	SyncInterval time.Duration `toml:"sync_interval"`
+	// MaxBytes caps the log on disk.
+	MaxBytes int64 `toml:"max_bytes" unit:"bytes"`
+	// Overflow is what happens at MaxBytes: "shed" takes the oldest messages of
+	// the largest offline queues, "refuse" turns new durable messages away.
+	Overflow string `toml:"overflow"`
+	// MinFree is the free disk space below which new durable messages are
+	// refused.
+	MinFree int64 `toml:"min_free" unit:"bytes"`
 }
 
 // WillsConfig sets when wills are published.
@@ -108,7 +152,8 @@ type LimitsConfig struct {
 	MaxInputMemory int64 `toml:"max_input_memory" unit:"bytes"`
 	// ReceiveMaximum is the Receive Maximum that MQTT 5 clients are told.
 	ReceiveMaximum int `toml:"receive_maximum"`
-	// TopicAliases caps a connection's topic aliases, in each direction.
+	// TopicAliases caps a connection's topic aliases, in each direction; 0
+	// turns them off.
 	TopicAliases int `toml:"topic_aliases"`
 	// MaxTopicLevels caps the levels of a topic or filter.
 	MaxTopicLevels int `toml:"max_topic_levels"`
@@ -136,11 +181,19 @@ func DefaultConfig() Config {
 			MaxExpiry:          30 * 24 * time.Hour,
 			MaxAnonymousExpiry: time.Hour,
 			MaxSubscriptions:   10_000,
+			MaxOffline:         1_000_000,
 		},
 		Shared:   SharedConfig{Strategy: "round-robin"},
 		Retained: RetainedConfig{MaxMessages: 1_000_000, MaxBytes: 1 << 30},
-		Store:    StoreConfig{Dir: "weir-data", Sync: "always", SyncInterval: time.Second},
-		Wills:    WillsConfig{OnShutdown: true},
+		Store: StoreConfig{
+			Dir:          "weir-data",
+			Sync:         "always",
+			SyncInterval: time.Second,
+			MaxBytes:     16 << 30,
+			Overflow:     "shed",
+			MinFree:      256 << 20,
+		},
+		Wills: WillsConfig{OnShutdown: true},
 		Limits: LimitsConfig{
 			MaxPacketSize:  16 << 20,
 			MaxQueueMemory: 1 << 30,

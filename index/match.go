@@ -11,6 +11,16 @@ func Match[T string | []byte](filter string, topic T) bool {
 	return ok && next > len(topic)
 }
 
+// MatchAny reports whether one of filters matches topic.
+func MatchAny[T string | []byte](filters []string, topic T) bool {
+	for _, filter := range filters {
+		if Match(filter, topic) {
+			return true
+		}
+	}
+	return false
+}
+
 // isReserved reports whether topic is hidden from filters that start with a
 // wildcard [MQTT-4.7.2-1].
 func isReserved[T string | []byte](topic T) bool { return len(topic) > 0 && topic[0] == '$' }

@@ -1,0 +1,137 @@
+package admin
+
+import (
+	"bytes"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/VictoriaMetrics/metrics"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/store"
+)
+
+// Metrics is one broker's metrics.
+type Metrics struct {
+	syncSeconds, commitRecords histogram
+	source                     atomic.Pointer[source]
+}
+
+type source struct {
+	hub      *shard.Hub
+	store    *store.Store
+	recovery time.Duration
+}
+
+// A histogram has a set of its own, so that it can follow its own HELP line.
+type histogram struct {
+	*metrics.PrometheusHistogram
+	set        *metrics.Set
+	name, help string
+}
+
+func newHistogram(name, help string, bounds ...float64) histogram {
+	set := metrics.NewSet()
+	return histogram{set.NewPrometheusHistogramExt(name, bounds), set, name, help}
+}
+
+// NewMetrics returns metrics that describe only the process until Attach.
+func NewMetrics() *Metrics {
+	return &Metrics{
+		syncSeconds: newHistogram("weir_wal_sync_seconds", "Time that a sync of the log took.",
+			.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10),
+		commitRecords: newHistogram("weir_wal_commit_records", "Records in one group commit.", 1, 4, 16, 64, 256, 1024, 4096, 16384, 65536),
+	}
+}
+
+// Synced notes a sync of the log.
+func (m *Metrics) Synced(took time.Duration) { m.syncSeconds.Update(took.Seconds()) }
+
+// Committed notes a group commit.
+func (m *Metrics) Committed(records int) { m.commitRecords.Update(float64(records)) }
+
+// Attach adds the figures of a broker that has recovered.
+func (m *Metrics) Attach(hub *shard.Hub, st *store.Store, recovery time.Duration) {
+	m.source.Store(&source{hub, st, recovery})
+}
+
+// page writes the text format. The library writes samples; it has no HELP text.
+type page struct{ *bytes.Buffer }
+
+func (p page) family(name, kind, help string) {
+	fmt.Fprintf(p, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind)
+}
+
+func (p page) gauge(name, help string, value int64) {
+	p.family(name, "gauge", help)
+	metrics.WriteGaugeUint64(p, name, uint64(value))
+}
+
+func (p page) counter(name, help string, value uint64) {
+	p.family(name, "counter", help)
+	metrics.WriteCounterUint64(p, name, value)
+}
+
+func (m *Metrics) write(buffer *bytes.Buffer) error {
+	p := page{buffer}
+	if source := m.source.Load(); source != nil {
+		stats, err := source.hub.Stats()
+		if err != nil {
+			return err
+		}
+		p.connections(&stats)
+		p.messages(&stats)
+		p.log(source)
+	}
+	for _, h := range []histogram{m.syncSeconds, m.commitRecords} {
+		p.family(h.name, "histogram", h.help)
+		h.set.WritePrometheus(p)
+	}
+	metrics.WriteProcessMetrics(p)
+	return nil
+}
+
+func (p page) connections(s *shard.Stats) {
+	p.gauge("weir_connections", "Open connections that have been admitted.", s.Connections)
+	p.counter("weir_connections_accepted_total", "Connections admitted.", s.Accepted)
+	p.family("weir_connections_closed_total", "counter", "Connections ended or refused, by reason.")
+	for cause, n := range s.Closed {
+		metrics.WriteCounterUint64(p, fmt.Sprintf("weir_connections_closed_total{reason=%q}", shard.Cause(cause)), n)
+	}
+	p.family("weir_sessions", "gauge", "Sessions, with and without a connection.")
+	metrics.WriteGaugeUint64(p, `weir_sessions{state="online"}`, uint64(s.Online))
+	metrics.WriteGaugeUint64(p, `weir_sessions{state="offline"}`, uint64(s.Offline))
+	p.counter("weir_sessions_evicted_total", "Offline sessions ended by a limit.", s.Evicted)
+	p.gauge("weir_subscriptions", "Subscriptions of all sessions.", s.Subscriptions)
+	p.counter("weir_received_bytes_total", "Bytes read from clients after their CONNECT.", s.BytesReceived)
+	p.counter("weir_sent_bytes_total", "Bytes written to admitted clients.", s.BytesSent)
+	p.gauge("weir_input_memory_bytes", "Memory held by partly received packets.", s.InputMemory)
+	p.counter("weir_backpressure_stalls_total", "Times that a connection's input was made to wait.", s.Stalls)
+}
+
+func (p page) messages(s *shard.Stats) {
+	p.counter("weir_messages_received_total", "Messages published by clients.", s.Received)
+	p.counter("weir_messages_delivered_total", "PUBLISH packets sent, resends included.", s.Delivered)
+	p.counter("weir_wills_published_total", "Wills published.", s.Wills)
+	p.family("weir_messages_dropped_total", "counter", "Messages refused or not delivered, by reason.")
+	for reason := drop.None + 1; int(reason) < len(s.Dropped); reason++ {
+		metrics.WriteCounterUint64(p, fmt.Sprintf("weir_messages_dropped_total{reason=%q}", reason), s.Dropped[reason])
+	}
+	p.gauge("weir_queued_messages", "Messages waiting in queues, in-flight ones aside.", s.Queued)
+	p.gauge("weir_queued_bytes", "Topics, properties and payloads of the queued messages.", s.QueuedBytes)
+	p.gauge("weir_inflight_messages", "Messages sent and not yet acknowledged.", s.Inflight)
+	p.gauge("weir_queue_memory_bytes", "Memory held by queues and windows.", s.QueueMemory)
+	p.gauge("weir_retained_messages", "Topics with a retained value.", s.Retained)
+	p.gauge("weir_retained_bytes", "Topics, properties and payloads of the retained values.", s.RetainedBytes)
+}
+
+func (p page) log(s *source) {
+	passes, rewritten := s.store.Compactions()
+	p.gauge("weir_wal_bytes", "Size of the log on disk.", s.store.Size())
+	p.counter("weir_compactions_total", "Passes of compaction.", passes)
+	p.counter("weir_compaction_copied_bytes_total", "Bytes that compaction has copied forward.", rewritten)
+	p.family("weir_recovery_seconds", "gauge", "Time that the last start took to recover the log.")
+	metrics.WriteGaugeFloat64(p, "weir_recovery_seconds", s.recovery.Seconds())
+}

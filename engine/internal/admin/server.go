@@ -1,0 +1,71 @@
+// Package admin serves a broker's metrics and health over HTTP.
+package admin
+
+import (
+	"bytes"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	writeTimeout  = 30 * time.Second
+	idleTimeout   = 2 * time.Minute
+)
+
+// Server is the HTTP server on the admin address. It answers during recovery too.
+type Server struct {
+	http    http.Server
+	metrics *Metrics
+	ready   atomic.Bool
+	done    chan struct{}
+}
+
+// Serve takes over a listener.
+func Serve(listener net.Listener, metrics *Metrics, logger *slog.Logger) *Server {
+	s := &Server{metrics: metrics, done: make(chan struct{})}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", s.serveReady)
+	s.http = http.Server{
+		Handler: mux, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+	}
+	go func() {
+		defer close(s.done)
+		_ = s.http.Serve(listener) // it retries what passes, and ends at Close
+	}()
+	return s
+}
+
+// SetReady says whether the broker takes clients.
+func (s *Server) SetReady(ready bool) { s.ready.Store(ready) }
+
+// Close ends the server and its connections.
+func (s *Server) Close() {
+	_ = s.http.Close() // only the listener can fail to close, and nothing follows from that
+	<-s.done
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if !s.ready.Load() {
+		http.Error(w, "not ready: the broker is recovering or stopping", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ready\n")
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
+	var page bytes.Buffer
+	if err := s.metrics.write(&page); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = w.Write(page.Bytes()) // a scraper that has left needs no answer
+}

@@ -1,0 +1,67 @@
+// Package drop names the reasons for which a message is not delivered.
+package drop
+
+// Reason is why a message was dropped. Where a setting caused the drop, the
+// name is that setting's key with "_" for ".".
+type Reason uint8
+
+// The reasons. None means that nothing was dropped.
+const (
+	None Reason = iota
+	SessionMaxMessages
+	SessionMaxBytes
+	SessionMaxTopics
+	SessionTopics
+	SessionKeepLatest
+	SessionMaxOffline
+	RetainedMaxMessages
+	RetainedMaxBytes
+	RetainedTopics
+	StoreMaxBytes
+	StoreMinFree
+	MaxQueueMemory
+	MaxPacketSize
+	MaxTopicLevels
+	NoSubscribers
+	OfflineQoS0
+	MessageExpired
+	SessionExpired
+	SessionEnded
+	ClientMaxPacketSize
+	ClientRefused
+	ReservedTopic
+	StoreDamaged
+	count
+)
+
+var names = [count]string{
+	None:                "none",
+	SessionMaxMessages:  "session_max_messages",
+	SessionMaxBytes:     "session_max_bytes",
+	SessionMaxTopics:    "session_max_topics",
+	SessionTopics:       "session_topics",
+	SessionKeepLatest:   "session_keep_latest",
+	SessionMaxOffline:   "session_max_offline",
+	RetainedMaxMessages: "retained_max_messages",
+	RetainedMaxBytes:    "retained_max_bytes",
+	RetainedTopics:      "retained_topics",
+	StoreMaxBytes:       "store_max_bytes",
+	StoreMinFree:        "store_min_free",
+	MaxQueueMemory:      "limits_max_queue_memory",
+	MaxPacketSize:       "limits_max_packet_size",
+	MaxTopicLevels:      "limits_max_topic_levels",
+	NoSubscribers:       "no_subscribers",
+	OfflineQoS0:         "offline_qos0",
+	MessageExpired:      "message_expired",
+	SessionExpired:      "session_expired",
+	SessionEnded:        "session_ended",
+	ClientMaxPacketSize: "client_max_packet_size",
+	ClientRefused:       "client_refused",
+	ReservedTopic:       "reserved_topic",
+	StoreDamaged:        "store_damaged",
+}
+
+func (r Reason) String() string { return names[r] }
+
+// Counts holds the number of dropped messages for each Reason.
+type Counts [count]uint64

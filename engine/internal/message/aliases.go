@@ -1,0 +1,47 @@
+package message
+
+import "github.com/cespare/xxhash/v2"
+
+const (
+	// aliasCost is the most that an alias adds to a packet: the property, and a
+	// byte more in each of two lengths.
+	aliasCost = 5
+	// maxAliasedTopic and maxAliases bound a connection's table and its search.
+	maxAliasedTopic = 256
+	maxAliases      = 256
+)
+
+// Aliases holds the topic aliases that the broker has given one connection. The
+// first topics keep theirs for good: replacing them would make a subscriber to
+// many topics pay for aliases that it never uses twice.
+type Aliases struct {
+	most   int
+	hashes []uint64
+	topics []string
+}
+
+// NewAliases returns a table of up to most aliases, or nil if most is 0.
+func NewAliases(most int) *Aliases {
+	if most == 0 {
+		return nil
+	}
+	return &Aliases{most: min(most, maxAliases)}
+}
+
+// assign returns the topic's alias, or 0, and whether the client knows it.
+func (a *Aliases) assign(topic []byte) (alias int, known bool) {
+	if len(topic) > maxAliasedTopic {
+		return 0, false
+	}
+	hash := xxhash.Sum64(topic)
+	for i, h := range a.hashes {
+		if h == hash && a.topics[i] == string(topic) {
+			return i + 1, true
+		}
+	}
+	if len(a.hashes) == a.most {
+		return 0, false
+	}
+	a.hashes, a.topics = append(a.hashes, hash), append(a.topics, string(topic))
+	return len(a.hashes), false
+}

@@ -1,0 +1,96 @@
+// Package message holds application messages on their way through the broker:
+// the message itself, how one session is to receive it, the table through which
+// a shard's queues refer to it, and its encoding for a connection.
+package message
+
+import "hash/maphash"
+
+// Message is one published message. It is shared between shards and does not
+// change once it has been handed to one.
+type Message struct {
+	// Number is the message's place in the log, or 0 if its body is not there.
+	Number uint64
+	// Expires is the last millisecond in which delivery may start; 0 is never.
+	Expires int64
+
+	data          []byte // topic, properties, payload
+	propertiesEnd uint32
+	topicEnd      uint16
+
+	QoS    byte
+	Retain bool
+	// Instant marks a Message Expiry Interval of 0: the message is for those who
+	// can take it in the turn in which it reaches their shard.
+	Instant bool
+}
+
+// New copies the parts of a message. Properties are those that are forwarded
+// unchanged, in their MQTT 5 encoding.
+func New(topic, properties, payload []byte) *Message {
+	m := allocate(len(topic) + len(properties) + len(payload))
+	m.data = append(append(append(m.data, topic...), properties...), payload...)
+	m.topicEnd = uint16(len(topic))
+	m.propertiesEnd = uint32(len(topic) + len(properties))
+	return m
+}
+
+// allocate puts a small message and its bytes in one object.
+func allocate(size int) *Message {
+	switch {
+	case size <= 40:
+		m := new(struct {
+			Message
+			space [40]byte
+		})
+		m.data = m.space[:0]
+		return &m.Message
+	case size <= 104:
+		m := new(struct {
+			Message
+			space [104]byte
+		})
+		m.data = m.space[:0]
+		return &m.Message
+	}
+	return &Message{data: make([]byte, 0, size)}
+}
+
+// Copy returns the message's contents and flags as a new message, which has no
+// number and no expiry yet.
+func (m *Message) Copy() *Message {
+	return &Message{data: m.data, propertiesEnd: m.propertiesEnd, topicEnd: m.topicEnd, QoS: m.QoS, Retain: m.Retain}
+}
+
+// Topic returns the topic name.
+func (m *Message) Topic() []byte { return m.data[:m.topicEnd] }
+
+// Properties returns the properties that are forwarded unchanged.
+func (m *Message) Properties() []byte { return m.data[m.topicEnd:m.propertiesEnd] }
+
+// Payload returns the application's bytes.
+func (m *Message) Payload() []byte { return m.data[m.propertiesEnd:] }
+
+// Size is what caps count: topic, properties and payload.
+func (m *Message) Size() int { return len(m.data) }
+
+// SetExpiry applies a Message Expiry Interval that starts at now.
+func (m *Message) SetExpiry(seconds uint32, now int64) {
+	m.Expires = now + int64(seconds)*1000
+	m.Instant = seconds == 0
+}
+
+// Summary is what a queue must know of a message whose body may be on disk.
+type Summary struct {
+	Number  uint64
+	Expires int64
+	// Topic is the TopicKey, or 0 where no cap looks at topics.
+	Topic uint64
+	Size  uint32
+	QoS   byte
+}
+
+var topicSeed = maphash.MakeSeed()
+
+// TopicKey stands for a topic within one process. It is never 0, and the seed
+// is random so that no client can choose topics that collide.
+func TopicKey(topic []byte) uint64 { return maphash.Bytes(topicSeed, topic) | 1 }

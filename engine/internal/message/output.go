@@ -1,0 +1,188 @@
+package message
+
+import (
+	"github.com/weirmq/weir/codec"
+)
+
+const (
+	// outputLimit is where an Output is full. It bounds what a blocked
+	// connection is left holding.
+	outputLimit = 128 << 10
+	// largePayload is the size from which a payload is referred to, not copied.
+	largePayload = 32 << 10
+	// frameCacheSize must be a power of two.
+	frameCacheSize = 1024
+	// frameArenaLimit bounds the encoded frames kept within one turn.
+	frameArenaLimit = 1 << 20
+)
+
+// Wire is how one connection wants its PUBLISH packets.
+type Wire struct {
+	Version codec.Version
+	// MaxPacket is the largest packet that the client takes.
+	MaxPacket int
+	// Aliases is nil if the client takes no topic aliases.
+	Aliases *Aliases
+}
+
+// A frame is a whole PUBLISH in the arena, waiting for its flags and packet id.
+type frame struct {
+	message    *Message
+	start, end uint32
+	id         uint32 // offset of the packet id from start
+}
+
+// Output gathers what one connection is sent in one write. A shard has one and
+// reuses it for each connection. Within a turn a message is encoded once for
+// each wire form, and copied from there.
+type Output struct {
+	// Bytes is written first.
+	Bytes []byte
+	// Tail, if not nil, is the payload of the last packet in Bytes.
+	Tail []byte
+	// Published counts the PUBLISH packets ever added.
+	Published uint64
+
+	table      *Table
+	wire       Wire
+	now        int64
+	frames     [4 * frameCacheSize]frame
+	framed     []uint16
+	arena      []byte
+	properties codec.Properties
+}
+
+// NewOutput returns an Output for the messages of a table.
+func NewOutput(table *Table) *Output { return &Output{table: table} }
+
+// Begin empties the output for another connection.
+func (o *Output) Begin(wire Wire, now int64) {
+	o.Bytes, o.Tail, o.wire, o.now = o.Bytes[:0], nil, wire, now
+}
+
+// EndTurn forgets the turn's frames, so that they pin no messages.
+func (o *Output) EndTurn() {
+	for _, i := range o.framed {
+		o.frames[i].message = nil
+	}
+	o.framed, o.arena, o.Tail = o.framed[:0], o.arena[:0], nil
+}
+
+// Full reports that the output must be written before more is added.
+func (o *Output) Full() bool { return len(o.Bytes) >= outputLimit || o.Tail != nil }
+
+// Publish adds the PUBLISH for ref, whose entry e must hold the body. It adds
+// nothing and returns false if the packet is larger than the client takes.
+func (o *Output) Publish(e *Entry, ref Ref, id uint16, dup bool) bool {
+	form := uint32(0)
+	if o.wire.Version == codec.V5 {
+		if !e.Plain() || ref.Options.ID() != 0 || o.wire.Aliases != nil {
+			return o.encode(e.Message, ref, id, dup)
+		}
+		form = 2
+	}
+	qos := ref.Options.QoS()
+	if qos > 0 {
+		form++
+	}
+	index := form*frameCacheSize + uint32(ref.Slot%frameCacheSize)
+	f := &o.frames[index%uint32(len(o.frames))]
+	if f.message != e.Message {
+		if e.refs == 1 || e.Size() >= largePayload {
+			return o.encode(e.Message, ref, id, dup)
+		}
+		o.frame(index, e.Message, qos)
+	}
+	if int(f.end-f.start) > o.wire.MaxPacket {
+		return false
+	}
+	at := len(o.Bytes)
+	o.Bytes = append(o.Bytes, o.arena[f.start:f.end]...)
+	packet := o.Bytes[at:]
+	packet[0] = firstByte(ref.Options, dup)
+	if qos > 0 {
+		packet[f.id], packet[f.id+1] = byte(id>>8), byte(id)
+	}
+	o.Published++
+	return true
+}
+
+func firstByte(options Options, dup bool) byte {
+	b := byte(codec.PUBLISH)<<4 | options.QoS()<<1
+	if options.Retain() {
+		b |= 1
+	}
+	if dup {
+		b |= 8
+	}
+	return b
+}
+
+func (o *Output) frame(index uint32, m *Message, qos byte) {
+	if len(o.arena) > frameArenaLimit {
+		o.EndTurn()
+	}
+	f := &o.frames[index]
+	if f.message == nil {
+		o.framed = append(o.framed, uint16(index))
+	}
+	start := len(o.arena)
+	p := codec.Publish{Topic: m.Topic(), Properties: m.Properties(), Payload: m.Payload(), QoS: qos}
+	o.arena = p.Append(o.arena, o.wire.Version)
+	topic := start + 2
+	for o.arena[topic-1] >= 0x80 { // the remaining length goes on
+		topic++
+	}
+	*f = frame{m, uint32(start), uint32(len(o.arena)), uint32(topic + 2 + len(p.Topic) - start)}
+}
+
+// encode adds a PUBLISH that shares no frame with another connection's.
+func (o *Output) encode(m *Message, ref Ref, id uint16, dup bool) bool {
+	p := codec.Publish{
+		Topic: m.Topic(), Payload: m.Payload(),
+		ID: id, QoS: ref.Options.QoS(), Retain: ref.Options.Retain(), Dup: dup,
+	}
+	if o.wire.Version == codec.V5 {
+		p.Properties = o.deliveryProperties(m, ref)
+	}
+	size := p.Size(o.wire.Version)
+	if size > o.wire.MaxPacket {
+		return false
+	}
+	if o.wire.Aliases != nil && size+aliasCost <= o.wire.MaxPacket {
+		if alias, known := o.wire.Aliases.assign(p.Topic); alias != 0 {
+			p.Properties = p.Properties.AppendUint(codec.TopicAlias, uint32(alias))
+			if known {
+				p.Topic = nil
+			}
+		}
+	}
+	if len(p.Payload) >= largePayload {
+		o.Bytes, o.Tail = p.AppendHead(o.Bytes, o.wire.Version), p.Payload
+	} else {
+		o.Bytes = p.Append(o.Bytes, o.wire.Version)
+	}
+	if cap(p.Properties) > cap(o.properties) && cap(p.Properties) <= largePayload {
+		o.properties = p.Properties
+	}
+	o.Published++
+	return true
+}
+
+// deliveryProperties adds to a message's own properties those of this delivery.
+func (o *Output) deliveryProperties(m *Message, ref Ref) codec.Properties {
+	properties := append(o.properties[:0], m.Properties()...)
+	if expires := o.table.Expires(ref.Slot); expires != 0 {
+		left := max(0, expires-o.now+999) / 1000 // [MQTT-3.3.2-6]
+		properties = properties.AppendUint(codec.MessageExpiryInterval, uint32(left))
+	}
+	if id := ref.Options.ID(); id != 0 {
+		properties = properties.AppendUint(codec.SubscriptionIdentifier, id)
+	}
+	if via := o.table.Via(ref.Slot); via != nil {
+		for _, id := range via.MoreIDs {
+			properties = properties.AppendUint(codec.SubscriptionIdentifier, id)
+		}
+	}
+	return properties
+}

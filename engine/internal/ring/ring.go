@@ -1,0 +1,91 @@
+// Package ring is a growable first-in, first-out buffer.
+package ring
+
+const (
+	smallest = 4
+	// kept is the largest buffer that a ring keeps for its next burst.
+	kept = 1024
+)
+
+// Position names an item for as long as it is in its ring. Positions count up
+// and wrap, so only their differences mean anything.
+type Position uint32
+
+// Before reports whether p comes before q.
+func (p Position) Before(q Position) bool { return int32(p-q) < 0 }
+
+// Ring is a queue of T. The zero Ring is empty.
+type Ring[T any] struct {
+	items      []T // the length is a power of two
+	head, tail Position
+}
+
+// Len returns the number of items.
+func (r *Ring[T]) Len() int { return int(r.tail - r.head) }
+
+// Full reports that the next Push will allocate.
+func (r *Ring[T]) Full() bool { return r.Len() == len(r.items) }
+
+// Head returns the position of the first item.
+func (r *Ring[T]) Head() Position { return r.head }
+
+// Tail returns the position that the next item will have.
+func (r *Ring[T]) Tail() Position { return r.tail }
+
+// At returns the item at p. The pointer is good until the ring changes size.
+func (r *Ring[T]) At(p Position) *T { return &r.items[int(p)&(len(r.items)-1)] }
+
+// Front returns the first item.
+func (r *Ring[T]) Front() *T { return r.At(r.head) }
+
+// Push adds an item at the tail.
+func (r *Ring[T]) Push(item T) {
+	if r.Full() {
+		r.resize(r.Len() + 1)
+	}
+	r.items[int(r.tail)&(len(r.items)-1)] = item
+	r.tail++
+}
+
+// Extend adds n items for the caller to set, and returns the first's position.
+func (r *Ring[T]) Extend(n int) Position {
+	if r.Len()+n > len(r.items) {
+		r.resize(r.Len() + n)
+	}
+	r.tail += Position(n)
+	return r.tail - Position(n)
+}
+
+// Pop removes the first item. It does not clear it.
+func (r *Ring[T]) Pop() { r.head++ }
+
+// Truncate removes the items from p on.
+func (r *Ring[T]) Truncate(p Position) { r.tail = p }
+
+// Trim gives back a large buffer that is mostly unused.
+func (r *Ring[T]) Trim() {
+	if len(r.items) > kept && r.Len() < len(r.items)/4 {
+		r.Fit()
+	}
+}
+
+// Fit gives back all the room that the items do not need.
+func (r *Ring[T]) Fit() {
+	if r.Len() == 0 {
+		r.items = nil
+	} else if r.Len() <= len(r.items)/2 {
+		r.resize(r.Len())
+	}
+}
+
+func (r *Ring[T]) resize(need int) {
+	size := smallest
+	for size < need {
+		size *= 2
+	}
+	items := make([]T, size)
+	for p := r.head; p != r.tail; p++ {
+		items[int(p)&(size-1)] = *r.At(p)
+	}
+	r.items = items
+}

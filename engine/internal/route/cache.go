@@ -1,0 +1,117 @@
+package route
+
+import (
+	"bytes"
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	// recentTopics must be a power of two.
+	recentTopics   = 4096
+	maxRecentTopic = 256
+	// maxMergedWeight bounds, in targets, the routes kept for overlapping filters.
+	// At the bound they are all forgotten.
+	maxMergedWeight = 1 << 18
+	mergedWeight    = 16
+)
+
+var nowhere Route
+
+// Cache is one shard's way into a Router. Its methods are not concurrent.
+//
+// The route of a single filter is kept on that filter. A topic that several
+// filters match has its route here, under their ids, so all such topics share it.
+type Cache struct {
+	router  *Router
+	recent  [recentTopics]recentTopic
+	merged  map[string]*mergedRoute
+	weight  int
+	empty   atomic.Pointer[Route]
+	matches []*filter
+	key     []byte
+}
+
+// A recentTopic refers to the place of its route, not to the route, so that it
+// does not keep an outdated list of subscribers alive.
+type recentTopic struct {
+	topic      []byte
+	generation uint64
+	route      *atomic.Pointer[Route]
+}
+
+type mergedRoute struct {
+	versions uint64 // the sum of the filters' versions, which only grow
+	route    atomic.Pointer[Route]
+}
+
+// NewCache returns an empty cache.
+func NewCache(router *Router) *Cache {
+	c := &Cache{router: router, merged: make(map[string]*mergedRoute)}
+	c.empty.Store(&nowhere)
+	return c
+}
+
+// Match returns the route of a topic.
+func (c *Cache) Match(topic []byte) *Route {
+	recent := &c.recent[xxhash.Sum64(topic)%recentTopics]
+	if recent.generation == c.router.generation.Load() && bytes.Equal(recent.topic, topic) {
+		if route := recent.route.Load(); route != nil {
+			return route
+		}
+	}
+	c.router.mu.RLock()
+	defer c.router.mu.RUnlock()
+	place := c.walk(topic)
+	if len(topic) <= maxRecentTopic {
+		*recent = recentTopic{append(recent.topic[:0], topic...), c.router.generation.Load(), place}
+	}
+	return place.Load()
+}
+
+func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
+	c.matches = c.router.filters.AppendMatches(c.matches[:0], topic)
+	switch len(c.matches) {
+	case 0:
+		return &c.empty
+	case 1:
+		f := c.matches[0]
+		if f.route.Load() == nil {
+			f.route.Store(compile(c.matches))
+		}
+		return &f.route
+	}
+	var versions uint64
+	c.key = c.key[:0]
+	for _, f := range c.matches {
+		c.key = binary.AppendUvarint(c.key, f.id)
+		versions += f.version
+	}
+	m := c.merged[string(c.key)]
+	if m == nil {
+		if c.weight > maxMergedWeight {
+			c.merged, c.weight = make(map[string]*mergedRoute), 0
+			clear(c.recent[:])
+		}
+		m = new(mergedRoute)
+		m.route.Store(&nowhere)
+		c.merged[string(c.key)] = m
+		c.weight += mergedWeight
+	}
+	if m.versions != versions {
+		route := compile(c.matches)
+		c.weight += route.weight() - m.route.Swap(route).weight()
+		m.versions = versions
+	}
+	return &m.route
+}
+
+func (r *Route) weight() int {
+	weight := r.targets
+	for _, g := range r.Groups {
+		weight += len(g.members)
+	}
+	return weight
+}

@@ -1,0 +1,102 @@
+package route
+
+import (
+	"iter"
+	"math"
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/engine/internal/message"
+)
+
+// Strategy is how a shared group spreads messages over its online members.
+type Strategy uint8
+
+const (
+	// RoundRobin takes members in turn, passing over those with a full window.
+	RoundRobin Strategy = iota
+	// Sticky keeps each publisher with one member while that one is online.
+	Sticky
+	// LeastInflight takes the member with the fewest messages outstanding.
+	LeastInflight
+)
+
+// Group is the members of a shared group at one moment.
+type Group struct {
+	members []Choice
+	turn    *atomic.Uint32
+}
+
+func (g *group) compiled(full string) *Group {
+	if compiled := g.choice.Load(); compiled != nil {
+		return compiled
+	}
+	compiled := &Group{members: make([]Choice, len(g.members.list)), turn: &g.turn}
+	targets, via := make([]message.Target, len(g.members.list)), &message.Via{Share: full}
+	for i, sub := range g.members.list {
+		targets[i] = message.Target{Session: sub.to.Session, Index: sub.to.Index, Options: sub.grant, Via: via}
+		compiled.members[i] = Choice{sub.to, targets[i : i+1]}
+	}
+	g.choice.Store(compiled)
+	return compiled
+}
+
+// Members yields the members.
+func (g *Group) Members() iter.Seq[*Recipient] {
+	return func(yield func(*Recipient) bool) {
+		for _, m := range g.members {
+			if !yield(m.Recipient) {
+				return
+			}
+		}
+	}
+}
+
+// HasOnline reports whether a member has a connection.
+func (g *Group) HasOnline() bool {
+	for member := range g.Members() {
+		if member.Limit.Load() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// offline ranks below any online member.
+const offline = math.MaxInt64 - 1
+
+// Choose returns the member for a message. Online members come before offline
+// ones. publisher is a hash of the publisher's client id.
+func (g *Group) Choose(strategy Strategy, publisher uint64) Choice {
+	n := uint32(len(g.members))
+	start := g.turn.Add(1) - 1
+	best, bestRank := uint32(0), int64(math.MaxInt64)
+	for skipped := range n {
+		if rank := strategy.rank(g.members[(start+skipped)%n].Recipient, publisher); rank < bestRank {
+			if best, bestRank = skipped, rank; rank == 0 {
+				break
+			}
+		}
+	}
+	if best > 0 {
+		g.turn.Add(best) // or the member after an absent one would get two turns
+	}
+	return g.members[(start+best)%n]
+}
+
+// rank orders members for a message: lowest first, and 0 cannot be beaten.
+func (s Strategy) rank(member *Recipient, publisher uint64) int64 {
+	limit := member.Limit.Load()
+	switch {
+	case limit == 0 && member.Persistent:
+		return offline
+	case limit == 0:
+		return math.MaxInt64
+	case s == Sticky: // rendezvous hashing: a change of members moves few publishers
+		high, low := bits.Mul64(publisher^0x9e3779b97f4a7c15, member.Session*0xbf58476d1ce4e5b9|1)
+		return int64((high ^ low) * 0x94d049bb133111eb >> 2)
+	case s == LeastInflight:
+		return int64(max(0, member.Load()))
+	}
+	return int64(max(0, member.Load()-limit+1))
+}

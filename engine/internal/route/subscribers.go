@@ -1,0 +1,70 @@
+package route
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/engine/internal/message"
+)
+
+// searched is the longest list that is searched rather than indexed.
+const searched = 16
+
+type subscriber struct {
+	to      *Recipient
+	grant   message.Options
+	noLocal bool
+}
+
+// subscribers is a set in which adding and removing cost the same at any size.
+type subscribers struct {
+	list   []subscriber
+	places map[*Recipient]int
+}
+
+func (s *subscribers) find(to *Recipient) int {
+	if s.places == nil {
+		return slices.IndexFunc(s.list, func(sub subscriber) bool { return sub.to == to })
+	}
+	if i, ok := s.places[to]; ok {
+		return i
+	}
+	return -1
+}
+
+func (s *subscribers) put(sub subscriber) (added bool) {
+	if i := s.find(sub.to); i >= 0 {
+		s.list[i] = sub
+		return false
+	}
+	s.list = append(s.list, sub)
+	if s.places != nil {
+		s.places[sub.to] = len(s.list) - 1
+	} else {
+		s.reindex()
+	}
+	return true
+}
+
+func (s *subscribers) remove(to *Recipient) {
+	i, last := s.find(to), len(s.list)-1
+	if s.places != nil {
+		s.places[s.list[last].to] = i
+		delete(s.places, to)
+	}
+	s.list[i] = s.list[last]
+	s.list[last] = subscriber{}
+	if s.list = s.list[:last]; last < cap(s.list)/4 {
+		s.list = slices.Clone(s.list)
+		s.reindex()
+	}
+}
+
+func (s *subscribers) reindex() {
+	if s.places = nil; len(s.list) <= searched {
+		return
+	}
+	s.places = make(map[*Recipient]int, len(s.list))
+	for i, sub := range s.list {
+		s.places[sub.to] = i
+	}
+}

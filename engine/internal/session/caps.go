@@ -1,0 +1,42 @@
+package session
+
+import (
+	"math"
+
+	"github.com/weirmq/weir/index"
+)
+
+// Caps bounds a session. No limit is the type's largest value, not 0.
+type Caps struct {
+	MaxMessages int32
+	MaxTopics   int32
+	MaxBytes    int64
+	// Topics, unless empty, is what is queued while the session is offline.
+	Topics []string
+	// KeepLatest is where a queue holds only each topic's newest message.
+	KeepLatest []string
+	DropNewest bool
+
+	MaxInflight      int
+	MaxInflightV3    int
+	MaxSubscriptions int
+	// MaxExpiry and MaxAssignedExpiry are in seconds.
+	MaxExpiry         uint32
+	MaxAssignedExpiry uint32
+}
+
+// Uncapped has no limits.
+var Uncapped = &Caps{
+	MaxMessages: math.MaxInt32, MaxTopics: math.MaxInt32, MaxBytes: math.MaxInt64,
+	MaxInflight: math.MaxUint16, MaxInflightV3: math.MaxUint16, MaxSubscriptions: math.MaxInt,
+	MaxExpiry: math.MaxUint32, MaxAssignedExpiry: math.MaxUint32,
+}
+
+// NeedsTopicKeys reports whether messages must enter the table with their
+// TopicKey.
+func (c *Caps) NeedsTopicKeys() bool { return c.countsTopics() || len(c.KeepLatest) > 0 }
+
+func (c *Caps) countsTopics() bool { return c.MaxTopics != math.MaxInt32 }
+
+// KeepsLatest reports whether a queue holds only the topic's newest message.
+func (c *Caps) KeepsLatest(topic []byte) bool { return index.MatchAny(c.KeepLatest, topic) }

@@ -1,0 +1,139 @@
+package session
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+)
+
+// keptJournal is the longest list that a journal keeps the room for.
+const keptJournal = 16
+
+// journal is what a durable session has done since its last Progress. A message
+// that was sent and acknowledged in between costs only a change of through.
+type journal struct {
+	changed bool
+	// diverged says that the next packet id no longer follows from the log.
+	diverged bool
+	through  uint64
+	done     []record.IDs
+	released []record.IDs
+	removed  []record.Run
+	replays  []*replay
+}
+
+// noteLeft records that a message has left the queue, from its head or not.
+func (s *Session) noteLeft(ref message.Ref, e *message.Entry, head bool) {
+	if !s.durable || ref.Options.QoS() == 0 {
+		return
+	}
+	j := &s.journal
+	j.changed = true
+	if head && e.Plain() {
+		j.through = e.Number
+		return
+	}
+	// One message can wait twice, for a subscription and for a group, so a
+	// group's messages are always named.
+	via := s.env.Table.Via(ref.Slot)
+	if head && via.Group() == "" {
+		j.through = e.Number
+		return
+	}
+	j.removed = record.AppendRun(j.removed, record.Run{First: e.Number, Count: 1, Via: via})
+}
+
+func (s *Session) noteReplay(r *replay) {
+	if s.durable && !r.unlogged {
+		r.unlogged = true
+		s.journal.replays = append(s.journal.replays, r)
+	}
+	s.journal.changed = s.durable
+}
+
+// HasProgress reports whether the session has changes to log.
+func (s *Session) HasProgress() bool { return s.journal.changed }
+
+// TakeProgress puts the changes since the last call into p, reusing its slices.
+func (s *Session) TakeProgress(p *record.Progress) {
+	j, w := &s.journal, &s.window
+	p.Through, p.LastID = j.through, w.lastID
+	p.Removed, j.removed = take(p.Removed, j.removed)
+	p.Released, j.released = take(p.Released, j.released)
+	p.Done, j.done = take(p.Done, j.done)
+	p.Replays = p.Replays[:0]
+	for _, r := range j.replays {
+		r.unlogged = false
+		p.Replays = append(p.Replays, r.Replay)
+	}
+	j.changed, j.through, j.replays = false, 0, nil
+
+	first := w.flights.Tail()
+	for first != w.flights.Head() && !w.flights.At(first-1).is(flightLogged) {
+		first--
+	}
+	p.Added = p.Added[:0]
+	for ; first != w.flights.Tail(); first++ {
+		f := w.flights.At(first)
+		f.flags |= flightLogged
+		p.Added = s.appendFlight(p.Added, f)
+	}
+}
+
+// take copies list into dst, and empties it.
+func take[T record.Run | record.IDs](dst, list []T) (copied, emptied []T) {
+	if copied = append(dst[:0], list...); cap(list) > keptJournal {
+		return copied, nil
+	}
+	return copied, list[:0]
+}
+
+func (s *Session) appendFlight(flights []record.Flights, f *flight) []record.Flights {
+	if !f.is(flightLive) || f.id == 0 {
+		return flights
+	}
+	next := record.Flights{Run: record.Run{Count: 1, Options: f.ref.Options}, ID: f.id}
+	switch {
+	case f.is(flightReleased):
+		next.Stage = record.Released
+		return append(flights, next)
+	case f.is(flightPresumed):
+		next.Stage = record.Presumed
+	}
+	next.First, next.Via = s.env.Table.At(f.ref.Slot).Number, s.env.Table.Via(f.ref.Slot)
+	return record.AppendFlights(flights, next)
+}
+
+// Snapshot fills in what the session knows of a snapshot. Its Progress must have
+// been taken just before.
+func (s *Session) Snapshot(snapshot *record.Snapshot) {
+	if !s.durable {
+		return
+	}
+	table := s.env.Table
+	snapshot.Subscriptions = slices.Collect(s.Subscriptions())
+	snapshot.Received = slices.Collect(maps.Keys(s.received))
+	snapshot.LastID = s.window.lastID
+	for _, ref := range s.queue.all() {
+		if number := table.At(ref.Slot).Number; number != 0 && ref.Options.QoS() > 0 {
+			run := record.Run{First: number, Count: 1, Options: ref.Options, Via: table.Via(ref.Slot)}
+			snapshot.Queue = record.AppendRun(snapshot.Queue, run)
+		}
+	}
+	for p := s.window.flights.Head(); p != s.window.flights.Tail(); p++ {
+		snapshot.Window = s.appendFlight(snapshot.Window, s.window.flights.At(p))
+	}
+	for _, r := range s.replays {
+		snapshot.Replays = append(snapshot.Replays, r.Replay)
+	}
+}
+
+// SnapshotSize estimates the bytes of what Snapshot fills in.
+func (s *Session) SnapshotSize() int64 {
+	if !s.durable {
+		return 0
+	}
+	return int64(s.filterBytes + 4*len(s.subscriptions) + 3*len(s.received) + 3*s.Backlog())
+}

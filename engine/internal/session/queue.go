@@ -1,0 +1,254 @@
+package session
+
+import (
+	"iter"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/ring"
+)
+
+// minHoles is how many holes a queue may have before it is worth closing them.
+const minHoles = 32
+
+// queue holds what waits, of every QoS, in the order in which it came. A message
+// removed from the middle leaves a hole: a Ref with the zero Slot.
+type queue struct {
+	refs    ring.Ring[message.Ref]
+	bytes   int64
+	waiting int32
+	// shared counts the waiting messages that a shared group chose.
+	shared int32
+	// fresh is where the messages start that Settle has not yet seen.
+	fresh ring.Position
+	// handed is how far HandOver has looked.
+	handed ring.Position
+	// topics has the settled messages whose topics a cap looks at.
+	topics map[uint64]topicCount
+}
+
+type topicCount struct {
+	count int32
+	last  ring.Position
+}
+
+func (q *queue) from(start ring.Position) iter.Seq2[ring.Position, message.Ref] {
+	return func(yield func(ring.Position, message.Ref) bool) {
+		for p := start; p != q.refs.Tail(); p++ {
+			if ref := *q.refs.At(p); ref.Slot != 0 && !yield(p, ref) {
+				return
+			}
+		}
+	}
+}
+
+func (q *queue) all() iter.Seq2[ring.Position, message.Ref] { return q.from(q.refs.Head()) }
+
+// within returns p, or the head if the queue has moved past p.
+func (q *queue) within(p ring.Position) ring.Position {
+	if uint32(p-q.refs.Head()) > uint32(q.refs.Len()) {
+		return q.refs.Head()
+	}
+	return p
+}
+
+// Batch is consecutive messages with the same flags, for the same sessions.
+type Batch struct {
+	Slots []message.Slot
+	// Bytes sums their sizes.
+	Bytes int64
+	// Shared says that a shared group chose the session.
+	Shared bool
+}
+
+// Enqueue adds a batch, and takes over one reference to each of its slots. Caps
+// are applied by Settle, which must follow while the bodies are in memory: in
+// between, Send takes what need not wait at all.
+func (s *Session) Enqueue(b *Batch, options message.Options) {
+	q, n := &s.queue, len(b.Slots)
+	if !s.online && options.QoS() == 0 {
+		for _, slot := range b.Slots {
+			s.env.Table.Release(slot)
+		}
+		s.env.Dropped[drop.OfflineQoS0] += uint64(n)
+		return
+	}
+	p := q.refs.Extend(n)
+	for _, slot := range b.Slots {
+		*q.refs.At(p) = message.Ref{Slot: slot, Options: options}
+		p++
+	}
+	q.waiting += int32(n)
+	q.bytes += b.Bytes
+	if b.Shared {
+		q.shared += int32(n)
+	}
+	s.env.Waiting += int64(n)
+	s.env.WaitingBytes += b.Bytes
+}
+
+// Waiting returns the number and the bytes of the messages in the queue.
+func (s *Session) Waiting() (messages int, bytes int64) { return int(s.queue.waiting), s.queue.bytes }
+
+// Backlog returns the number of messages in the queue and the window.
+func (s *Session) Backlog() int { return int(s.queue.waiting + s.window.open) }
+
+func (s *Session) push(ref message.Ref) {
+	s.queue.refs.Push(ref)
+	s.count(ref, s.env.Table.At(ref.Slot), 1)
+}
+
+// count adds a message to the queue's totals, or with sign -1 takes it out.
+func (s *Session) count(ref message.Ref, e *message.Entry, sign int32) {
+	size := e.Size() * int64(sign)
+	s.queue.waiting += sign
+	s.queue.bytes += size
+	s.env.Waiting += int64(sign)
+	s.env.WaitingBytes += size
+	if !e.Plain() && s.env.Table.Via(ref.Slot).Group() != "" {
+		s.queue.shared += sign
+	}
+}
+
+// unlink takes the message at p out of the queue. The caller owns its reference.
+func (s *Session) unlink(p ring.Position, ref message.Ref, e *message.Entry) {
+	q := &s.queue
+	s.count(ref, e, -1)
+	if q.topics != nil && p.Before(q.fresh) {
+		q.forgetTopic(s.env.Table.Topic(ref.Slot))
+	}
+	q.refs.At(p).Slot = 0
+	for q.refs.Len() > 0 && q.refs.Front().Slot == 0 {
+		q.refs.Pop()
+	}
+}
+
+func (q *queue) forgetTopic(key uint64) {
+	switch t, ok := q.topics[key]; {
+	case !ok:
+	case t.count == 1:
+		delete(q.topics, key)
+	default:
+		t.count--
+		q.topics[key] = t
+	}
+}
+
+func (q *queue) noteTopic(key uint64, p ring.Position) {
+	if q.topics == nil {
+		q.topics = make(map[uint64]topicCount)
+	}
+	q.topics[key] = topicCount{q.topics[key].count + 1, p}
+}
+
+// remove drops the message at p.
+func (s *Session) remove(p ring.Position, reason drop.Reason) {
+	ref := *s.queue.refs.At(p)
+	e := s.env.Table.At(ref.Slot)
+	s.noteLeft(ref, e, p == s.queue.refs.Head())
+	s.unlink(p, ref, e)
+	s.discard(ref, reason)
+}
+
+// discard drops a message that is in neither the queue nor the window.
+func (s *Session) discard(ref message.Ref, reason drop.Reason) {
+	s.env.Dropped[reason]++
+	s.env.Table.Release(ref.Slot)
+	if s.durable && ref.Options.QoS() > 0 {
+		s.journal.diverged = true
+	}
+}
+
+func (s *Session) removeIf(reason drop.Reason, unwanted func(message.Ref) bool) {
+	for p, ref := range s.queue.all() {
+		if unwanted(ref) {
+			s.remove(p, reason)
+		}
+	}
+	s.tidy()
+}
+
+// tidy closes the queue's holes once they outnumber its messages. Every message
+// must be settled.
+func (s *Session) tidy() {
+	q := &s.queue
+	if holes := q.refs.Len() - int(q.waiting); holes >= minHoles && holes > int(q.waiting) {
+		s.closeHoles()
+	}
+	q.fresh = q.refs.Tail()
+	q.refs.Trim()
+	if q.waiting == 0 {
+		q.topics = nil
+	}
+}
+
+func (s *Session) closeHoles() {
+	q := &s.queue
+	for _, r := range s.replays {
+		r.at = q.within(r.at)
+	}
+	next, replays, handed := q.refs.Head(), s.replays, q.within(q.handed)
+	for p := next; ; p++ {
+		for ; len(replays) > 0 && !p.Before(replays[0].at); replays = replays[1:] {
+			replays[0].at = next
+		}
+		if p == handed {
+			q.handed = next
+		}
+		if p == q.refs.Tail() {
+			break
+		}
+		ref := *q.refs.At(p)
+		if ref.Slot == 0 {
+			continue
+		}
+		*q.refs.At(next) = ref
+		if key := s.env.Table.Topic(ref.Slot); q.topics[key].count > 0 {
+			q.topics[key] = topicCount{q.topics[key].count, next}
+		}
+		next++
+	}
+	q.refs.Truncate(next)
+}
+
+// Expire drops the waiting messages that have expired [MQTT-3.3.2-5], and
+// returns when the next one will, or 0.
+func (s *Session) Expire() (next int64) {
+	s.removeIf(drop.MessageExpired, func(ref message.Ref) bool {
+		expires := s.env.Table.Expires(ref.Slot)
+		if expires >= s.env.Now && (next == 0 || expires < next) {
+			next = expires
+		}
+		return expires != 0 && expires < s.env.Now
+	})
+	return next
+}
+
+// Shed drops the oldest waiting messages, and keeps a fraction of the queue's
+// weight. An empty message weighs something too.
+func (s *Session) Shed(keep float64, reason drop.Reason) {
+	q := &s.queue
+	weight := func() float64 { return float64(q.bytes + int64(q.waiting)*message.RefCost) }
+	for most := keep * weight(); weight() > most; {
+		s.remove(q.refs.Head(), reason)
+	}
+	s.tidy()
+}
+
+// Memory estimates, from a sample, the bytes that the queue and the window keep
+// in memory, as though no other session shared their messages.
+func (s *Session) Memory() (queued, inflight int64) {
+	const samples = 16
+	q, w, table := &s.queue, &s.window, s.env.Table
+	step := max(1, q.refs.Len()/samples)
+	for i := 0; i < q.refs.Len(); i += step {
+		queued += int64(step) * table.Cost(q.refs.At(q.refs.Head()+ring.Position(i)).Slot)
+	}
+	step = max(1, w.flights.Len()/samples)
+	for i := 0; i < w.flights.Len(); i += step {
+		if f := w.flights.At(w.flights.Head() + ring.Position(i)); f.is(flightLive) {
+			inflight += int64(step) * table.Cost(f.ref.Slot)
+		}
+	}
+	return queued, inflight
+}

@@ -1,0 +1,150 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/ring"
+)
+
+const (
+	// A cursor takes this many values, or bytes of them, at a time.
+	replayBatch      = 256
+	replayBatchBytes = 256 << 10
+	// spareReplays is how many cursors a session may have beyond one a
+	// subscription, for a client that repeats a SUBSCRIBE without reading.
+	spareReplays = 64
+)
+
+// RetainedValues is where cursors read.
+type RetainedValues interface {
+	// Scan visits, in a fixed order, the values that match filter, come after the
+	// topic after, are numbered through or less and have not expired by now. The
+	// message is nil if its body is only on disk.
+	Scan(filter, after string, through uint64, now int64, visit func(topic string, m *message.Message, s message.Summary) bool)
+}
+
+// A replay is a cursor over the retained values that a subscription is owed. It
+// has a place in the queue, but is not subject to the queue's caps.
+type replay struct {
+	record.Replay
+	// at is the place: the queue's messages from there on wait for the cursor.
+	at ring.Position
+	// placed says that no message numbered Through or less lies beyond at. Until
+	// then, one of those could be an older value of a topic that the cursor sends.
+	placed bool
+	// unlogged says that the journal lists the cursor.
+	unlogged bool
+	batch    []retainedValue
+}
+
+type retainedValue struct {
+	topic string
+	ref   message.Ref
+}
+
+func (r *replay) releaseBatch(table *message.Table) {
+	for _, value := range r.batch {
+		table.Release(value.ref.Slot)
+	}
+	r.batch = nil
+}
+
+// Replay owes a subscription the retained values numbered through or less.
+// Unless applied, some of those are still on their way through the log, and
+// Send must not be called before they have arrived.
+func (s *Session) Replay(sub record.Subscription, through uint64, applied bool) {
+	if applied && !s.anyRetained(sub.Filter, through) {
+		return
+	}
+	if len(s.replays) >= len(s.subscriptions)+spareReplays {
+		s.cancelReplays(sub.Filter)
+	}
+	s.lastReplay++
+	r := &replay{
+		Replay: record.Replay{ID: s.lastReplay, Filter: sub.Filter, Grant: sub.Grant, Through: through},
+		at:     s.queue.refs.Tail(),
+		placed: applied,
+	}
+	s.replays = append(s.replays, r)
+	s.noteReplay(r)
+}
+
+func (s *Session) anyRetained(filter string, through uint64) (found bool) {
+	s.env.Retained.Scan(filter, "", through, s.env.Now, func(string, *message.Message, message.Summary) bool {
+		found = true
+		return false
+	})
+	return found
+}
+
+func (s *Session) cancelReplays(filter string) {
+	s.replays = slices.DeleteFunc(s.replays, func(r *replay) bool {
+		if r.Filter != filter {
+			return false
+		}
+		s.finishReplay(r)
+		return true
+	})
+}
+
+func (s *Session) finishReplay(r *replay) {
+	r.releaseBatch(s.env.Table)
+	r.Replay = record.Replay{ID: r.ID}
+	s.noteReplay(r)
+}
+
+// replayDue reports whether the first cursor is at the head of the queue.
+func (s *Session) replayDue() bool {
+	q, r := &s.queue, s.replays[0]
+	if r.at = q.within(r.at); !r.placed {
+		for p, ref := range q.from(r.at) {
+			if number := s.env.Table.At(ref.Slot).Number; number > r.Through {
+				break
+			} else if number != 0 {
+				r.at = p + 1
+			}
+		}
+		r.placed = true
+	}
+	return r.at == q.refs.Head()
+}
+
+// sendReplay sends the first cursor's values, and removes it at their end.
+func (s *Session) sendReplay(o *message.Output) Stop {
+	r, table := s.replays[0], s.env.Table
+	for len(r.batch) > 0 || s.refill(r) {
+		value := r.batch[0]
+		if table.Expired(value.ref.Slot, s.env.Now) {
+			s.discard(value.ref, drop.MessageExpired)
+		} else {
+			// The logged queue does not hold this message, so its id is not derivable.
+			s.journal.diverged = s.journal.diverged || s.durable && value.ref.Options.QoS() > 0
+			e, stage := table.At(value.ref.Slot), s.mustStage(value.ref)
+			if stop := s.obstacle(value.ref, e, stage, o); stop != Drained {
+				return stop
+			}
+			s.launch(value.ref, e, stage, o)
+		}
+		r.After, r.batch = value.topic, r.batch[1:]
+		s.noteReplay(r)
+	}
+	s.finishReplay(r)
+	if s.replays[0], s.replays = nil, s.replays[1:]; len(s.replays) == 0 {
+		s.replays = nil
+	}
+	return Drained
+}
+
+func (s *Session) refill(r *replay) bool {
+	var bytes uint32
+	s.env.Retained.Scan(r.Filter, r.After, r.Through, s.env.Now, func(topic string, m *message.Message, summary message.Summary) bool {
+		options := message.NewOptions(min(summary.QoS, r.Grant.QoS()), true, r.Grant.ID()) // [MQTT-3.3.1-9]
+		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary, nil, 1), Options: options}})
+		bytes += summary.Size
+		return len(r.batch) < replayBatch && bytes < replayBatchBytes
+	})
+	return len(r.batch) > 0
+}

@@ -1,0 +1,192 @@
+package session
+
+import (
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+)
+
+// maxStaged bounds the messages that wait in the window for one sync.
+const maxStaged = 4096
+
+// Stop is why Send has stopped.
+type Stop uint8
+
+const (
+	// Drained means that nothing waits.
+	Drained Stop = iota
+	// WindowFull means that the client must acknowledge something first.
+	WindowFull
+	// OutputFull means that the output must be written before Send goes on.
+	OutputFull
+	// NeedsBodies means that the slots which Wanted names must be loaded.
+	NeedsBodies
+	// NeedsLog means that messages are staged: they have packet ids that recovery
+	// could not derive. The session's Progress must be durable before Send is
+	// called again.
+	NeedsLog
+)
+
+// Send adds to o what the connection can take: resends first, then the queue,
+// with each subscription's retained values at their place in it.
+func (s *Session) Send(o *message.Output) Stop {
+	if s.window.unsent > 0 {
+		if stop := s.resend(o); stop != Drained {
+			return stop
+		}
+	}
+	stop := s.sendQueue(o)
+	if s.window.unsent > 0 {
+		s.journal.diverged = false
+		return NeedsLog
+	}
+	if s.window.open == 0 {
+		s.window.flights.Trim()
+	}
+	return stop
+}
+
+// resend writes the flights that are not on this connection's wire.
+func (s *Session) resend(o *message.Output) Stop {
+	w, table := &s.window, s.env.Table
+	defer w.trim()
+	for p := w.flights.Head(); w.unsent > 0; p++ {
+		f := w.flights.At(p)
+		if !f.is(flightLive) || f.is(flightOnWire) {
+			continue
+		}
+		e := table.At(f.ref.Slot)
+		switch {
+		case f.is(flightPresumed) && table.Expired(f.ref.Slot, s.env.Now):
+			s.env.Dropped[drop.MessageExpired]++
+			s.finish(f)
+		case f.id != 0 && w.onWire >= w.limit: // [MQTT-3.3.4-9]
+			return WindowFull
+		case o.Full():
+			return OutputFull
+		case e.Message == nil:
+			return NeedsBodies
+		case !o.Publish(e, f.ref, f.id, f.is(flightSent)): // [MQTT-3.1.2-25]
+			s.env.Dropped[drop.ClientMaxPacketSize]++
+			s.finish(f)
+		case f.id == 0:
+			s.finish(f)
+		default:
+			w.putOnWire(f)
+		}
+	}
+	return Drained
+}
+
+func (s *Session) sendQueue(o *message.Output) Stop {
+	q := &s.queue
+	for {
+		if len(s.replays) > 0 && s.replayDue() {
+			if stop := s.sendReplay(o); stop != Drained {
+				return stop
+			}
+			continue
+		}
+		if q.refs.Len() == 0 {
+			return Drained
+		}
+		ref := *q.refs.Front()
+		e := s.env.Table.At(ref.Slot)
+		if !e.Plain() && s.env.Table.Expired(ref.Slot, s.env.Now) {
+			s.remove(q.refs.Head(), drop.MessageExpired)
+			continue
+		}
+		stage := s.mustStage(ref)
+		if stop := s.obstacle(ref, e, stage, o); stop != Drained {
+			return stop
+		}
+		s.noteLeft(ref, e, true)
+		s.unlink(q.refs.Head(), ref, e)
+		s.launch(ref, e, stage, o)
+	}
+}
+
+// mustStage reports whether the message may leave only after a sync. A QoS 2
+// message must never come back under another id. A QoS 1 message needs no
+// record as long as ids follow the logged queue, one by one.
+func (s *Session) mustStage(ref message.Ref) bool {
+	qos := ref.Options.QoS()
+	return s.durable && (s.window.unsent > 0 || qos == 2 || qos == 1 && s.journal.diverged)
+}
+
+// obstacle returns what keeps a message from leaving, or Drained.
+func (s *Session) obstacle(ref message.Ref, e *message.Entry, stage bool, o *message.Output) Stop {
+	w := &s.window
+	switch {
+	case ref.Options.QoS() > 0 && w.open >= w.limit:
+		return WindowFull
+	case stage:
+		if w.unsent >= maxStaged {
+			return NeedsLog
+		}
+	case o.Full():
+		return OutputFull
+	case e.Message == nil:
+		return NeedsBodies
+	}
+	return Drained
+}
+
+// launch writes or stages a message that has left the queue.
+func (s *Session) launch(ref message.Ref, e *message.Entry, stage bool, o *message.Output) {
+	var id uint16
+	if ref.Options.QoS() > 0 {
+		id = s.window.nextID()
+	}
+	switch {
+	case stage:
+		s.add(ref, id, 0)
+	case !o.Publish(e, ref, id, false): // [MQTT-3.1.2-25]
+		s.discard(ref, drop.ClientMaxPacketSize)
+	case id == 0:
+		s.env.Table.Release(ref.Slot)
+	default:
+		s.add(ref, id, flightOnWire|flightSent)
+	}
+}
+
+// Wanted appends the slots whose bodies Send or HandOver will need next and
+// which are on disk, up to about budget bytes. It returns what it used of that.
+func (s *Session) Wanted(slots []message.Slot, budget int64) ([]message.Slot, int64) {
+	// Reading far past the window would only push other bodies out of memory.
+	ahead, used := max(2*s.window.limit, 256), int64(0)
+	want := func(slot message.Slot) bool {
+		if e := s.env.Table.At(slot); e.Message == nil {
+			slots = append(slots, slot)
+			used += e.Size()
+		}
+		ahead--
+		return ahead > 0 && used < budget
+	}
+	if !s.online {
+		for _, ref := range s.sharedToHandOver() {
+			if !want(ref.Slot) {
+				break
+			}
+		}
+		return slots, used
+	}
+	w := &s.window
+	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
+		if f := w.flights.At(p); f.is(flightLive) && !f.is(flightOnWire) && !want(f.ref.Slot) {
+			return slots, used
+		}
+	}
+	if len(s.replays) > 0 {
+		for _, value := range s.replays[0].batch {
+			if !want(value.ref.Slot) {
+				return slots, used
+			}
+		}
+	}
+	for _, ref := range s.queue.all() {
+		if !want(ref.Slot) {
+			break
+		}
+	}
+	return slots, used
+}

@@ -1,0 +1,228 @@
+// Package session is one session's protocol state: its subscriptions, its queue,
+// its window and its QoS 2 exchanges. It has no I/O, clock, lock or goroutine.
+// The shard feeds it events and carries out what it asks for: writing packets,
+// logging its Progress and reading bodies from disk.
+package session
+
+import (
+	"iter"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+)
+
+// Env is what the sessions of one shard share.
+type Env struct {
+	Table    *message.Table
+	Retained RetainedValues
+	// Now is the shard's time in milliseconds.
+	Now int64
+
+	// Dropped counts every message that a session did not deliver.
+	Dropped drop.Counts
+	// Waiting and WaitingBytes sum the queues, Inflight the windows.
+	Waiting      int64
+	WaitingBytes int64
+	Inflight     int64
+
+	scratch []message.Ref
+}
+
+// Session is the state that outlives a connection.
+type Session struct {
+	env     *Env
+	caps    *Caps
+	queue   queue
+	window  window
+	journal journal
+	replays []*replay
+
+	subscriptions map[string]grant
+	// filterBytes sums the lengths of the subscriptions' filters.
+	filterBytes int
+	// received holds the ids of incoming QoS 2 messages that await PUBREL.
+	received   map[uint16]struct{}
+	lastReplay uint64
+
+	durable bool
+	online  bool
+	ended   bool
+}
+
+type grant struct {
+	options message.Options
+	noLocal bool
+}
+
+// Init readies an empty, offline session. A durable one reports its Progress.
+func (s *Session) Init(env *Env, caps *Caps, durable bool) {
+	*s = Session{env: env, caps: caps, durable: durable}
+}
+
+// Caps returns the session's caps.
+func (s *Session) Caps() *Caps { return s.caps }
+
+// SetCaps replaces the caps, and applies them to what waits.
+func (s *Session) SetCaps(caps *Caps) {
+	if s.caps != caps {
+		s.caps = caps
+		s.reindexTopics()
+	}
+}
+
+// Durable reports whether the session's state is logged.
+func (s *Session) Durable() bool { return s.durable }
+
+// Ended reports whether End has been called.
+func (s *Session) Ended() bool { return s.ended }
+
+// Attach starts a connection that takes limit messages at once. It returns the
+// packet ids whose PUBREL must be resent; Send resends the rest [MQTT-4.4.0-1].
+// The caller logs the session's Progress before anything goes out.
+func (s *Session) Attach(limit int) (released []uint16) {
+	s.online, s.journal.diverged = true, false
+	w := &s.window
+	w.limit = int32(limit)
+	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
+		if f := w.flights.At(p); f.is(flightLive) && f.is(flightReleased) {
+			w.putOnWire(f)
+			released = append(released, f.id)
+		}
+	}
+	return released
+}
+
+// Detach ends the connection. QoS 0 messages do not wait for the next one.
+func (s *Session) Detach() {
+	s.online = false
+	w := &s.window
+	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
+		switch f := w.flights.At(p); {
+		case !f.is(flightLive):
+		case f.id == 0:
+			s.env.Dropped[drop.OfflineQoS0]++
+			s.finish(f)
+		default:
+			f.flags &^= flightOnWire
+		}
+	}
+	w.onWire, w.unsent = 0, w.open
+	w.trim()
+	for _, r := range s.replays {
+		r.releaseBatch(s.env.Table)
+	}
+	s.removeIf(drop.OfflineQoS0, func(ref message.Ref) bool { return ref.Options.QoS() == 0 })
+	s.dropExcess()
+	s.Rest()
+}
+
+// Rest gives back the buffers that an idle session does not need.
+func (s *Session) Rest() {
+	s.queue.refs.Fit()
+	s.window.flights.Fit()
+}
+
+// End drops everything, except the QoS 1 and 2 messages of shared groups that
+// another member may take: those stay in the queue for HandOver. The caller has
+// logged the session's Progress, and logs its end.
+func (s *Session) End(reason drop.Reason) {
+	table := s.env.Table
+	var kept []message.Ref
+	keep := func(ref message.Ref, movable bool) {
+		if movable && table.Via(ref.Slot).Group() != "" {
+			kept = append(kept, ref)
+			return
+		}
+		s.env.Dropped[reason]++
+		table.Release(ref.Slot)
+	}
+	w, q := &s.window, &s.queue
+	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
+		if f := w.flights.At(p); f.is(flightLive) && !f.is(flightReleased) {
+			keep(f.ref, f.ref.Options.QoS() == 1) // [MQTT-4.8.2-5]
+		}
+	}
+	for _, ref := range q.all() {
+		keep(ref, ref.Options.QoS() > 0)
+	}
+	for _, r := range s.replays {
+		r.releaseBatch(table)
+	}
+	s.env.Inflight -= int64(w.open)
+	s.env.Waiting -= int64(q.waiting)
+	s.env.WaitingBytes -= q.bytes
+
+	s.Init(s.env, Uncapped, s.durable)
+	s.ended = true
+	for _, ref := range kept {
+		s.push(ref)
+	}
+	s.queue.fresh = s.queue.refs.Tail()
+}
+
+// Subscribe adds or replaces a subscription. It returns false for ok, and
+// changes nothing, if the session has all the subscriptions that it may.
+func (s *Session) Subscribe(sub record.Subscription) (existed, ok bool) {
+	if _, existed = s.subscriptions[sub.Filter]; !existed && len(s.subscriptions) >= s.caps.MaxSubscriptions {
+		return false, false
+	}
+	s.putSubscription(sub, existed)
+	return existed, true
+}
+
+func (s *Session) putSubscription(sub record.Subscription, existed bool) {
+	if s.subscriptions == nil {
+		s.subscriptions = make(map[string]grant)
+	}
+	if !existed {
+		s.filterBytes += len(sub.Filter)
+	}
+	s.subscriptions[sub.Filter] = grant{sub.Grant, sub.NoLocal}
+}
+
+// Unsubscribe removes a subscription and the retained values still owed to it.
+func (s *Session) Unsubscribe(filter string) (existed bool) {
+	if _, existed = s.subscriptions[filter]; existed {
+		delete(s.subscriptions, filter)
+		s.filterBytes -= len(filter)
+		s.cancelReplays(filter)
+	}
+	return existed
+}
+
+// Subscriptions yields the subscriptions in no particular order.
+func (s *Session) Subscriptions() iter.Seq[record.Subscription] {
+	return func(yield func(record.Subscription) bool) {
+		for filter, g := range s.subscriptions {
+			if !yield(record.Subscription{Filter: filter, Grant: g.options, NoLocal: g.noLocal}) {
+				return
+			}
+		}
+	}
+}
+
+// HasReceived reports whether an incoming QoS 2 message with this id has been
+// taken and not yet released, which makes another one a duplicate.
+func (s *Session) HasReceived(id uint16) bool {
+	_, ok := s.received[id]
+	return ok
+}
+
+// Received returns the number of incoming QoS 2 exchanges that are open.
+func (s *Session) Received() int { return len(s.received) }
+
+// Receive opens an incoming QoS 2 exchange.
+func (s *Session) Receive(id uint16) {
+	if s.received == nil {
+		s.received = make(map[uint16]struct{})
+	}
+	s.received[id] = struct{}{}
+}
+
+// Pubrel closes an incoming QoS 2 exchange, and reports whether it was open.
+func (s *Session) Pubrel(id uint16) bool {
+	open := s.HasReceived(id)
+	delete(s.received, id)
+	return open
+}

@@ -1,0 +1,219 @@
+package session
+
+import (
+	"math"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/ring"
+)
+
+type flightFlags uint8
+
+const (
+	// flightLive is clear in the hole that a finished flight leaves.
+	flightLive flightFlags = 1 << iota
+	// flightOnWire: sent on this connection, and counted against its limit.
+	flightOnWire
+	// flightSent: sent on some connection, so the next PUBLISH has DUP.
+	flightSent
+	// flightPresumed: perhaps never sent, so it may still expire.
+	flightPresumed
+	// flightReleased: PUBREC has come, and the message is gone.
+	flightReleased
+	// flightLogged: a Progress has reported it, and all flights before it.
+	flightLogged
+)
+
+// A flight is a message in the window. One with id 0 is a QoS 0 message that
+// waits behind a staged one, and finishes when it is written.
+type flight struct {
+	ref   message.Ref
+	id    uint16
+	flags flightFlags
+}
+
+func (f *flight) is(flag flightFlags) bool { return f.flags&flag != 0 }
+
+// window holds the messages that have a packet id, in the order first sent.
+type window struct {
+	flights ring.Ring[flight]
+	// limit is the most that the connection takes at once.
+	limit int32
+	// open counts the flights with an id, onWire those on this connection, and
+	// unsent the flights of any QoS that are not.
+	open, onWire, unsent int32
+	lastID               uint16
+	// freeIDs is how many ids after lastID are known not to be in use.
+	freeIDs uint16
+}
+
+// nextID returns the id after the last that is not in use. Recovery derives the
+// ids of unlogged messages by the same rule.
+func (w *window) nextID() uint16 {
+	if w.freeIDs == 0 {
+		w.findFreeIDs()
+	}
+	w.freeIDs--
+	w.lastID++
+	return w.lastID
+}
+
+func (w *window) findFreeIDs() {
+	if w.open == 0 && w.lastID < math.MaxUint16 {
+		w.freeIDs = math.MaxUint16 - w.lastID
+		return
+	}
+	var used [(math.MaxUint16 + 1) / 64]uint64
+	used[0] = 1 // 0 is no id
+	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
+		if f := w.flights.At(p); f.is(flightLive) {
+			used[f.id/64] |= 1 << (f.id % 64)
+		}
+	}
+	inUse := func(id uint16) bool { return used[id/64]>>(id%64)&1 != 0 }
+	for inUse(w.lastID + 1) {
+		w.lastID++
+	}
+	for !inUse(w.lastID + 1 + w.freeIDs) {
+		w.freeIDs++
+	}
+}
+
+// add puts a message in the window, which takes over its reference.
+func (s *Session) add(ref message.Ref, id uint16, flags flightFlags) {
+	w := &s.window
+	if w.flights.Full() && w.flights.Len() > 2*int(w.open+w.unsent) {
+		w.closeHoles()
+	}
+	w.flights.Push(flight{ref, id, flags | flightLive})
+	if flags&flightOnWire != 0 {
+		w.onWire++
+	} else {
+		w.unsent++
+	}
+	if id != 0 {
+		w.open++
+		s.env.Inflight++
+	}
+}
+
+// closeHoles keeps one unacknowledged message from growing the ring for ever.
+func (w *window) closeHoles() {
+	next := w.flights.Head()
+	for p := next; p != w.flights.Tail(); p++ {
+		if f := *w.flights.At(p); f.is(flightLive) {
+			*w.flights.At(next) = f
+			next++
+		}
+	}
+	w.flights.Truncate(next)
+}
+
+func (w *window) putOnWire(f *flight) {
+	f.flags = f.flags&^flightPresumed | flightOnWire | flightSent
+	w.unsent--
+	w.onWire++
+}
+
+// find returns the flight that the client may acknowledge under id, or nil.
+func (w *window) find(id uint16) *flight {
+	const known = flightLive | flightSent
+	head, length := w.flights.Head(), w.flights.Len()
+	if length == 0 {
+		return nil
+	}
+	if f := w.flights.At(head); f.id == id && f.flags&known == known {
+		return f
+	}
+	// Behind a straggler, ids still count up to the tail.
+	if back := int(w.lastID - id); back < length {
+		if f := w.flights.At(w.flights.Tail() - 1 - ring.Position(back)); f.id == id && f.flags&known == known {
+			return f
+		}
+	}
+	for p := head; p != w.flights.Tail(); p++ {
+		if f := w.flights.At(p); f.id == id && f.flags&known == known {
+			return f
+		}
+	}
+	return nil
+}
+
+// finish leaves a hole where f is.
+func (s *Session) finish(f *flight) {
+	w := &s.window
+	if !f.is(flightReleased) {
+		s.env.Table.Release(f.ref.Slot)
+	}
+	if f.is(flightOnWire) {
+		w.onWire--
+	} else {
+		w.unsent--
+	}
+	if f.id != 0 {
+		w.open--
+		s.env.Inflight--
+		if f.is(flightLogged) {
+			s.journal.done = record.AppendID(s.journal.done, f.id)
+			s.journal.changed = true
+		}
+	}
+	f.flags &= flightLogged
+}
+
+// trim removes the holes at the head.
+func (w *window) trim() {
+	for w.flights.Len() > 0 && !w.flights.Front().is(flightLive) {
+		w.flights.Pop()
+	}
+}
+
+// Puback finishes a QoS 1 message. With refused, the client did not accept it.
+// An id that is not in flight at QoS 1 is ignored.
+func (s *Session) Puback(id uint16, refused bool) {
+	if f := s.window.find(id); f != nil && f.ref.Options.QoS() == 1 {
+		s.acknowledged(f, refused)
+	}
+}
+
+func (s *Session) acknowledged(f *flight, refused bool) {
+	if refused {
+		s.env.Dropped[drop.ClientRefused]++
+	}
+	s.finish(f)
+	s.window.trim()
+}
+
+// Pubrec takes a QoS 2 message to its second stage, or with refused finishes it
+// [MQTT-4.4.0-2]. It reports whether the id was in flight. The caller logs the
+// session's Progress before it sends PUBREL.
+func (s *Session) Pubrec(id uint16, refused bool) bool {
+	f := s.window.find(id)
+	switch {
+	case f == nil || f.ref.Options.QoS() != 2:
+		return false
+	case refused:
+		s.acknowledged(f, !f.is(flightReleased))
+	case !f.is(flightReleased):
+		s.env.Table.Release(f.ref.Slot)
+		f.ref.Slot = 0
+		f.flags |= flightReleased
+		if !f.is(flightOnWire) {
+			s.window.putOnWire(f)
+		}
+		if f.is(flightLogged) {
+			s.journal.released = record.AppendID(s.journal.released, id)
+			s.journal.changed = true
+		}
+	}
+	return true
+}
+
+// Pubcomp finishes a QoS 2 message whose PUBREC has come.
+func (s *Session) Pubcomp(id uint16) {
+	if f := s.window.find(id); f != nil && f.is(flightReleased) {
+		s.acknowledged(f, false)
+	}
+}

@@ -1,0 +1,108 @@
+package shard
+
+import (
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/session"
+)
+
+// sliceCost is how much of the mail is queued before sockets are written, so that
+// a full mailbox does not swell the queues of clients that keep up.
+const sliceCost = 12 << 20
+
+// apply queues the mail's messages for their sessions.
+func (s *Shard) apply(deliveries []message.Delivery) {
+	var cost int64
+	for len(deliveries) > 0 {
+		n := 0
+		for ; n < len(deliveries) && cost < sliceCost && alike(&deliveries[0], &deliveries[n]); n++ {
+			cost += deliveries[n].Cost()
+			s.applied = max(s.applied, deliveries[n].Message.Number)
+		}
+		s.deliver(deliveries[:n])
+		if deliveries = deliveries[n:]; cost >= sliceCost || len(deliveries) == 0 {
+			s.mailbox.backlog.Add(-cost)
+			if cost = 0; len(deliveries) > 0 {
+				s.flush()
+			}
+		}
+	}
+}
+
+// alike reports whether two deliveries differ only in their messages' contents.
+func alike(a, b *message.Delivery) bool {
+	return &a.Targets[0] == &b.Targets[0] && a.Except == b.Except &&
+		a.Message.QoS == b.Message.QoS && a.Message.Retain == b.Message.Retain
+}
+
+// deliver queues a run of alike deliveries, session by session.
+func (s *Shard) deliver(run []message.Delivery) {
+	first := &run[0]
+	qos, retain := first.Message.QoS, first.Message.Retain
+	var expires int64
+	// The run enters the table with a reference for each target, once one wants it.
+	unused := len(first.Targets)
+	for i := range first.Targets {
+		target := &first.Targets[i]
+		if target.Session == first.Except {
+			continue
+		}
+		c := s.find(target.Index, target.Session)
+		if c == nil || c.session.Ended() {
+			if c = s.remnantFor(target, first.Message); c == nil {
+				s.env.Dropped[drop.SessionEnded] += uint64(len(run))
+				continue
+			}
+		}
+		batch := &s.batch
+		if target.Via != nil {
+			batch = &s.viaBatch
+			expires = s.enter(batch, run, target.Via, 1)
+		} else if unused--; unused == len(first.Targets)-1 {
+			expires = s.enter(batch, run, nil, len(first.Targets))
+		}
+		c.session.Enqueue(batch, target.Options.For(qos, retain))
+		if expires != 0 {
+			c.expiresAt(expires)
+		}
+		if batch.Shared {
+			c.arrived += int32(len(run))
+		}
+		if c.conn != nil {
+			c.conn.markDirty()
+			continue
+		}
+		c.session.Settle(false)
+		if batch.Shared {
+			s.continueHandOver(c)
+		}
+		s.changed(c)
+	}
+	if 0 < unused && unused < len(first.Targets) {
+		for _, slot := range s.batch.Slots {
+			s.table.ReleaseMany(slot, uint32(unused))
+		}
+	}
+}
+
+// enter adds a run's messages to the table as a batch, and returns when the first
+// of them expires, or 0.
+func (s *Shard) enter(batch *session.Batch, run []message.Delivery, via *message.Via, refs int) (expires int64) {
+	batch.Slots, batch.Bytes, batch.Shared = batch.Slots[:0], 0, via.Group() != ""
+	for i := range run {
+		m := run[i].Message
+		summary := message.Summary{Number: m.Number, Expires: m.Expires, Size: uint32(m.Size())}
+		if m.Instant {
+			summary.Expires = s.env.Now
+		}
+		if summary.Expires != 0 && (expires == 0 || summary.Expires < expires) {
+			expires = summary.Expires
+		}
+		if s.topicKeys {
+			summary.Topic = message.TopicKey(m.Topic())
+		}
+		batch.Slots = append(batch.Slots, s.table.Add(m, summary, via, refs))
+		batch.Bytes += int64(m.Size())
+	}
+	return expires
+}

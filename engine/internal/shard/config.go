@@ -1,0 +1,83 @@
+package shard
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/retained"
+	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/store"
+)
+
+// Config sets up a Hub. In its limits, none is the type's largest value, not 0.
+type Config struct {
+	Caps      *session.Caps
+	Overrides []Override
+	Retained  retained.Caps
+	Strategy  route.Strategy
+
+	ReplayOnResume  bool
+	WillsOnShutdown bool
+	MaxOffline      int
+
+	MaxPacket      int
+	MaxQueueMemory int64
+	MaxInputMemory int64
+	ReceiveMaximum int
+	TopicAliases   int
+	MaxTopicLevels int
+	// MaxKeepAlive is in seconds, and is 0 if clients may turn keep-alive off.
+	MaxKeepAlive uint16
+	StallTimeout time.Duration
+
+	Clock  Clock
+	Logger *slog.Logger
+}
+
+// Override gives other caps to the sessions that match both its conditions.
+type Override struct {
+	// ClientID is a pattern in which * stands for any text. Empty matches all, as
+	// it does for User.
+	ClientID string
+	User     string
+	Caps     *session.Caps
+}
+
+func (c *Config) capsFor(clientID, user string) *session.Caps {
+	for _, o := range c.Overrides {
+		if (o.User == "" || o.User == user) && (o.ClientID == "" || matchPattern(o.ClientID, clientID)) {
+			return o.Caps
+		}
+	}
+	return c.Caps
+}
+
+func matchPattern(pattern, text string) bool {
+	prefix, pattern, starred := strings.Cut(pattern, "*")
+	text, ok := strings.CutPrefix(text, prefix)
+	if !starred || !ok {
+		return ok && text == ""
+	}
+	for {
+		var part string
+		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
+			return strings.HasSuffix(text, part)
+		}
+		if _, text, ok = strings.Cut(text, part); !ok {
+			return false
+		}
+	}
+}
+
+// TopicNeeds returns what the caps need to know of the messages' topics.
+func (c *Config) TopicNeeds() store.TopicNeeds {
+	needs := store.TopicNeeds{Keys: c.Caps.NeedsTopicKeys()}
+	needs.Names = append(needs.Names, c.Caps.KeepLatest...)
+	for _, o := range c.Overrides {
+		needs.Keys = needs.Keys || o.Caps.NeedsTopicKeys()
+		needs.Names = append(needs.Names, o.Caps.KeepLatest...)
+	}
+	return needs
+}

@@ -1,0 +1,185 @@
+package shard
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/store"
+	"github.com/weirmq/weir/engine/internal/wheel"
+)
+
+// linger is how long, in milliseconds, a closing connection has to take its last
+// replies and close its own side.
+const linger = 2000
+
+// Link is a connection's socket. No method blocks.
+type Link interface {
+	// Write sends what it can of first and then second. If that is not all and
+	// there is no error, the connection's Writable will be called.
+	Write(first, second []byte) (int, error)
+	// Pause stops the calls of Received until Resume, or reports that it cannot.
+	Pause() bool
+	Resume()
+	CloseWrite()
+	Close()
+}
+
+// Conn is a connection after its handshake.
+type Conn struct {
+	shard *Shard
+	link  Link
+	// client is nil once the connection is closing.
+	client *client
+	wire   message.Wire
+
+	// input is what has been received and not acted on: part of a packet of need
+	// bytes, or whatever came while the connection was stalled.
+	input []byte
+	need  int32
+	// charged is what input counts for in the shard's inputBytes.
+	charged int32
+	stall   *stall
+	// aliases has the topics of the client's aliases, from 1.
+	aliases [][]byte
+
+	// replies are the packets other than PUBLISH, in order.
+	replies []byte
+	holds   []hold
+	// gate is the ticket that the session's messages wait for.
+	gate store.Ticket
+	// blocked is what the socket has not taken of the last write.
+	blocked *blocked
+
+	timer  wheel.Timer[timed]
+	heard  int64
+	remote netip.AddrPort
+	// exchanges counts the QoS 2 publishes of this connection that await PUBREL.
+	exchanges int32
+	keepAlive uint16
+
+	problemInfo, bridge bool
+	dirty, awaiting     bool
+	greeted             bool // a CONNACK has been queued
+	sendMore            bool // the session stopped sending at a full window
+	hungUp              bool // nothing more will be received
+	broken              bool // nothing more can be written
+	halfClosed, closed  bool
+}
+
+// HungUp says that the client has closed the connection, or lost it. What it sent
+// before still counts.
+func (c *Conn) HungUp() {
+	c.shard.tick()
+	c.hungUp = true
+	if c.stall == nil {
+		c.close(closeLost, "")
+	}
+	c.finishClosing()
+	c.shard.loop.Ring()
+}
+
+// takeOver closes the connection in favour of a newer one.
+func (c *Conn) takeOver() {
+	for c.stall != nil && !c.shard.stopping {
+		c.unstall()
+	}
+	c.close(closeTakenOver, "another connection has the same client id")
+}
+
+// fail closes the connection for a packet that breaks the protocol.
+func (c *Conn) fail(reason codec.Reason, detail string) {
+	c.closeWith(causeOf(reason), reason, detail)
+}
+
+func (c *Conn) close(cause Cause, detail string) { c.closeWith(cause, causes[cause].code, detail) }
+
+// closeWith parts the connection from its session at once. The socket stays for
+// the replies that are owed, and then a DISCONNECT unless code is 0.
+func (c *Conn) closeWith(cause Cause, code codec.Reason, detail string) {
+	client, s := c.client, c.shard
+	if client == nil {
+		return
+	}
+	s.stats.Closed[cause]++
+	s.hub.log.closed(cause, client.id, c.remote, detail)
+	c.client, c.stall, c.aliases = nil, nil, nil
+	c.keepInput(nil)
+	// A client that sees the close knows that its will is gone for good.
+	c.gate = 0
+	c.await(s.detach(client))
+	if code != codec.Success && c.wire.Version == codec.V5 && c.greeted {
+		c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
+			return (&codec.Disconnect{Reason: code, Properties: properties}).Append(dst, codec.V5)
+		})
+	}
+	c.link.Resume() // to discard input until its end: unread, it would cause a reset
+	s.timers.Set(&c.timer, s.env.Now+linger)
+	c.markDirty()
+}
+
+// finishClosing goes as far with closing the socket as the replies allow.
+func (c *Conn) finishClosing() {
+	switch {
+	case c.client != nil || c.closed:
+	case !c.broken && (len(c.replies) > 0 || c.blocked != nil || c.gate > c.shard.synced):
+	case c.hungUp:
+		c.release()
+	case !c.halfClosed:
+		c.halfClosed = true
+		c.link.CloseWrite()
+	}
+}
+
+func (c *Conn) release() {
+	c.closed, c.broken = true, true
+	c.replies, c.holds, c.blocked = nil, nil, nil
+	c.link.Close()
+	c.shard.timers.Stop(&c.timer)
+	c.shard.stats.Connections--
+}
+
+// silenceDeadline is when one and a half keep-alives have passed [MQTT-3.1.2-22].
+func (c *Conn) silenceDeadline() int64 {
+	if c.keepAlive == 0 || c.stall != nil {
+		return never
+	}
+	return c.heard + int64(c.keepAlive)*1500 + 1
+}
+
+func (c *Conn) stallDeadline() int64 {
+	if c.blocked == nil {
+		return never
+	}
+	return c.blocked.since + c.shard.config.StallTimeout.Milliseconds() + 1
+}
+
+// schedule arms the timer, unless it goes off early enough as it is. Traffic only
+// stamps the connection: the timer moves when it fires.
+func (c *Conn) schedule() {
+	next := min(c.silenceDeadline(), c.stallDeadline())
+	if c.client != nil && next != never && (!c.timer.Pending() || next < c.timer.Deadline()) {
+		c.shard.timers.Set(&c.timer, next)
+	}
+}
+
+func (c *Conn) timeout() {
+	s := c.shard
+	if c.client == nil {
+		c.release()
+		return
+	}
+	if s.env.Now >= c.stallDeadline() {
+		c.Writable() // the kernel says so only once much of its buffer is free
+	}
+	switch {
+	case s.env.Now >= c.silenceDeadline():
+		c.close(closeKeepAlive, fmt.Sprintf("nothing was received for 1.5 times the keep-alive of %d s", c.keepAlive))
+	case s.env.Now >= c.stallDeadline():
+		c.close(closeStallTimeout, fmt.Sprintf("the client took no output for limits.stall_timeout, %v", s.config.StallTimeout))
+	default:
+		c.client.session.Rest()
+		c.schedule()
+	}
+}

@@ -1,0 +1,136 @@
+package shard
+
+import (
+	"math"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/route"
+)
+
+// Open starts a connection on its session's home shard.
+func (s *Shard) Open(link Link, hello *Hello) *Conn {
+	s.tick()
+	defer s.loop.Ring()
+	conn := &Conn{
+		shard: s, link: link, remote: hello.remote, heard: s.env.Now,
+		keepAlive: hello.keepAlive, problemInfo: hello.problemInfo, bridge: hello.bridge,
+		wire: message.Wire{Version: hello.version, MaxPacket: hello.maxPacket, Aliases: message.NewAliases(hello.topicAliases)},
+	}
+	conn.timer.Owner = conn
+	s.stats.Connections++
+	s.stats.Accepted++
+
+	c, present := s.sessionFor(hello)
+	caps := c.session.Caps()
+	c.expiry = c.cappedExpiry(hello.expiry)
+	c.will = hello.will // in place of one that was delayed [MQTT-3.1.3-9]
+	c.window = uint16(min(hello.receiveMaximum, caps.MaxInflight))
+	if hello.version != codec.V5 {
+		c.window = uint16(caps.MaxInflightV3)
+	}
+	s.hub.offline.remove(&c.offline)
+	c.conn, conn.client, c.offlineSince = conn, c, 0
+	c.fence = s.appended // behind the will of an earlier connection
+	c.Limit.Store(int32(c.window))
+	s.stats.Online++
+	released := c.session.Attach(int(c.window))
+	if present {
+		conn.resume()
+	}
+
+	// "No session" is a promise too, if one has just ended.
+	conn.hold(max(s.logSession(c), s.lastEnd, conn.gate))
+	conn.holdMessages()
+	fits := conn.connack(hello, present)
+	for _, id := range released {
+		conn.ack(codec.PUBREL, id, codec.Success, "")
+	}
+	c.schedule()
+	conn.schedule()
+	if !fits {
+		conn.close(closeClientMaxPacketSize, "the client's Maximum Packet Size is too small for a CONNACK")
+	}
+	return conn
+}
+
+// sessionFor returns the offline session that a CONNECT resumes or starts.
+func (s *Shard) sessionFor(hello *Hello) (c *client, present bool) {
+	if old := s.byID[hello.clientID]; old != nil && old.conn != nil {
+		old.conn.takeOver() // [MQTT-3.1.4-3]
+	}
+	if old := s.byID[hello.clientID]; old != nil {
+		old.timeout() // what is due must not depend on who comes first
+	}
+	caps := s.config.capsFor(hello.clientID, hello.user)
+	if c = s.byID[hello.clientID]; c != nil {
+		if !hello.cleanStart {
+			c.user = hello.user
+			c.session.SetCaps(caps)
+			return c, true
+		}
+		s.end(c, drop.SessionEnded) // [MQTT-3.1.2-4]
+	}
+	persistent := hello.expiry > 0
+	c = s.newClient(s.store.NewSession(), caps, persistent && s.store.OnDisk())
+	c.id, c.user, c.assigned, c.Persistent = hello.clientID, hello.user, hello.assigned, persistent
+	s.byID[c.id] = c
+	return c, false
+}
+
+func (c *client) cappedExpiry(seconds uint32) uint32 {
+	caps := c.session.Caps()
+	if c.assigned {
+		seconds = min(seconds, caps.MaxAssignedExpiry)
+	}
+	return min(seconds, caps.MaxExpiry)
+}
+
+// resume does what a session's subscriptions call for when it comes back.
+func (c *Conn) resume() {
+	s, client := c.shard, c.client
+	if client.groups == 0 && !s.config.ReplayOnResume {
+		return
+	}
+	for sub := range client.session.Subscriptions() {
+		if route.IsShared(sub.Filter) {
+			s.recallGroup(sub.Filter)
+		} else if s.config.ReplayOnResume {
+			c.subscribe(sub, true)
+		}
+	}
+}
+
+// connack reports false if no CONNACK is small enough for the client.
+func (c *Conn) connack(hello *Hello, present bool) bool {
+	config := c.shard.config
+	properties := c.shard.properties[:0]
+	if hello.assigned {
+		properties = properties.AppendBytes(codec.AssignedClientIdentifier, []byte(hello.clientID)) // [MQTT-3.2.2-16]
+	}
+	if c.client.expiry != hello.expiry {
+		properties = properties.AppendUint(codec.SessionExpiryInterval, c.client.expiry)
+	}
+	if hello.imposed {
+		properties = properties.AppendUint(codec.ServerKeepAlive, uint32(hello.keepAlive))
+	}
+	needed := len(properties)
+	if config.ReceiveMaximum < math.MaxUint16 {
+		properties = properties.AppendUint(codec.ReceiveMaximum, uint32(config.ReceiveMaximum))
+	}
+	if config.MaxPacket < codec.MaxPacketSize {
+		properties = properties.AppendUint(codec.MaximumPacketSize, uint32(config.MaxPacket))
+	}
+	if config.TopicAliases > 0 {
+		properties = properties.AppendUint(codec.TopicAliasMaximum, uint32(config.TopicAliases))
+	}
+	c.shard.properties = properties
+	for _, properties := range []codec.Properties{properties, properties[:needed]} {
+		connack := codec.Connack{SessionPresent: present, Properties: properties}
+		if c.greeted = c.reply(connack.Append(c.replies, c.wire.Version)); c.greeted {
+			break
+		}
+	}
+	return c.greeted
+}

@@ -1,0 +1,111 @@
+package shard
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/engine/internal/session"
+)
+
+// turnBytes is how much one connection is written before others have their turn.
+// It is above sliceCost, so that a reader which keeps up is never left behind.
+const turnBytes = 8 << 20
+
+// blocked is the rest of a write that a socket took only part of. The session's
+// other messages wait in its queue, under its caps.
+type blocked struct {
+	bytes []byte
+	// tail is a large payload, which is shared and not copied.
+	tail []byte
+	// since is when the socket last took a byte.
+	since int64
+}
+
+func (c *Conn) markDirty() {
+	if !c.dirty {
+		c.dirty = true
+		c.shard.dirty = append(c.shard.dirty, c)
+	}
+}
+
+// flush writes to each connection that may have something to be written.
+func (s *Shard) flush() {
+	for _, c := range s.dirty {
+		c.dirty = false
+		c.flush()
+	}
+	s.dirty = emptied(s.dirty)
+}
+
+func (c *Conn) flush() {
+	s, client, out := c.shard, c.client, c.shard.output
+	// delayed says that messages wait for the broker, not for the client.
+	delayed := false
+	for written := 0; c.blocked == nil && !c.broken; {
+		out.Begin(c.wire, s.env.Now)
+		out.Bytes = c.takeReplies(out.Bytes)
+		stop := session.NeedsLog
+		if client != nil && c.gate == 0 {
+			switch stop = client.session.Send(out); stop {
+			case session.NeedsLog:
+				c.await(s.logProgress(client))
+			case session.NeedsBodies:
+				s.starve(client)
+			}
+		}
+		c.sendMore = stop == session.WindowFull
+		if len(out.Bytes) > 0 {
+			c.write(out.Bytes, out.Tail)
+		}
+		delayed = c.blocked == nil && !c.sendMore
+		if stop != session.OutputFull {
+			break
+		}
+		if written += len(out.Bytes) + len(out.Tail); written >= turnBytes {
+			s.yielded = append(s.yielded, c)
+			break
+		}
+	}
+	if client == nil {
+		c.finishClosing()
+		return
+	}
+	client.session.Settle(delayed)
+	s.changed(client)
+}
+
+// write writes scratch bytes and then a payload, and keeps what is left over.
+func (c *Conn) write(bytes, tail []byte) {
+	if bytes, tail, _ = c.send(bytes, tail); len(bytes)+len(tail) > 0 {
+		c.blocked = &blocked{slices.Clone(bytes), tail, c.shard.env.Now}
+		c.schedule()
+	}
+}
+
+// send returns what the socket did not take, and whether it took anything.
+func (c *Conn) send(bytes, tail []byte) (restBytes, restTail []byte, progress bool) {
+	n, err := c.link.Write(bytes, tail)
+	if err != nil {
+		// The connection ends when reading does, after all that the client has sent.
+		c.broken, c.replies, c.holds = true, nil, nil
+		return nil, nil, false
+	}
+	c.shard.stats.BytesSent += uint64(n)
+	return bytes[min(n, len(bytes)):], tail[max(0, n-len(bytes)):], n > 0
+}
+
+// Writable says that the socket can take more.
+func (c *Conn) Writable() {
+	b := c.blocked
+	if b == nil {
+		return
+	}
+	var progress bool
+	if b.bytes, b.tail, progress = c.send(b.bytes, b.tail); progress {
+		b.since = c.shard.config.Clock.Now()
+	}
+	if len(b.bytes)+len(b.tail) == 0 {
+		c.blocked = nil
+		c.markDirty()
+		c.shard.loop.Ring()
+	}
+}

@@ -1,0 +1,195 @@
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/drop"
+)
+
+const (
+	// parkInput is how much a stalled connection takes in before its socket is
+	// parked. Most stalls pass sooner, and parking is costly.
+	parkInput = 32 << 10
+	// maxUnparkedInput closes a stalled connection that could not be parked.
+	maxUnparkedInput = 4 << 20
+	// maxReplies is how many bytes of replies stall their connection.
+	maxReplies = 64 << 10
+)
+
+// A stall is why a connection's input waits. Each cause clears without that
+// input, and keep-alive does not run meanwhile.
+type stall struct {
+	conn *Conn
+	// mailbox, if not nil, must catch up. So must the log if log is set, and the
+	// connection's replies in any case.
+	mailbox *mailbox
+	log     bool
+	// taken counts the bytes received during the stall.
+	taken int
+}
+
+// Received acts on bytes from the client, which are valid only during the call.
+func (c *Conn) Received(data []byte) {
+	if c.client == nil {
+		return
+	}
+	s := c.shard
+	s.tick()
+	c.heard = s.env.Now
+	s.stats.BytesReceived += uint64(len(data))
+	// Only the end of a packet that has begun is copied.
+	for len(c.input) > 0 && len(data) > 0 && c.stall == nil {
+		n := min(len(data), max(1, int(c.need)-len(c.input)))
+		c.keepInput(c.consume(c.grownInput(data[:n])))
+		data = data[n:]
+	}
+	switch {
+	case c.client == nil:
+	case c.stall != nil:
+		c.keepInput(append(c.input, data...))
+		c.stall.taken += len(data)
+	case len(data) > 0:
+		c.keepInput(slices.Clone(c.consume(data)))
+	}
+	if c.stall != nil && len(c.input) > parkInput && !c.link.Pause() && c.stall.taken > maxUnparkedInput {
+		c.close(closeMaxInputMemory, "the broker is behind, and has no descriptor left with which to pause the connection")
+	}
+	s.loop.Ring()
+}
+
+// grownInput returns input and then data. It never has room for more than twice
+// what has been received.
+func (c *Conn) grownInput(data []byte) []byte {
+	input := c.input
+	if size := len(input) + len(data); size > cap(input) {
+		input = append(make([]byte, 0, max(size, min(2*size, int(c.need)))), input...)
+	}
+	return append(input, data...)
+}
+
+func (c *Conn) keepInput(input []byte) {
+	if len(input) == 0 || c.client == nil {
+		input = nil
+	}
+	c.input = input
+	var charge int32
+	if c.stall == nil { // else it is our delay, and bounded by parking
+		charge = int32(cap(input))
+	}
+	c.shard.inputBytes += int64(charge - c.charged)
+	c.charged = charge
+}
+
+// consume acts on the whole packets in data, and returns the rest.
+func (c *Conn) consume(data []byte) []byte {
+	c.need = 0
+	for len(data) > 0 && c.client != nil && c.stall == nil {
+		header, err := codec.DecodeHeader(data, c.wire.Version)
+		if err != nil {
+			if !errors.Is(err, codec.ErrIncomplete) {
+				c.malformed(err)
+			}
+			break
+		}
+		size := header.Size + header.Length
+		if size > c.shard.config.MaxPacket {
+			c.tooLarge(header.Type, size)
+			break
+		}
+		if size > len(data) {
+			c.need = int32(size)
+			break
+		}
+		if header.Type == codec.PUBLISH && c.shard.stopping {
+			c.stallFor(nil, false)
+			break
+		}
+		if err := c.handle(header, data[header.Size:size]); err != nil {
+			c.malformed(err)
+		}
+		if data = data[size:]; len(c.replies) > maxReplies {
+			c.stallFor(nil, false)
+		}
+	}
+	if client := c.client; client != nil {
+		if waiting, _ := client.session.Waiting(); waiting > 0 || c.sendMore {
+			c.markDirty() // an acknowledgement may have made room
+		} else {
+			c.shard.changed(client)
+		}
+	}
+	return data
+}
+
+func (c *Conn) malformed(err error) {
+	problem := &codec.Error{Reason: codec.MalformedPacket, Cause: err.Error()}
+	errors.As(err, &problem)
+	c.fail(problem.Reason, problem.Cause)
+}
+
+func (c *Conn) tooLarge(t codec.Type, size int) {
+	if t == codec.PUBLISH {
+		c.shard.env.Dropped[drop.MaxPacketSize]++
+	}
+	c.fail(codec.PacketTooLarge, fmt.Sprintf("a %v of %d bytes is beyond limits.max_packet_size, %d", t, size, c.shard.config.MaxPacket))
+}
+
+func (c *Conn) stallFor(mailbox *mailbox, log bool) {
+	if c.stall == nil && c.client != nil {
+		c.stall = &stall{conn: c, mailbox: mailbox, log: log}
+		c.shard.stalled = append(c.shard.stalled, c.stall)
+		c.shard.stats.Stalls++
+	}
+}
+
+// stallForLog follows a packet that may have appended to the log.
+func (c *Conn) stallForLog() {
+	if c.shard.store.Behind() {
+		c.stallFor(nil, true)
+	}
+}
+
+func (st *stall) cleared() bool {
+	s := st.conn.shard
+	return !s.stopping && len(st.conn.replies) <= maxReplies &&
+		(st.mailbox == nil || !st.mailbox.behind()) && (!st.log || !s.store.Behind())
+}
+
+// resumeStalled lets connections go on, in the order in which they stalled.
+func (s *Shard) resumeStalled() {
+	if len(s.stalled) == 0 {
+		return
+	}
+	stalled := s.stalled
+	s.stalled = nil // those that stall again go to the back
+	stalled = slices.DeleteFunc(stalled, func(st *stall) bool {
+		if st.conn.stall == st && st.cleared() {
+			st.conn.unstall()
+		}
+		return st.conn.stall != st
+	})
+	s.stalled = append(stalled, s.stalled...)
+}
+
+// waitsForBroker reports whether a stall can clear with no event on this shard.
+func (s *Shard) waitsForBroker() bool {
+	return slices.ContainsFunc(s.stalled, func(st *stall) bool { return st.mailbox != nil || st.log || st.cleared() })
+}
+
+func (c *Conn) unstall() {
+	c.stall, c.heard = nil, c.shard.env.Now
+	rest := c.consume(c.input)
+	if c.stall != nil {
+		c.keepInput(rest)
+		return
+	}
+	c.keepInput(slices.Clone(rest))
+	if c.hungUp {
+		c.close(closeLost, "")
+	}
+	c.link.Resume()
+	c.schedule()
+}

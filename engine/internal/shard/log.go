@@ -1,0 +1,91 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+)
+
+const (
+	// linesPerSecond is how often one kind of event is logged. The metrics count all.
+	linesPerSecond = 10
+	// maxLoggedText is how much of a client's text goes in a line.
+	maxLoggedText = 256
+)
+
+// limitedLog logs what clients cause, so that they cannot flood the log. At the
+// debug level nothing is left out.
+type limitedLog struct {
+	logger *slog.Logger
+	clock  Clock
+
+	mu            sync.Mutex
+	closes        [causeCount]lineCount
+	publishes     [len(drop.Counts{})]lineCount
+	subscriptions lineCount
+	evictions     lineCount
+}
+
+type lineCount struct {
+	second           int64
+	lines, unwritten int
+}
+
+// write logs a line, with the number of its kind left out since the last.
+func (l *limitedLog) write(count *lineCount, level slog.Level, text string, attrs ...slog.Attr) {
+	ctx := context.Background()
+	if !l.logger.Enabled(ctx, slog.LevelDebug) {
+		unwritten, ok := l.allow(count)
+		if !ok {
+			return
+		}
+		if unwritten > 0 {
+			attrs = append(attrs, slog.Int("suppressed", unwritten))
+		}
+	}
+	l.logger.LogAttrs(ctx, level, text, attrs...)
+}
+
+func (l *limitedLog) allow(count *lineCount) (unwritten int, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if second := l.clock.Now() / 1000; second != count.second {
+		count.second, count.lines = second, 0
+	}
+	if count.lines++; count.lines > linesPerSecond {
+		count.unwritten++
+		return 0, false
+	}
+	unwritten, count.unwritten = count.unwritten, 0
+	return unwritten, true
+}
+
+func clipped[T string | []byte](key string, text T) slog.Attr {
+	if len(text) > maxLoggedText {
+		return slog.String(key, string(text[:maxLoggedText])+"...")
+	}
+	return slog.String(key, string(text))
+}
+
+func (l *limitedLog) closed(cause Cause, clientID string, remote fmt.Stringer, detail string) {
+	if level := causes[cause].level; l.logger.Enabled(context.Background(), level) {
+		l.write(&l.closes[cause], level, "connection closed",
+			clipped("client", clientID), slog.String("remote", remote.String()), slog.String("reason", cause.String()), slog.String("detail", detail))
+	}
+}
+
+func (l *limitedLog) refusedPublish(reason drop.Reason, clientID string, topic []byte, detail string) {
+	l.write(&l.publishes[reason], slog.LevelWarn, "publish refused",
+		clipped("client", clientID), clipped("topic", topic), slog.String("reason", reason.String()), slog.String("detail", detail))
+}
+
+func (l *limitedLog) refusedSubscription(clientID string, filter []byte, detail string) {
+	l.write(&l.subscriptions, slog.LevelWarn, "subscription refused", clipped("client", clientID), clipped("filter", filter), slog.String("detail", detail))
+}
+
+func (l *limitedLog) evicted(clientID, setting string) {
+	l.write(&l.evictions, slog.LevelWarn, "offline session ended", clipped("client", clientID), slog.String("setting", setting))
+}

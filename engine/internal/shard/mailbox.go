@@ -1,0 +1,62 @@
+package shard
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/engine/internal/message"
+)
+
+// maxBacklog is the cost of the deliveries on their way to a shard at which
+// their publishers are no longer read.
+const maxBacklog = 16 << 20
+
+// A mailbox takes work for a shard from any goroutine. Posting never blocks:
+// what bounds it is that publishers stall.
+type mailbox struct {
+	mu         sync.Mutex
+	deliveries []message.Delivery
+	tasks      []func()
+	// backlog is the cost of the deliveries routed here and not yet applied,
+	// including those that are still in the log or in an outbox.
+	backlog atomic.Int64
+}
+
+func (m *mailbox) post(deliveries []message.Delivery) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.deliveries = append(m.deliveries, deliveries...)
+}
+
+// take returns the mailbox's contents, and leaves it the room of spare.
+func (m *mailbox) take(spare []message.Delivery) (deliveries []message.Delivery, tasks []func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	deliveries, tasks = m.deliveries, m.tasks
+	m.deliveries, m.tasks = spare, nil
+	return deliveries, tasks
+}
+
+func (m *mailbox) behind() bool { return m.backlog.Load() > maxBacklog }
+
+// run has the shard call f in its next turn. Any goroutine may call it.
+func (s *Shard) run(f func()) {
+	s.mailbox.mu.Lock()
+	s.mailbox.tasks = append(s.mailbox.tasks, f)
+	s.mailbox.mu.Unlock()
+	s.loop.Ring()
+}
+
+// postOutboxes hands each shard what this one has routed to it without the log.
+// Its own share is for the turn that is under way or has been rung for.
+func (s *Shard) postOutboxes() {
+	for _, i := range s.outboxed {
+		to := s.hub.shards[i]
+		to.mailbox.post(s.outboxes[i])
+		s.outboxes[i] = message.Recycle(s.outboxes[i])
+		if to != s {
+			to.loop.Ring()
+		}
+	}
+	s.outboxed = s.outboxed[:0]
+}

@@ -1,0 +1,164 @@
+package shard
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+)
+
+// A rejection is why the broker does not take a message.
+type rejection struct {
+	reason drop.Reason
+	code   codec.Reason
+	cause  string
+}
+
+var (
+	reservedTopic = &rejection{drop.ReservedTopic, codec.NotAuthorized, "only the broker publishes under $SYS"}
+	tooManyLevels = &rejection{drop.MaxTopicLevels, codec.TopicNameInvalid, "the topic has more levels than limits.max_topic_levels"}
+	overQuota     = map[drop.Reason]*rejection{
+		drop.RetainedMaxMessages: {drop.RetainedMaxMessages, codec.QuotaExceeded, "the retained values have reached retained.max_messages"},
+		drop.RetainedMaxBytes:    {drop.RetainedMaxBytes, codec.QuotaExceeded, "the retained values have reached retained.max_bytes"},
+		drop.StoreMaxBytes:       {drop.StoreMaxBytes, codec.QuotaExceeded, "the log has reached store.max_bytes"},
+		drop.StoreMinFree:        {drop.StoreMinFree, codec.QuotaExceeded, "the disk has less free space than store.min_free"},
+	}
+)
+
+// checkTopic returns why no client may publish to a topic, or nil.
+func (c *Config) checkTopic(topic []byte) *rejection {
+	switch {
+	case topic[0] == '$' && (string(topic) == "$SYS" || bytes.HasPrefix(topic, []byte("$SYS/"))):
+		return reservedTopic
+	case len(topic) >= c.MaxTopicLevels && bytes.Count(topic, []byte{'/'}) >= c.MaxTopicLevels:
+		return tooManyLevels
+	}
+	return nil
+}
+
+func (c *Conn) handlePublish(header codec.Header, body []byte) error {
+	var packet codec.Publish
+	if err := packet.Decode(header, body, c.wire.Version); err != nil {
+		return err
+	}
+	s, client := c.shard, c.client
+	m, err := c.message(&packet)
+	if err != nil {
+		return err
+	}
+	reply := codec.PUBACK
+	if packet.QoS == 2 {
+		if reply = codec.PUBREC; client.session.HasReceived(packet.ID) { // [MQTT-4.3.3-10]
+			c.ack(reply, packet.ID, codec.Success, "") // behind the first one's hold, or the CONNACK's
+			return nil
+		}
+		if c.wire.Version == codec.V5 && int(c.exchanges) >= s.config.ReceiveMaximum {
+			return refusal(codec.ReceiveMaximumExceeded, fmt.Sprintf("more QoS 2 messages await PUBREL than the Receive Maximum, %d", s.config.ReceiveMaximum))
+		}
+	}
+	s.stats.Received++
+	result := outcome{rejection: s.config.checkTopic(m.Topic())}
+	if result.rejection == nil {
+		result = s.publish(client, m, origin{id: packet.ID})
+	}
+	if result.rejection != nil {
+		c.reject(reply, &packet, result.rejection)
+		return nil
+	}
+	if packet.QoS == 2 {
+		client.session.Receive(packet.ID)
+		c.exchanges++
+	}
+	if packet.QoS > 0 {
+		c.hold(result.ticket)
+		c.ack(reply, packet.ID, result.code, "")
+	}
+	if result.behind != nil {
+		c.stallFor(result.behind, false)
+	} else if result.ticket != 0 {
+		c.stallForLog()
+	}
+	return nil
+}
+
+// reject tells a publisher that its message was not taken. MQTT 3 can say so only
+// by closing, which would make a client that may never publish there come back
+// with the same message for ever: that one is acknowledged [MQTT-3.3.5-2].
+func (c *Conn) reject(reply codec.Type, packet *codec.Publish, r *rejection) {
+	c.shard.env.Dropped[r.reason]++
+	c.shard.hub.log.refusedPublish(r.reason, c.client.id, packet.Topic, r.cause)
+	switch {
+	case packet.QoS == 0:
+	case c.wire.Version == codec.V5 || r.code == codec.NotAuthorized:
+		c.ack(reply, packet.ID, r.code, r.cause)
+	default:
+		c.close(closePublishRefused, r.cause)
+	}
+}
+
+// message copies a PUBLISH, with its alias resolved and without the properties
+// that concern only this hop.
+func (c *Conn) message(packet *codec.Publish) (*message.Message, error) {
+	s := c.shard
+	forwarded := s.properties[:0]
+	var expiry uint32
+	var expires bool
+	if len(packet.Properties) > 0 {
+		for property := range packet.Properties.All() {
+			switch property.ID {
+			case codec.MessageExpiryInterval:
+				expiry, expires = property.Uint, true
+			case codec.TopicAlias:
+				if err := c.resolveAlias(packet, int(property.Uint)); err != nil {
+					return nil, err
+				}
+			case codec.SubscriptionIdentifier: // [MQTT-3.3.4-6]
+				return nil, refusal(codec.ProtocolError, "a client's PUBLISH has a Subscription Identifier")
+			default:
+				forwarded = append(forwarded, property.Raw...)
+			}
+		}
+		if cap(forwarded) <= keptReplies {
+			s.properties = forwarded
+		}
+	}
+	m := message.New(packet.Topic, forwarded, packet.Payload)
+	m.QoS, m.Retain = packet.QoS, packet.Retain
+	if expires {
+		m.SetExpiry(expiry, s.env.Now)
+	}
+	return m, nil
+}
+
+func (c *Conn) resolveAlias(packet *codec.Publish, alias int) error {
+	if most := c.shard.config.TopicAliases; alias > most {
+		return refusal(codec.TopicAliasInvalid, fmt.Sprintf("topic alias %d is beyond the Topic Alias Maximum, %d", alias, most))
+	}
+	if len(packet.Topic) > 0 {
+		if alias > len(c.aliases) {
+			c.aliases = append(c.aliases, make([][]byte, alias-len(c.aliases))...)
+		}
+		c.aliases[alias-1] = append(c.aliases[alias-1][:0], packet.Topic...)
+		return nil
+	}
+	if alias > len(c.aliases) || c.aliases[alias-1] == nil {
+		return refusal(codec.ProtocolError, fmt.Sprintf("topic alias %d has not been given a topic on this connection", alias))
+	}
+	packet.Topic = c.aliases[alias-1]
+	return nil
+}
+
+// publishWill publishes a session's will and, in the same record, removes it.
+func (s *Shard) publishWill(c *client) {
+	will := c.will
+	c.will = nil
+	m := message.New(will.Topic, will.Properties, will.Payload)
+	m.QoS, m.Retain = will.QoS, will.Retain
+	if will.HasExpiry {
+		m.SetExpiry(will.Expiry, s.env.Now)
+	}
+	s.stats.Wills++
+	s.publish(c, m, origin{will: true})
+}

@@ -1,0 +1,151 @@
+package shard
+
+import (
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/store"
+)
+
+// origin is how a message came to be published.
+type origin struct {
+	// id is the packet id of a PUBLISH.
+	id   uint16
+	will bool
+}
+
+// outcome is what became of a publish.
+type outcome struct {
+	// rejection, if not nil, says why nothing was done.
+	rejection *rejection
+	code      codec.Reason
+	// ticket is 0 if the publish did not go through the log.
+	ticket store.Ticket
+	// behind is a mailbox that the publisher should wait for.
+	behind *mailbox
+}
+
+// publish matches a message once and sends it on its way: through the log if it
+// has a durable effect or must follow one that has, and else straight to the
+// shards.
+func (s *Shard) publish(from *client, m *message.Message, how origin) outcome {
+	if !m.Retain {
+		return s.route(from, m, how)
+	}
+	values := s.hub.retained
+	values.Lock()
+	defer values.Unlock()
+	reason := values.Check(m)
+	if reason == drop.None && len(m.Payload()) > 0 && !how.will {
+		reason = s.store.Admit(m.Size())
+	}
+	if reason != drop.None {
+		if reason != drop.RetainedTopics && m.QoS > 0 && !how.will {
+			return outcome{rejection: overQuota[reason]}
+		}
+		s.env.Dropped[reason]++ // with nobody to refuse, it is delivered and not stored
+		m.Retain = false
+		return s.route(from, m, how)
+	}
+	result := s.route(from, m, how)
+	values.Put(m)
+	s.hub.retainedTicket = result.ticket
+	if m.Expires != 0 {
+		s.sweepRetained(m.Expires + 1)
+	}
+	return result
+}
+
+func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
+	r := s.routes.Match(m.Topic())
+	publisher := r.For(&from.Recipient)
+	p := s.beginPublication()
+	for _, part := range r.Shards {
+		p.Deliveries = append(p.Deliveries, store.Routed{
+			Shard: part.Shard, Delivery: message.Delivery{Message: m, Targets: part.Targets, Except: publisher.Except},
+		})
+	}
+	if publisher.Own.Recipient != nil {
+		s.addChoice(m, publisher.Own)
+	}
+	chosen := s.choices[:0]
+	for _, group := range r.Groups {
+		chosen = append(chosen, group.Choose(s.config.Strategy, xxhash.Sum64String(from.id)))
+		s.addChoice(m, chosen[len(chosen)-1])
+	}
+	s.choices = chosen
+	if m.QoS > 0 && len(r.Durable) > 0 {
+		p.Recipients, p.Record.Except = r.Durable, publisher.Except
+	}
+	if len(p.Recipients)+len(p.Record.List) > 0 && !m.Retain && !how.will {
+		if reason := s.store.Admit(m.Size()); reason != drop.None {
+			return outcome{rejection: overQuota[reason]}
+		}
+	}
+	for _, choice := range chosen {
+		choice.Recipient.Routed.Add(1)
+	}
+	p.Record.Retains = m.Retain
+	if how.will && from.stored {
+		p.Record.WillOf = from.Session
+	} else if !how.will && m.QoS == 2 && from.Durable {
+		p.Record.Received = record.Release{Session: from.Session, ID: how.id}
+	}
+	result := s.dispatch(m, from.fence)
+	from.fence = max(from.fence, result.ticket)
+	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain {
+		s.env.Dropped[drop.NoSubscribers]++
+		result.code = codec.NoMatchingSubscribers
+	}
+	return result
+}
+
+func (s *Shard) beginPublication() *store.Publication {
+	p := &s.publication
+	*p = store.Publication{Record: record.Publish{List: p.Record.List[:0]}, Deliveries: p.Deliveries[:0]}
+	return p
+}
+
+// addChoice adds a single recipient to the publication.
+func (s *Shard) addChoice(m *message.Message, choice route.Choice) {
+	p, to, target := &s.publication, choice.Recipient, &choice.Target[0]
+	p.Deliveries = append(p.Deliveries, store.Routed{Shard: int(to.Shard), Delivery: message.Delivery{Message: m, Targets: choice.Target}})
+	if to.Durable && min(m.QoS, target.Options.QoS()) > 0 {
+		p.Record.List = record.AppendRecipient(p.Record.List, record.Recipient{Session: to.Session, Grant: target.Options, Via: target.Via})
+	}
+}
+
+// dispatch sends the publication on its way, behind those up to a ticket.
+func (s *Shard) dispatch(m *message.Message, fence store.Ticket) (result outcome) {
+	p := &s.publication
+	for i := range p.Deliveries {
+		d := &p.Deliveries[i]
+		if mailbox := &s.hub.shards[d.Shard].mailbox; mailbox.backlog.Add(d.Cost()) > maxBacklog {
+			result.behind = mailbox
+		}
+	}
+	if p.Record.Retains || len(p.Recipients)+len(p.Record.List) > 0 {
+		p.Numbered = m
+		p.Record.Body = record.Body{
+			Expires: s.wall(m.Expires), QoS: m.QoS, Retain: m.Retain,
+			Topic: m.Topic(), Properties: m.Properties(), Payload: m.Payload(),
+		}
+	}
+	if p.Numbered != nil || fence > s.synced || !p.Record.Empty() {
+		s.postOutboxes() // or the committer could overtake them
+		result.ticket = s.took(s.store.Publish(s.index, p))
+		return result
+	}
+	for _, d := range p.Deliveries {
+		if len(s.outboxes[d.Shard]) == 0 {
+			s.outboxed = append(s.outboxed, d.Shard)
+			s.posted = s.posted || d.Shard == s.index
+		}
+		s.outboxes[d.Shard] = append(s.outboxes[d.Shard], d.Delivery)
+	}
+	return result
+}

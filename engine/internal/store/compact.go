@@ -1,0 +1,327 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/wal"
+)
+
+const (
+	// slackSegments is how much dead data never calls for a compaction.
+	slackSegments = 4
+	// checkInterval is the least time between two looks at a log with room.
+	checkInterval = 500 * time.Millisecond
+	// idleInterval is the time between two censuses of a log that stands still.
+	idleInterval = 30 * time.Second
+	// censusShare keeps censuses to one part in this many of the time.
+	censusShare = 50
+	// bodyOverhead is what a Publish record adds to a message's size.
+	bodyOverhead = 10
+	copyBytes    = 1 << 20
+	shedRounds   = 12
+)
+
+// ErrStopped is what an Owner returns once it can no longer answer.
+var ErrStopped = errors.New("the broker is stopping")
+
+var errNoRoom = errors.New("the disk has no room to compact the log")
+
+// Owner holds the state that the log describes. Its methods are called from the
+// compactor's goroutine, and may wait.
+type Owner interface {
+	// Census visits every logged message that anything refers to, perhaps more
+	// than once, and returns an estimate of the bytes that Restate would append.
+	// It takes retained values before queues, since a value may pass to a queue.
+	Census(visit func(number uint64, size int64)) (stateBytes int64, err error)
+	// Restate appends records that make all earlier ones needless, bodies apart,
+	// and returns their size.
+	Restate() (stateBytes int64, err error)
+	// Shed drops the oldest messages of the largest offline queues, about this
+	// many bytes of them as the queues count, and reports whether there were any.
+	Shed(bytes int64) (bool, error)
+}
+
+// A compactor frees the oldest segments. A pass goes:
+//
+//  1. Flush, so that the shards have every message of the finished segments.
+//  2. Take a census. A message that is dead now is dead for good.
+//  3. Restate sessions and retained values, and flush. The finished segments now
+//     matter only for their bodies.
+//  4. Oldest segment first, copy the live bodies forward and remove the segment.
+//
+// A copy changes no state, so it can revive nothing, wherever it lands. A crash
+// at any step leaves a log that replays to the same state.
+type compactor struct {
+	store *Store
+	owner Owner
+	// stateFactor corrects the owner's estimate by the last pass's figures.
+	stateFactor float64
+	copies      recordBuffer
+
+	passes, rewritten atomic.Uint64
+
+	woken chan struct{}
+	stop  chan struct{}
+	done  chan struct{}
+}
+
+// census is what was live when the finished segments were these.
+type census struct {
+	finished []wal.Segment
+	live     Numbers
+	size     int64
+	bodies   int64
+	state    int64
+	// onDisk estimates the bytes that all that takes in the log.
+	onDisk      int64
+	compression float64
+}
+
+func (c *compactor) start(s *Store, owner Owner) {
+	c.store, c.owner, c.stateFactor = s, owner, 1
+	c.woken, c.stop, c.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	go c.run()
+}
+
+func (c *compactor) wake() {
+	select {
+	case c.woken <- struct{}{}:
+	default:
+	}
+}
+
+// StopCompacting ends the compactor, which needs the shards to be running.
+func (s *Store) StopCompacting() {
+	if s.log != nil {
+		close(s.compactor.stop)
+		<-s.compactor.done
+	}
+}
+
+// Compactions returns the number of passes, and the bytes that they have copied.
+func (s *Store) Compactions() (passes, rewritten uint64) {
+	return s.compactor.passes.Load(), s.compactor.rewritten.Load()
+}
+
+func (c *compactor) run() {
+	defer close(c.done)
+	s := c.store
+	timer := time.NewTimer(checkInterval)
+	defer timer.Stop()
+	var seenSize int64
+	var seenAt time.Time
+	for {
+		select {
+		case <-c.stop:
+			return
+		case <-s.failed:
+			return
+		case <-c.woken:
+		case <-timer.C:
+		}
+		s.measure()
+		pause := checkInterval
+		if size := s.Size(); size != seenSize || time.Since(seenAt) > idleInterval || s.space.crowded() && !s.space.stuck.Load() {
+			seenSize, seenAt = size, time.Now()
+			took, err := c.check()
+			switch {
+			case errors.Is(err, errNoRoom):
+				s.opts.Logger.Warn("compaction is put off", "cause", err.Error(), "free_bytes", s.space.free.Load())
+				s.space.stuck.Store(s.space.crowded())
+				pause = idleInterval / 6
+			case errors.Is(err, ErrStopped):
+				return
+			case err != nil:
+				s.Fail(fmt.Errorf("compacting the log: %w", err))
+				return
+			}
+			pause = max(pause, censusShare*took)
+		}
+		timer.Reset(pause)
+	}
+}
+
+// check compacts if that is worth it or room is short. It returns how long the
+// census took.
+func (c *compactor) check() (time.Duration, error) {
+	s := c.store
+	segment := int64(s.opts.Space.SegmentSize())
+	crowded := s.space.crowded()
+	short := s.space.short.Swap(false) || s.space.free.Load() < s.opts.Space.MinFree
+	if !crowded {
+		s.space.stuck.Store(false)
+		if !short && s.Size() <= slackSegments*segment {
+			return 0, nil
+		}
+	}
+	start := time.Now()
+	now, err := c.takeCensus()
+	took := time.Since(start)
+	if err == nil && crowded && s.opts.Space.Shed {
+		now, err = c.shed(now)
+	}
+	if err != nil {
+		return 0, err
+	}
+	worth := now.onDisk + slackSegments*segment
+	if crowded || short {
+		worth = max(segment, now.onDisk/32)
+	}
+	var freed int64
+	if now.size-now.onDisk > worth {
+		if freed, err = c.pass(now); err != nil {
+			return 0, err
+		}
+	}
+	s.space.stuck.Store(crowded && freed < segment/2)
+	return took, nil
+}
+
+func (c *compactor) takeCensus() (*census, error) {
+	s := c.store
+	segments := s.log.Segments()
+	now := &census{finished: segments[:len(segments)-1]}
+	if err := s.Flush(); err != nil {
+		return nil, err
+	}
+	now.size = s.log.Size()
+	now.compression = min(1, float64(now.size)/float64(max(1, s.locations.rawSize())))
+	var err error
+	now.state, err = c.owner.Census(func(number uint64, size int64) {
+		if now.live.Add(number) {
+			now.bodies += size + bodyOverhead
+		}
+	})
+	now.onDisk = int64((float64(now.bodies) + c.stateFactor*float64(now.state)) * now.compression)
+	return now, err
+}
+
+// shed brings the live data down to three quarters of the cap. Queues share
+// messages, so what dropping frees shows only in the next census.
+func (c *compactor) shed(now *census) (*census, error) {
+	target, sharing := c.store.space.maxBytes/4*3, 1.0
+	for round := 0; round < shedRounds && now.onDisk > target+target/64; round++ {
+		need := now.onDisk - target
+		if found, err := c.owner.Shed(int64(float64(need) * sharing / now.compression)); !found || err != nil {
+			return now, err
+		}
+		next, err := c.takeCensus()
+		if err != nil {
+			return nil, err
+		}
+		// New traffic is neither this round's failure nor dead.
+		freed := now.onDisk - next.onDisk + (next.size - now.size)
+		sharing *= max(1, float64(need)/float64(max(freed, need/8, 1)))
+		now = next
+	}
+	return now, nil
+}
+
+// pass removes finished segments until little that is dead remains, and returns
+// the bytes that it has freed.
+func (c *compactor) pass(now *census) (freed int64, err error) {
+	s := c.store
+	if err := c.needRoom(int64(c.stateFactor * float64(now.state))); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	s.mark()
+	state, err := c.owner.Restate()
+	if err == nil {
+		err = s.Flush()
+	}
+	if err != nil {
+		return 0, err
+	}
+	c.stateFactor = max(1, float64(state)/float64(max(1, now.state)))
+	freed = -int64(float64(state) * now.compression)
+	for _, segment := range now.finished {
+		copied, err := c.evacuate(segment.ID, &now.live)
+		if err != nil {
+			return 0, err
+		}
+		freed += segment.Size - copied
+		if now.size-freed-now.onDisk <= now.onDisk/64 {
+			break
+		}
+	}
+	c.passes.Add(1)
+	s.opts.Logger.Debug("compacted the log", "freed_bytes", freed, "bytes", s.Size(), "took", time.Since(start))
+	return freed, nil
+}
+
+// evacuate copies a segment's live bodies forward and removes it. It returns an
+// estimate of the bytes written.
+func (c *compactor) evacuate(segment uint64, live *Numbers) (written int64, err error) {
+	s := c.store
+	select {
+	case <-c.stop:
+		return 0, ErrStopped
+	default:
+	}
+	var moved []span
+	var failure error
+	var copied record.Publish
+	write := func() error {
+		defer c.copies.reset()
+		if err := c.needRoom(int64(len(c.copies.bytes))); err != nil {
+			return err
+		}
+		before := s.log.Size()
+		if err := c.copies.write(s.log, wal.Dense); err != nil {
+			return err
+		}
+		written += min(s.log.Size()-before, int64(len(c.copies.bytes))) // commits append too
+		s.locations.copied(&c.copies)
+		for i, r := range c.copies.records {
+			moved = append(moved, span{record.BodyNumber(r), c.copies.positions[i]})
+		}
+		// Syncing as we go keeps the next commit's sync short.
+		return s.log.Sync()
+	}
+	var current span
+	var next uint64
+	err = s.log.Scan(wal.Position{Segment: segment}, func(_ wal.Position, r []byte) bool {
+		number := record.BodyNumber(r)
+		if number == 0 || !live.has(number) {
+			return true
+		}
+		if number < current.first || number >= next {
+			current, next = s.locations.find(number)
+		}
+		if current.at.Segment != segment {
+			return true // an interrupted pass has copied it already
+		}
+		if copied.Body, failure = record.DecodeBody(r); failure == nil {
+			if c.copies.add(&copied); len(c.copies.bytes) >= copyBytes {
+				failure = write()
+			}
+		}
+		return failure == nil
+	})
+	if err = cmp.Or(err, failure); err == nil && len(c.copies.ends) > 0 {
+		err = write()
+	}
+	if err != nil {
+		return 0, err
+	}
+	c.rewritten.Add(uint64(written))
+	s.locations.vacate(segment, moved)
+	err = s.log.RemoveOldest()
+	s.measure()
+	return written, err
+}
+
+// needRoom keeps compaction from being what fills the disk.
+func (c *compactor) needRoom(bytes int64) error {
+	s := c.store
+	if s.measure(); s.space.free.Load() < bytes+s.pending.Load()+smallestSegment {
+		return errNoRoom
+	}
+	return nil
+}

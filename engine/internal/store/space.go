@@ -1,0 +1,94 @@
+package store
+
+import (
+	"cmp"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+)
+
+const (
+	largestSegment  = 8 << 20
+	smallestSegment = 64 << 10
+	// maxPending is how far the log may fall behind before publishers wait.
+	maxPending = 16 << 20
+)
+
+// Space bounds the log on disk. In the limits, 0 is none.
+type Space struct {
+	MaxBytes int64
+	// Shed frees space at MaxBytes by dropping offline sessions' messages.
+	Shed    bool
+	MinFree int64
+	// Free returns the bytes that the disk still has for the log.
+	Free func() (int64, error)
+}
+
+// SegmentSize returns a size at which compaction, which needs room for a
+// segment, works within the limits.
+func (s Space) SegmentSize() int {
+	size := min(largestSegment, cmp.Or(s.MaxBytes, math.MaxInt64)/32, cmp.Or(s.MinFree, math.MaxInt64)/4)
+	return int(max(size, smallestSegment))
+}
+
+// space is what the store last found out about its room.
+type space struct {
+	maxBytes int64
+	// measuring keeps an older measurement from replacing a newer one.
+	measuring sync.Mutex
+	size      atomic.Int64
+	free      atomic.Int64
+	// stuck says that the log is near maxBytes and compaction cannot shrink it.
+	stuck atomic.Bool
+	// short says that a message was refused for lack of free space.
+	short atomic.Bool
+}
+
+func (s *space) init(limits Space) {
+	s.maxBytes = cmp.Or(limits.MaxBytes, math.MaxInt64)
+	s.free.Store(math.MaxInt64)
+}
+
+// crowded reports that the log is close enough to its cap to make room.
+func (s *space) crowded() bool { return s.size.Load() > s.maxBytes-s.maxBytes/8 }
+
+func (s *Store) measure() {
+	s.space.measuring.Lock()
+	defer s.space.measuring.Unlock()
+	s.space.size.Store(s.log.Size())
+	if s.opts.Space.Free != nil {
+		// A disk that cannot say keeps its last figure; a real lack fails a write.
+		if free, err := s.opts.Space.Free(); err == nil {
+			s.space.free.Store(free)
+		}
+	}
+	if s.space.crowded() && !s.space.stuck.Load() {
+		s.compactor.wake()
+	}
+}
+
+// Size returns the bytes of the log on disk.
+func (s *Store) Size() int64 { return s.space.size.Load() }
+
+// Admit returns why a new durable message of this size must be refused, or
+// drop.None.
+func (s *Store) Admit(size int) drop.Reason {
+	need := s.pending.Load() + int64(size)
+	switch {
+	case s.opts.Space.MinFree > 0 && s.space.free.Load()-need < s.opts.Space.MinFree:
+		s.space.short.Store(true)
+		return drop.StoreMinFree
+	case s.space.stuck.Load() && s.space.size.Load()+need > s.space.maxBytes:
+		return drop.StoreMaxBytes
+	}
+	return drop.None
+}
+
+// Behind reports that publishers must wait: for the committer, or for
+// compaction to bring the log under its cap. Both go on without their input.
+func (s *Store) Behind() bool {
+	pending := s.pending.Load()
+	return pending > maxPending || s.space.size.Load()+pending > s.space.maxBytes && !s.space.stuck.Load()
+}

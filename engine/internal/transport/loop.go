@@ -1,0 +1,160 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/panjf2000/gnet/v2"
+	"golang.org/x/sys/unix"
+)
+
+var errStopping = errors.New("the event loop is stopping")
+
+// Loop is one gnet loop and its doorbell: a socket pair whose far end is enrolled
+// like a client's. Its event queues behind those of the sockets that are ready,
+// so a turn comes after the loop has read them.
+type Loop struct {
+	gnet  gnet.EventLoop
+	turn  atomic.Pointer[func()]
+	rung  atomic.Bool
+	timer *time.Timer
+
+	bellMu sync.RWMutex
+	bell   int // -1 once closed
+
+	writable *writableWatch
+	// parked has the sockets whose descriptors are ours to close.
+	parked map[*Socket]struct{}
+
+	// enrolling is held to read for each enrolment, since gnet never answers one
+	// that its stop overtakes.
+	enrolling sync.RWMutex
+	stopping  atomic.Bool
+	resuming  sync.WaitGroup
+}
+
+func newLoop(client *gnet.Client) (*Loop, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	l := &Loop{bell: pair[0], parked: make(map[*Socket]struct{})}
+	var enrolled gnet.Conn
+	far, err := connOf(pair[1])
+	if err == nil {
+		enrolled, err = client.EnrollContext(far, l)
+	}
+	if err == nil {
+		l.gnet = enrolled.EventLoop()
+		l.writable, err = newWritableWatch(l.Ring)
+	}
+	if err != nil {
+		closeFD(pair[0])
+		return nil, err
+	}
+	l.timer = time.AfterFunc(time.Hour, l.Ring)
+	return l, nil
+}
+
+// connOf takes over a descriptor.
+func connOf(fd int) (net.Conn, error) {
+	file := os.NewFile(uintptr(fd), "socket")
+	conn, err := net.FileConn(file)
+	_ = file.Close() // conn has a copy
+	return conn, err
+}
+
+// closeFD closes a socket or an epoll descriptor, which cannot lose data by it.
+func closeFD(fd int) { _ = unix.Close(fd) }
+
+// Bind sets what the loop calls when it is rung, and rings it.
+func (l *Loop) Bind(turn func()) {
+	l.turn.Store(&turn)
+	l.Ring()
+}
+
+// Ring makes the loop take a turn soon. Any goroutine may call it.
+func (l *Loop) Ring() {
+	if l.rung.Load() || l.rung.Swap(true) {
+		return
+	}
+	l.bellMu.RLock()
+	defer l.bellMu.RUnlock()
+	if l.bell >= 0 {
+		// At most one byte is ever unread, so this fails only once the loop is gone.
+		_, _ = send(l.bell, []byte{0})
+	}
+}
+
+// RingAfter rings the loop after a delay, in place of any earlier such call.
+func (l *Loop) RingAfter(delay time.Duration) { l.timer.Reset(delay) }
+
+func (l *Loop) answer() {
+	l.writable.deliver() // while rung, so that what the receivers ring for is free
+	l.rung.Store(false)
+	if l.writable.signalled.Load() {
+		l.Ring()
+	}
+	if turn := l.turn.Load(); turn != nil {
+		(*turn)()
+	}
+}
+
+// enrol hands conn to gnet, which closes it and polls a copy.
+func (l *Loop) enrol(conn net.Conn, s *Socket) error {
+	l.enrolling.RLock()
+	defer l.enrolling.RUnlock()
+	if l.stopping.Load() {
+		return errors.Join(errStopping, conn.Close())
+	}
+	// gnet would recycle the bytes of an IPv6 zone, which package net shares.
+	for _, address := range []net.Addr{conn.LocalAddr(), conn.RemoteAddr()} {
+		if tcp, ok := address.(*net.TCPAddr); ok {
+			tcp.Zone = ""
+		} else if address == nil {
+			return errors.Join(unix.ENOTCONN, conn.Close())
+		}
+	}
+	result, err := l.gnet.Enroll(gnet.NewContext(context.Background(), s), conn)
+	if err != nil {
+		return errors.Join(err, conn.Close())
+	}
+	return (<-result).Err
+}
+
+// execute runs f on the loop, unless the loop stops first.
+func (l *Loop) execute(f func()) {
+	l.enrolling.RLock()
+	defer l.enrolling.RUnlock()
+	if !l.stopping.Load() {
+		_ = l.gnet.Execute(context.Background(), gnet.RunnableFunc(func(context.Context) error { // fails only when stopping
+			f()
+			return nil
+		}))
+	}
+}
+
+func (l *Loop) quiesce() {
+	l.enrolling.Lock()
+	defer l.enrolling.Unlock()
+	l.stopping.Store(true)
+}
+
+// release frees what is left once gnet has stopped.
+func (l *Loop) release() {
+	l.resuming.Wait()
+	l.timer.Stop()
+	l.writable.close()
+	for s := range l.parked {
+		closeFD(s.fd)
+	}
+	l.bellMu.Lock()
+	defer l.bellMu.Unlock()
+	closeFD(l.bell)
+	l.bell = -1
+}

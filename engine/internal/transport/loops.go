@@ -1,0 +1,106 @@
+// Package transport connects sockets to event loops. A handshake runs on a
+// goroutine of its own; after it the socket lives on one gnet loop.
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/panjf2000/gnet/v2"
+)
+
+// readBufferBytes is the most that one socket gives in one round.
+const readBufferBytes = 128 << 10
+
+// Loops is a fixed set of event loops, with no listener of gnet's: that would
+// end them all at the first failed accept.
+type Loops struct {
+	client *gnet.Client
+	loops  []*Loop
+}
+
+// StartLoops starts n loops.
+func StartLoops(n int, logger *slog.Logger) (*Loops, error) {
+	client, err := gnet.NewClient(new(events),
+		gnet.WithNumEventLoop(n), gnet.WithReadBufferCap(readBufferBytes), gnet.WithLogger(gnetLogger{logger}))
+	if err == nil {
+		err = client.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("starting the event loops: %w", err)
+	}
+	l := &Loops{client: client}
+	for range n {
+		// gnet gives each doorbell to its emptiest loop, so n find all n.
+		loop, err := newLoop(client)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("starting the event loops: %w", err), l.Stop())
+		}
+		l.loops = append(l.loops, loop)
+	}
+	return l, nil
+}
+
+// Loop returns one of the loops.
+func (l *Loops) Loop(i int) *Loop { return l.loops[i] }
+
+// Stop ends the loops and closes their sockets, without telling the receivers.
+// No handshake may be under way.
+func (l *Loops) Stop() error {
+	for _, loop := range l.loops {
+		loop.quiesce()
+	}
+	err := l.client.Stop()
+	for _, loop := range l.loops {
+		loop.release()
+	}
+	return err
+}
+
+// events passes gnet's callbacks to the Socket or the Loop that they concern.
+type events struct{ gnet.BuiltinEventEngine }
+
+func (*events) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
+	if s, ok := c.Context().(*Socket); ok && !s.enrolled(c) {
+		return nil, gnet.Close
+	}
+	return nil, gnet.None
+}
+
+func (*events) OnTraffic(c gnet.Conn) gnet.Action {
+	// Taking everything leaves gnet nothing to buffer. The bytes are a view of the
+	// loop's read buffer.
+	data, _ := c.Next(-1)
+	switch owner := c.Context().(type) {
+	case *Socket:
+		owner.receiver.Received(data)
+	case *Loop:
+		owner.answer()
+	}
+	return gnet.None
+}
+
+func (*events) OnClose(c gnet.Conn, _ error) gnet.Action {
+	if s, ok := c.Context().(*Socket); ok && s.conn == c && !s.loop.stopping.Load() {
+		s.hungUp()
+	}
+	return gnet.None
+}
+
+// gnetLogger keeps gnet from writing to standard output. What it calls a warning
+// is an event for a socket that was closed earlier in the same round.
+type gnetLogger struct{ logger *slog.Logger }
+
+func (gnetLogger) Debugf(string, ...any) {}
+func (gnetLogger) Infof(string, ...any)  {}
+
+func (g gnetLogger) Warnf(format string, args ...any) {
+	g.logger.Debug("event loop", "detail", fmt.Sprintf(format, args...))
+}
+
+func (g gnetLogger) Errorf(format string, args ...any) {
+	g.logger.Error("event loop", "detail", fmt.Sprintf(format, args...))
+}
+
+func (g gnetLogger) Fatalf(format string, args ...any) { g.Errorf(format, args...) }

@@ -1,0 +1,213 @@
+package transport
+
+import (
+	"errors"
+	"net"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/panjf2000/gnet/v2"
+	"golang.org/x/sys/unix"
+)
+
+// resumeRetry is the pause before another try at enrolling a parked socket.
+const resumeRetry = 10 * time.Millisecond
+
+// Receiver is told what happens on a socket, on the socket's loop.
+type Receiver interface {
+	// Received takes bytes that are valid only during the call.
+	Received(data []byte)
+	// Writable follows a Write that took less than it was given.
+	Writable()
+	// HungUp says that nothing more will be received. The socket stays open for
+	// writing until it is closed.
+	HungUp()
+}
+
+// Socket is a connection on a loop, from which alone its methods are called.
+//
+// gnet reads it, and nothing else: its outbound buffer has no bound, so writes go
+// straight to the descriptor. gnet cannot stop reading either, so a socket that
+// must not be read is parked: gnet closes its descriptor, and we keep a copy.
+type Socket struct {
+	loop     *Loop
+	receiver Receiver
+	open     func(*Socket) // called at the first enrolment
+	conn     gnet.Conn     // nil while parked
+	fd       int           // -1 once closed
+
+	paused    bool
+	enrolling bool
+	ended     bool // HungUp has been called
+	watched   bool
+}
+
+// Attach moves a connection to the loop, and there calls open for its receiver,
+// which is then given the bytes that the handshake read too many.
+func (l *Loop) Attach(conn net.Conn, early []byte, open func(*Socket) Receiver) error {
+	return l.enrol(conn, &Socket{loop: l, open: func(s *Socket) {
+		if s.receiver = open(s); len(early) > 0 {
+			s.receiver.Received(early)
+		}
+	}})
+}
+
+// enrolled reports whether the socket wants the gnet connection made for it.
+func (s *Socket) enrolled(c gnet.Conn) bool {
+	if open := s.open; open != nil {
+		s.conn, s.fd, s.open = c, c.Fd(), nil
+		open(s)
+		return true
+	}
+	if s.enrolling = false; s.fd < 0 || s.paused {
+		return false
+	}
+	parkedFD := s.fd
+	s.moveTo(c.Fd())
+	closeFD(parkedFD)
+	delete(s.loop.parked, s)
+	s.conn = c
+	return true
+}
+
+// moveTo goes on with another descriptor of the same socket.
+func (s *Socket) moveTo(fd int) {
+	watched := s.watched
+	s.loop.writable.remove(s)
+	if s.fd = fd; watched && s.loop.writable.add(s) != nil {
+		s.receiver.Writable() // its next Write fails
+	}
+}
+
+// park takes a descriptor of our own, in place of the one that gnet closes.
+func (s *Socket) park() error {
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	s.conn, s.loop.parked[s] = nil, struct{}{}
+	s.moveTo(fd)
+	return nil
+}
+
+// hungUp is called just before gnet closes its descriptor.
+func (s *Socket) hungUp() {
+	s.ended, s.conn = true, nil
+	s.receiver.HungUp()
+	if s.fd >= 0 && s.park() != nil {
+		s.loop.writable.remove(s)
+		s.fd = -1
+		s.receiver.Writable()
+	}
+}
+
+// Write sends what the socket takes at once of first and then second. If that is
+// not all and there is no error, Writable follows.
+func (s *Socket) Write(first, second []byte) (n int, err error) {
+	if s.fd < 0 {
+		return 0, net.ErrClosed
+	}
+	if len(second) == 0 {
+		n, err = send(s.fd, first)
+	} else {
+		n, err = unix.SendmsgBuffers(s.fd, [][]byte{first, second}, nil, nil, unix.MSG_NOSIGNAL)
+	}
+	if err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+		return 0, err
+	}
+	if n = max(n, 0); n < len(first)+len(second) {
+		return n, s.loop.writable.add(s)
+	}
+	return n, nil
+}
+
+// send writes without telling the scheduler, which would otherwise hand the
+// processor to another thread during a long run of writes. It cannot block.
+func send(fd int, b []byte) (int, error) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_NOSIGNAL, 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// Pause stops reading, and reports false if there is no descriptor to do it with.
+func (s *Socket) Pause() bool {
+	if conn := s.conn; conn != nil {
+		if s.park() != nil {
+			return false
+		}
+		_ = s.loop.gnet.Close(conn) // the socket lives on whatever this says
+	}
+	s.paused = true
+	return true
+}
+
+// Resume undoes Pause.
+func (s *Socket) Resume() {
+	if s.paused = false; s.conn != nil || s.enrolling || s.ended || s.fd < 0 {
+		return
+	}
+	s.enrolling = true
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	s.loop.resuming.Go(func() {
+		var conn net.Conn
+		if err == nil {
+			conn, err = connOf(fd)
+		}
+		if err == nil {
+			tune(conn)
+			err = s.loop.enrol(conn, s)
+		}
+		if err != nil && !errors.Is(err, errStopping) {
+			if !errors.Is(err, unix.ENOTCONN) {
+				time.Sleep(resumeRetry)
+			}
+			s.loop.execute(s.readParked)
+		}
+	})
+}
+
+// readParked stands in for gnet when a socket could not be enrolled again:
+// descriptors have run out, or the peer has reset it with bytes still unread.
+func (s *Socket) readParked() {
+	if s.enrolling = false; s.fd < 0 || s.paused {
+		return
+	}
+	buffer := make([]byte, readBufferBytes)
+	switch n, err := unix.Read(s.fd, buffer); {
+	case n > 0:
+		s.receiver.Received(buffer[:n])
+	case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
+		s.ended = true
+		s.receiver.HungUp()
+	}
+	if !s.paused {
+		s.Resume()
+	}
+}
+
+// CloseWrite sends the end of the stream. Unlike Close it cannot reset the
+// connection, which would lose the last reply.
+func (s *Socket) CloseWrite() {
+	if s.fd >= 0 {
+		_ = unix.Shutdown(s.fd, unix.SHUT_WR) // fails if the peer is gone, as the next read will
+	}
+}
+
+// Close closes the socket. The receiver hears nothing more.
+func (s *Socket) Close() {
+	if s.fd < 0 {
+		return
+	}
+	s.loop.writable.remove(s)
+	if _, parked := s.loop.parked[s]; parked {
+		closeFD(s.fd)
+		delete(s.loop.parked, s)
+	} else if conn := s.conn; conn != nil {
+		s.conn = nil
+		_ = s.loop.gnet.Close(conn) // nothing is left to do about a failure
+	}
+	s.fd = -1
+}
