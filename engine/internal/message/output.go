@@ -49,6 +49,7 @@ type Output struct {
 	frames     [4 * frameCacheSize]frame
 	framed     []uint16
 	arena      []byte
+	stretch    stretch
 	properties codec.Properties
 }
 
@@ -66,6 +67,7 @@ func (o *Output) EndTurn() {
 		o.frames[i].message = nil
 	}
 	o.framed, o.arena, o.Tail = o.framed[:0], o.arena[:0], nil
+	o.stretch.misses = 0
 }
 
 // Full reports that the output must be written before more is added.
@@ -88,10 +90,10 @@ func (o *Output) Publish(e *Entry, ref Ref, id uint16, dup bool) bool {
 	index := form*frameCacheSize + uint32(ref.Slot%frameCacheSize)
 	f := &o.frames[index%uint32(len(o.frames))]
 	if f.message != e.Message {
-		if e.refs == 1 || e.Size() >= largePayload {
+		if !e.Popular() || e.Size() >= largePayload {
 			return o.encode(e.Message, ref, id, dup)
 		}
-		o.frame(index, e.Message, qos)
+		o.frame(index, e.Message, ref.Options)
 	}
 	if int(f.end-f.start) > o.wire.MaxPacket {
 		return false
@@ -118,7 +120,7 @@ func firstByte(options Options, dup bool) byte {
 	return b
 }
 
-func (o *Output) frame(index uint32, m *Message, qos byte) {
+func (o *Output) frame(index uint32, m *Message, options Options) {
 	if len(o.arena) > frameArenaLimit {
 		o.EndTurn()
 	}
@@ -126,14 +128,22 @@ func (o *Output) frame(index uint32, m *Message, qos byte) {
 	if f.message == nil {
 		o.framed = append(o.framed, uint16(index))
 	}
-	start := len(o.arena)
-	p := codec.Publish{Topic: m.Topic(), Properties: m.Properties(), Payload: m.Payload(), QoS: qos}
-	o.arena = p.Append(o.arena, o.wire.Version)
+	*f = frame{message: m, start: uint32(len(o.arena))}
+	o.arena, f.id = appendFrame(o.arena, m, options, o.wire.Version)
+	f.end = uint32(len(o.arena))
+}
+
+// appendFrame appends a PUBLISH with no properties but the message's own, and
+// returns where in it the packet id goes.
+func appendFrame(dst []byte, m *Message, options Options, v codec.Version) (frames []byte, id uint32) {
+	start := len(dst)
+	p := codec.Publish{Topic: m.Topic(), Properties: m.Properties(), Payload: m.Payload(), QoS: options.QoS(), Retain: options.Retain()}
+	dst = p.Append(dst, v)
 	topic := start + 2
-	for o.arena[topic-1] >= 0x80 { // the remaining length goes on
+	for dst[topic-1] >= 0x80 { // the remaining length goes on
 		topic++
 	}
-	*f = frame{m, uint32(start), uint32(len(o.arena)), uint32(topic + 2 + len(p.Topic) - start)}
+	return dst, uint32(topic + 2 + len(p.Topic) - start)
 }
 
 // encode adds a PUBLISH that shares no frame with another connection's.

@@ -44,6 +44,9 @@ func (e *Entry) Size() int64 { return int64(e.size & sizeMask) }
 // Plain reports that the message has neither an expiry nor a Via.
 func (e *Entry) Plain() bool { return e.size&^sizeMask == 0 }
 
+// Popular reports that several references lead to the message.
+func (e *Entry) Popular() bool { return e.refs > 1 }
+
 // A chunk holds the columns that few messages need only once one does.
 type chunk struct {
 	entries *[chunkSize]Entry
@@ -63,6 +66,7 @@ type Table struct {
 	used   int64
 	refs   int64
 	pinned int64 // bytes of messages that have no copy on disk
+	added  uint64
 	cache  bodyCache
 }
 
@@ -86,6 +90,7 @@ func (t *Table) Add(m *Message, summary Summary, via *Via, refs int) Slot {
 	e := &c.entries[i]
 	e.Message, e.Number, e.size, e.refs = m, summary.Number, summary.Size, uint32(refs)
 	t.refs += int64(refs)
+	t.added++
 	if summary.Expires != 0 {
 		e.size |= hasExpiry
 		column(&c.expires)[i] = summary.Expires
@@ -153,6 +158,17 @@ func (t *Table) ReleaseMany(s Slot, n uint32) {
 	t.refs -= int64(n)
 	if e.refs -= n; e.refs == 0 {
 		t.free(s, e)
+	}
+}
+
+// ReleaseAll gives up each of refs.
+func (t *Table) ReleaseAll(refs []Ref) {
+	t.refs -= int64(len(refs))
+	for _, ref := range refs {
+		e := t.At(ref.Slot)
+		if e.refs--; e.refs == 0 {
+			t.free(ref.Slot, e)
+		}
 	}
 }
 

@@ -28,11 +28,11 @@ func AppendFlights(flights []Flights, next Flights) []Flights {
 	return append(flights, next)
 }
 
-// AppendID adds a packet id to list, by lengthening the last run where it can.
-func AppendID(list []IDs, id uint16) []IDs {
-	if n := len(list); n > 0 && list[n-1].First+list[n-1].Count == id {
-		list[n-1].Count++
+// AppendIDs adds next to list, by lengthening the last run where it can.
+func AppendIDs(list []IDs, next IDs) []IDs {
+	if n := len(list); n > 0 && list[n-1].First+list[n-1].Count == next.First {
+		list[n-1].Count += next.Count
 		return list
 	}
-	return append(list, IDs{id, 1})
+	return append(list, next)
 }

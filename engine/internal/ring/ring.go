@@ -18,6 +18,7 @@ func (p Position) Before(q Position) bool { return int32(p-q) < 0 }
 type Ring[T any] struct {
 	items      []T // the length is a power of two
 	head, tail Position
+	origin     Position // that of items[0], give or take whole turns
 }
 
 // Len returns the number of items.
@@ -33,7 +34,7 @@ func (r *Ring[T]) Head() Position { return r.head }
 func (r *Ring[T]) Tail() Position { return r.tail }
 
 // At returns the item at p. The pointer is good until the ring changes size.
-func (r *Ring[T]) At(p Position) *T { return &r.items[int(p)&(len(r.items)-1)] }
+func (r *Ring[T]) At(p Position) *T { return &r.items[int(p-r.origin)&(len(r.items)-1)] }
 
 // Front returns the first item.
 func (r *Ring[T]) Front() *T { return r.At(r.head) }
@@ -43,18 +44,34 @@ func (r *Ring[T]) Push(item T) {
 	if r.Full() {
 		r.resize(r.Len() + 1)
 	}
-	r.items[int(r.tail)&(len(r.items)-1)] = item
+	r.items[int(r.tail-r.origin)&(len(r.items)-1)] = item
 	r.tail++
 }
 
 // Extend adds n items for the caller to set, and returns the first's position.
+// An empty ring starts over at the front of its buffer, so a burst is one Span.
 func (r *Ring[T]) Extend(n int) Position {
+	if r.Len() == 0 {
+		r.origin = r.tail
+	}
 	if r.Len()+n > len(r.items) {
 		r.resize(r.Len() + n)
 	}
 	r.tail += Position(n)
 	return r.tail - Position(n)
 }
+
+// Span returns the items from p on, as far as they are contiguous in memory.
+func (r *Ring[T]) Span(p Position) []T {
+	if p == r.tail {
+		return nil
+	}
+	start := int(p-r.origin) & (len(r.items) - 1)
+	return r.items[start:min(len(r.items), start+int(r.tail-p))]
+}
+
+// Skip removes the first n items. It does not clear them.
+func (r *Ring[T]) Skip(n int) { r.head += Position(n) }
 
 // Pop removes the first item. It does not clear it.
 func (r *Ring[T]) Pop() { r.head++ }
@@ -85,7 +102,7 @@ func (r *Ring[T]) resize(need int) {
 	}
 	items := make([]T, size)
 	for p := r.head; p != r.tail; p++ {
-		items[int(p)&(size-1)] = *r.At(p)
+		items[int(p-r.origin)&(size-1)] = *r.At(p)
 	}
 	r.items = items
 }

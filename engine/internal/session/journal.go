@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/ring"
 )
 
 // keptJournal is the longest list that a journal keeps the room for.
@@ -45,6 +46,8 @@ func (s *Session) noteLeft(ref message.Ref, e *message.Entry, head bool) {
 	j.removed = record.AppendRun(j.removed, record.Run{First: e.Number, Count: 1, Via: via})
 }
 
+func (j *journal) noteDone(ids record.IDs) { j.done, j.changed = record.AppendIDs(j.done, ids), true }
+
 func (s *Session) noteReplay(r *replay) {
 	if s.durable && !r.unlogged {
 		r.unlogged = true
@@ -74,12 +77,7 @@ func (s *Session) TakeProgress(p *record.Progress) {
 	for first != w.flights.Head() && !w.flights.At(first-1).is(flightLogged) {
 		first--
 	}
-	p.Added = p.Added[:0]
-	for ; first != w.flights.Tail(); first++ {
-		f := w.flights.At(first)
-		f.flags |= flightLogged
-		p.Added = s.appendFlight(p.Added, f)
-	}
+	p.Added = s.logFlights(p.Added[:0], first)
 }
 
 // take copies list into dst, and empties it.
@@ -90,20 +88,39 @@ func take[T record.Run | record.IDs](dst, list []T) (copied, emptied []T) {
 	return copied, list[:0]
 }
 
-func (s *Session) appendFlight(flights []record.Flights, f *flight) []record.Flights {
-	if !f.is(flightLive) || f.id == 0 {
-		return flights
+// logFlights appends the flights from a position on, and marks them as logged.
+func (s *Session) logFlights(runs []record.Flights, p ring.Position) []record.Flights {
+	table := s.env.Table
+	for flights := s.window.flights.Span(p); len(flights) > 0; flights = s.window.flights.Span(p) {
+		f, n := flights[0], 1
+		flights[0].flags |= flightLogged
+		run := record.Flights{Run: record.Run{Options: f.ref.Options}, ID: f.id}
+		switch {
+		case !f.is(flightLive) || f.id == 0:
+		case f.is(flightReleased):
+			run.Count, run.Stage = 1, record.Released
+			runs = append(runs, run)
+		default:
+			if f.is(flightPresumed) {
+				run.Stage = record.Presumed
+			}
+			run.First, run.Via = table.At(f.ref.Slot).Number, table.Via(f.ref.Slot)
+			for ; n < len(flights) && run.Via == nil; n++ {
+				next := &flights[n]
+				if next.flags != f.flags || next.ref.Options != f.ref.Options || next.id != f.id+uint16(n) {
+					break
+				}
+				if e := table.At(next.ref.Slot); e.Number != run.First+uint64(n) || !e.Plain() {
+					break
+				}
+				next.flags |= flightLogged
+			}
+			run.Count = uint32(n)
+			runs = record.AppendFlights(runs, run)
+		}
+		p += ring.Position(n)
 	}
-	next := record.Flights{Run: record.Run{Count: 1, Options: f.ref.Options}, ID: f.id}
-	switch {
-	case f.is(flightReleased):
-		next.Stage = record.Released
-		return append(flights, next)
-	case f.is(flightPresumed):
-		next.Stage = record.Presumed
-	}
-	next.First, next.Via = s.env.Table.At(f.ref.Slot).Number, s.env.Table.Via(f.ref.Slot)
-	return record.AppendFlights(flights, next)
+	return runs
 }
 
 // Snapshot fills in what the session knows of a snapshot. Its Progress must have
@@ -122,9 +139,7 @@ func (s *Session) Snapshot(snapshot *record.Snapshot) {
 			snapshot.Queue = record.AppendRun(snapshot.Queue, run)
 		}
 	}
-	for p := s.window.flights.Head(); p != s.window.flights.Tail(); p++ {
-		snapshot.Window = s.appendFlight(snapshot.Window, s.window.flights.At(p))
-	}
+	snapshot.Window = s.logFlights(nil, s.window.flights.Head())
 	for _, r := range s.replays {
 		snapshot.Replays = append(snapshot.Replays, r.Replay)
 	}

@@ -73,10 +73,12 @@ func (s *Session) Enqueue(b *Batch, options message.Options) {
 		s.env.Dropped[drop.OfflineQoS0] += uint64(n)
 		return
 	}
-	p := q.refs.Extend(n)
-	for _, slot := range b.Slots {
-		*q.refs.At(p) = message.Ref{Slot: slot, Options: options}
-		p++
+	for p, slots := q.refs.Extend(n), b.Slots; len(slots) > 0; {
+		refs := q.refs.Span(p)
+		for i, slot := range slots[:len(refs)] {
+			refs[i] = message.Ref{Slot: slot, Options: options}
+		}
+		p, slots = p+ring.Position(len(refs)), slots[len(refs):]
 	}
 	q.waiting += int32(n)
 	q.bytes += b.Bytes
@@ -118,6 +120,11 @@ func (s *Session) unlink(p ring.Position, ref message.Ref, e *message.Entry) {
 		q.forgetTopic(s.env.Table.Topic(ref.Slot))
 	}
 	q.refs.At(p).Slot = 0
+	q.trim()
+}
+
+// trim removes the holes at the head.
+func (q *queue) trim() {
 	for q.refs.Len() > 0 && q.refs.Front().Slot == 0 {
 		q.refs.Pop()
 	}

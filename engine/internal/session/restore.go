@@ -78,7 +78,7 @@ func (s *Session) restoreWindow(state *record.Snapshot, messages Recovered) {
 			if ref, ok := s.hold(run.Run, i, messages); ok {
 				s.add(ref, id, flags)
 			} else {
-				s.journal.done = record.AppendID(s.journal.done, id)
+				s.journal.noteDone(record.IDs{First: id, Count: 1})
 			}
 		}
 	}

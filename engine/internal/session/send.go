@@ -91,6 +91,9 @@ func (s *Session) sendQueue(o *message.Output) Stop {
 		}
 		ref := *q.refs.Front()
 		e := s.env.Table.At(ref.Slot)
+		if e.Popular() && s.sendStretch(ref, o) {
+			continue
+		}
 		if !e.Plain() && s.env.Table.Expired(ref.Slot, s.env.Now) {
 			s.remove(q.refs.Head(), drop.MessageExpired)
 			continue
@@ -103,6 +106,38 @@ func (s *Session) sendQueue(o *message.Output) Stop {
 		s.unlink(q.refs.Head(), ref, e)
 		s.launch(ref, e, stage, o)
 	}
+}
+
+// sendStretch does for many messages at once what sendQueue does for one, where
+// they need nothing but a shared encoding. It reports whether it sent any.
+func (s *Session) sendStretch(head message.Ref, o *message.Output) bool {
+	q, w := &s.queue, &s.window
+	if len(s.replays) > 0 || q.topics != nil || s.mustStage(head) {
+		return false
+	}
+	refs, acknowledged := q.refs.Span(q.refs.Head()), head.Options.QoS() > 0
+	if acknowledged {
+		refs = refs[:max(0, min(len(refs), int(w.limit-w.open), int(w.freeIDs)))]
+	}
+	n, size, last := o.Stretch(refs, w.lastID+1)
+	if n == 0 {
+		return false
+	}
+	if refs = refs[:n]; acknowledged {
+		s.addSent(refs)
+		if s.durable {
+			s.journal.through, s.journal.changed = last, true
+		}
+	} else {
+		s.env.Table.ReleaseAll(refs)
+	}
+	q.refs.Skip(n)
+	q.trim()
+	q.waiting -= int32(n)
+	q.bytes -= size
+	s.env.Waiting -= int64(n)
+	s.env.WaitingBytes -= size
+	return true
 }
 
 // mustStage reports whether the message may leave only after a sync. A QoS 2

@@ -84,9 +84,7 @@ func (w *window) findFreeIDs() {
 // add puts a message in the window, which takes over its reference.
 func (s *Session) add(ref message.Ref, id uint16, flags flightFlags) {
 	w := &s.window
-	if w.flights.Full() && w.flights.Len() > 2*int(w.open+w.unsent) {
-		w.closeHoles()
-	}
+	w.closeHoles()
 	w.flights.Push(flight{ref, id, flags | flightLive})
 	if flags&flightOnWire != 0 {
 		w.onWire++
@@ -99,8 +97,31 @@ func (s *Session) add(ref message.Ref, id uint16, flags flightFlags) {
 	}
 }
 
+// addSent puts messages in the window that have been written under the next ids,
+// which are known to be free.
+func (s *Session) addSent(refs []message.Ref) {
+	w, n := &s.window, len(refs)
+	w.closeHoles()
+	for p, id := w.flights.Extend(n), w.lastID; len(refs) > 0; {
+		flights := w.flights.Span(p)
+		for i, ref := range refs[:len(flights)] {
+			id++
+			flights[i] = flight{ref, id, flightLive | flightOnWire | flightSent}
+		}
+		p, refs = p+ring.Position(len(flights)), refs[len(flights):]
+	}
+	w.lastID += uint16(n)
+	w.freeIDs -= uint16(n)
+	w.open += int32(n)
+	w.onWire += int32(n)
+	s.env.Inflight += int64(n)
+}
+
 // closeHoles keeps one unacknowledged message from growing the ring for ever.
 func (w *window) closeHoles() {
+	if w.flights.Len() <= 2*int(w.open+w.unsent)+minHoles {
+		return
+	}
 	next := w.flights.Head()
 	for p := next; p != w.flights.Tail(); p++ {
 		if f := *w.flights.At(p); f.is(flightLive) {
@@ -156,8 +177,7 @@ func (s *Session) finish(f *flight) {
 		w.open--
 		s.env.Inflight--
 		if f.is(flightLogged) {
-			s.journal.done = record.AppendID(s.journal.done, f.id)
-			s.journal.changed = true
+			s.journal.noteDone(record.IDs{First: f.id, Count: 1})
 		}
 	}
 	f.flags &= flightLogged
@@ -175,6 +195,37 @@ func (w *window) trim() {
 func (s *Session) Puback(id uint16, refused bool) {
 	if f := s.window.find(id); f != nil && f.ref.Options.QoS() == 1 {
 		s.acknowledged(f, refused)
+	}
+}
+
+// Pubacks does what Puback does for each id. It is quick for those that come in
+// the order sent.
+func (s *Session) Pubacks(ids []uint16) {
+	const plain = flightLive | flightOnWire | flightSent
+	w, table := &s.window, s.env.Table
+	for len(ids) > 0 {
+		flights, n := w.flights.Span(w.flights.Head()), 0
+		for id := ids[0]; n < len(flights) && n < len(ids); n, id = n+1, id+1 {
+			f := &flights[n]
+			if f.id != id || ids[n] != id || f.flags != flights[0].flags || f.flags&^flightLogged != plain || f.ref.Options.QoS() != 1 {
+				break
+			}
+			table.ReleaseMany(f.ref.Slot, 1)
+		}
+		if n == 0 {
+			s.Puback(ids[0], false)
+			ids = ids[1:]
+			continue
+		}
+		if flights[0].is(flightLogged) {
+			s.journal.noteDone(record.IDs{First: ids[0], Count: uint16(n)})
+		}
+		w.open -= int32(n)
+		w.onWire -= int32(n)
+		s.env.Inflight -= int64(n)
+		w.flights.Skip(n)
+		w.trim()
+		ids = ids[n:]
 	}
 }
 
@@ -204,7 +255,7 @@ func (s *Session) Pubrec(id uint16, refused bool) bool {
 			s.window.putOnWire(f)
 		}
 		if f.is(flightLogged) {
-			s.journal.released = record.AppendID(s.journal.released, id)
+			s.journal.released = record.AppendIDs(s.journal.released, record.IDs{First: id, Count: 1})
 			s.journal.changed = true
 		}
 	}

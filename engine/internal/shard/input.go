@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -87,6 +88,10 @@ func (c *Conn) keepInput(input []byte) {
 func (c *Conn) consume(data []byte) []byte {
 	c.need = 0
 	for len(data) > 0 && c.client != nil && c.stall == nil {
+		if rest := c.consumePubacks(data); len(rest) < len(data) {
+			data = rest
+			continue
+		}
 		header, err := codec.DecodeHeader(data, c.wire.Version)
 		if err != nil {
 			if !errors.Is(err, codec.ErrIncomplete) {
@@ -120,6 +125,23 @@ func (c *Conn) consume(data []byte) []byte {
 		} else {
 			c.shard.changed(client)
 		}
+	}
+	return data
+}
+
+// consumePubacks acts on the leading PUBACKs that have nothing but a packet id,
+// which in a fan-out is nearly all that is read, and returns the rest.
+func (c *Conn) consumePubacks(data []byte) []byte {
+	const header = uint32(codec.PUBACK)<<12 | 2
+	ids, n := &c.shard.pubacks, 0
+	for ; len(data) >= 4 && n < len(ids); n, data = n+1, data[4:] {
+		packet := binary.BigEndian.Uint32(data)
+		if ids[n] = uint16(packet); packet>>16 != header || uint16(packet) == 0 {
+			break
+		}
+	}
+	if n > 0 {
+		c.client.session.Pubacks(ids[:n])
 	}
 	return data
 }

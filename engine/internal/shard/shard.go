@@ -89,6 +89,7 @@ type Shard struct {
 	progress    record.Progress
 	choices     []route.Choice
 	properties  codec.Properties
+	pubacks     [256]uint16
 }
 
 func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard {
