@@ -61,7 +61,7 @@ func (m *Metrics) Attach(hub *shard.Hub, st *store.Store, recovery time.Duration
 type page struct{ *bytes.Buffer }
 
 func (p page) family(name, kind, help string) {
-	fmt.Fprintf(p, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind)
+	fmt.Fprintf(p.Buffer, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind)
 }
 
 func (p page) gauge(name, help string, value int64) {
