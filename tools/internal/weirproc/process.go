@@ -1,0 +1,133 @@
+// Package weirproc builds the weir binary and runs it as a child process.
+package weirproc
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Patience bounds every wait. It is there to end a hang, not to measure speed.
+const Patience = time.Minute
+
+// Build compiles weir into dir and returns its path. The working directory must
+// be inside the module.
+func Build(dir string) (string, error) {
+	binary := filepath.Join(dir, "weir")
+	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "github.com/weirmq/weir/cmd/weir").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("building weir: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// Command says how to run weir. It may be launched any number of times.
+type Command struct {
+	Binary string
+	Args   []string
+	// User, if not nil, is who the process runs as.
+	User *syscall.Credential
+}
+
+// Serve returns a command that serves from dir on free loopback ports and logs
+// JSON. Each setting is KEY=VALUE.
+func Serve(binary, dir string, settings ...string) Command {
+	args := []string{"serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data", dir, "--set", "log.format=json"}
+	for _, setting := range settings {
+		args = append(args, "--set", setting)
+	}
+	return Command{Binary: binary, Args: args}
+}
+
+// Process is one run of weir.
+type Process struct {
+	// Addr and Admin are the host:port for MQTT and for HTTP, once Ready has returned.
+	Addr, Admin string
+
+	cmd    *exec.Cmd
+	output output
+	exited chan struct{}
+}
+
+// Launch starts the process. The kernel kills it if this program ends first.
+func (c Command) Launch() (*Process, error) {
+	p := &Process{cmd: exec.Command(c.Binary, c.Args...), exited: make(chan struct{})}
+	p.output.grown = make(chan struct{})
+	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WEIR_") })
+	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Credential: c.User}
+	started := make(chan error)
+	go func() {
+		// The signal comes when the thread that forked ends, so that must stay.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := p.cmd.Start()
+		if started <- err; err == nil {
+			_ = p.cmd.Wait() // ProcessState has the outcome
+			close(p.exited)
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Start launches the process and waits until it serves.
+func (c Command) Start() (*Process, error) {
+	p, err := c.Launch()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Ready(); err != nil {
+		p.Kill()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Ready waits for the JSON log's ready line, and sets Addr and Admin.
+func (p *Process) Ready() error {
+	entry, err := p.Await("ready", Patience)
+	p.Addr, _, _ = strings.Cut(entry["listen"], ",")
+	p.Admin = entry["admin"]
+	return err
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Kill sends SIGKILL and waits for the end. It reports whether the signal is what
+// ended the process.
+func (p *Process) Kill() bool {
+	_ = p.cmd.Process.Kill() // it may have ended
+	<-p.exited
+	status, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	return ok && status.Signaled() && status.Signal() == syscall.SIGKILL
+}
+
+// Stop sends SIGTERM and returns the exit status.
+func (p *Process) Stop() (int, error) {
+	signalErr := p.cmd.Process.Signal(syscall.SIGTERM)
+	status, err := p.Wait()
+	return status, cmp.Or(err, signalErr)
+}
+
+// Wait returns the exit status of a process that ends by itself, or -1 if a
+// signal ended it.
+func (p *Process) Wait() (int, error) {
+	select {
+	case <-p.exited:
+		return p.cmd.ProcessState.ExitCode(), nil
+	case <-time.After(Patience):
+		p.Kill()
+		return -1, fmt.Errorf("weir has not exited after %v:\n%s", Patience, p.Output())
+	}
+}
