@@ -124,3 +124,54 @@ func TestChooseProcessors(t *testing.T) {
 		t.Error("pinned two programs apart on one processor")
 	}
 }
+
+// compareMosquitto runs workloads once against a Mosquitto that Compare starts, and returns their figures.
+func compareMosquitto(t *testing.T, options Options) []report.Figures {
+	t.Helper()
+	findMosquitto(t)
+	var output bytes.Buffer
+	options.Output = &output
+	o := CompareOptions{Options: options, Runs: 1, NoPin: true, Directory: t.TempDir(), Brokers: []string{"mosquitto"}}
+	if err := Compare(t.Context(), o); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+	var comparison report.Comparison
+	if err := json.Unmarshal(output.Bytes(), &comparison); err != nil {
+		t.Fatal(err)
+	}
+	var figures []report.Figures
+	for _, row := range comparison.Rows {
+		figures = append(figures, *row.Cells[0].Median)
+	}
+	return figures
+}
+
+func scaled(workloads ...string) Options {
+	o := tiny(nil, workloads...)
+	o.Scale = new(0.01)
+	return o
+}
+
+func TestBacklogsGoThroughARestart(t *testing.T) {
+	figures := compareMosquitto(t, scaled("backlog", "broadcast"))
+	for i, want := range []struct{ deliveries, diskBytes float64 }{{4 * 10, 4 * 10 * 1024}, {4 * 4 * 40, 4 * 40 * 64}} {
+		f := figures[i]
+		if f.Deliveries != want.deliveries || f.DiskBytes < want.diskBytes || f.RestartSeconds == 0 || f.FilledPeakBytes == 0 || f.PeakBytes == 0 {
+			t.Errorf("got %+v, want memory, a restart and %+v", f, want)
+		}
+	}
+}
+
+func TestMemoryBesideStalledAndIdleClients(t *testing.T) {
+	o := scaled("stalled", "idle")
+	o.Publishers, o.Subscribers = nil, nil
+	figures := compareMosquitto(t, o)
+	for _, f := range figures[:2] {
+		if f.Deliveries != 625 || f.PeakBytes == 0 {
+			t.Errorf("got %+v, want 625 deliveries and the peak memory", f)
+		}
+	}
+	if idle := figures[2]; idle.ConnectionBytes <= 0 {
+		t.Errorf("150 connections took no memory: %+v", idle)
+	}
+}

@@ -25,13 +25,16 @@ func (usageError) Is(target error) bool { return target == ErrUsage }
 
 // Options is what Run and Compare have in common.
 type Options struct {
-	// Workloads names the workloads to run. None means all.
+	// Workloads names the workloads to run. None means the eight standard ones.
 	Workloads []string
 
 	// Each of these, unless nil, replaces that part of every workload. Rate is
 	// in messages a second from each publisher; 0 is as fast as the window allows.
 	Publishers, Subscribers, QoS, PayloadBytes, Window, Rate *int
 	Persistent                                               *bool
+	// Scale, unless nil, multiplies the size of each workload that has one: its
+	// messages, connections, subscriptions or retained values.
+	Scale *float64
 
 	// Warmup is traffic that is not measured. Duration is the least that is.
 	// Stall is how long a broker may make no progress before the run fails.
@@ -46,11 +49,11 @@ type Options struct {
 	Output, Progress io.Writer
 }
 
-// Workloads describes the standard workloads, one a line.
+// Workloads describes every workload, one a line.
 func Workloads() []string {
 	var lines []string
-	for _, w := range workload.Standard() {
-		lines = append(lines, fmt.Sprintf("%-16s%s", w.Name, w.Summary()))
+	for _, w := range workload.All() {
+		lines = append(lines, fmt.Sprintf("%-18s%s", w.Name, w.Summary()))
 	}
 	return lines
 }
@@ -62,6 +65,8 @@ func (o Options) resolve() ([]workload.Workload, error) {
 		return nil, fmt.Errorf("the warm-up must be 0 or more, not %v", o.Warmup)
 	case o.Duration <= 0:
 		return nil, fmt.Errorf("the duration must be more than 0, not %v", o.Duration)
+	case o.Scale != nil && !(*o.Scale > 0):
+		return nil, fmt.Errorf("the scale must be more than 0, not %v", *o.Scale)
 	case o.Stall <= 0:
 		return nil, fmt.Errorf("the stall timeout must be more than 0, not %v", o.Stall)
 	}
@@ -71,7 +76,7 @@ func (o Options) resolve() ([]workload.Workload, error) {
 	}
 	overrides := workload.Overrides{
 		Publishers: o.Publishers, Subscribers: o.Subscribers, QoS: o.QoS,
-		PayloadBytes: o.PayloadBytes, Window: o.Window, Rate: o.Rate, Persistent: o.Persistent,
+		PayloadBytes: o.PayloadBytes, Window: o.Window, Rate: o.Rate, Persistent: o.Persistent, Scale: o.Scale,
 	}
 	for i := range workloads {
 		if workloads[i], err = workloads[i].With(overrides); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/bench/internal/driver"
 	"github.com/weirmq/weir/bench/internal/host"
 	"github.com/weirmq/weir/bench/internal/report"
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 // RunOptions configures Run.
@@ -20,7 +21,7 @@ type RunOptions struct {
 	Options
 	// Address is the broker's host and port.
 	Address string
-	// PID, unless 0, is the broker's process, whose processor time is then reported.
+	// PID, unless 0, is the broker's process, whose processor time and memory are then reported.
 	PID int
 }
 
@@ -28,7 +29,7 @@ type RunOptions struct {
 // It goes on after a workload fails, and returns an error at the end.
 func Run(ctx context.Context, o RunOptions) error {
 	workloads, err := o.resolve()
-	if err = cmp.Or(err, o.checkBroker()); err != nil {
+	if err = cmp.Or(err, o.checkBroker(workloads)); err != nil {
 		return usageError{err}
 	}
 	vacate, err := occupy(o.Processor)
@@ -53,7 +54,7 @@ func Run(ctx context.Context, o RunOptions) error {
 			_, _ = fmt.Fprintf(o.progress(), "%s: failed: %v\n", w.Name, err)
 		} else {
 			outcome.Figures = new(report.NewFigures(result))
-			_, _ = fmt.Fprintf(o.progress(), "%s: %s\n", w.Name, outcome.Figures.Summary())
+			_, _ = fmt.Fprintf(o.progress(), "%s: %s\n", w.Name, outcome.Figures.Summary(w))
 		}
 		run.Results = append(run.Results, outcome)
 	}
@@ -66,10 +67,15 @@ func Run(ctx context.Context, o RunOptions) error {
 	return nil
 }
 
-func (o RunOptions) checkBroker() error {
+func (o RunOptions) checkBroker(workloads []workload.Workload) error {
 	name, port, err := net.SplitHostPort(o.Address)
 	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || name == "" || number == 0 {
 		return fmt.Errorf("the broker's address must be HOST:PORT, not %q", o.Address)
+	}
+	for _, w := range workloads {
+		if w.Scenario == workload.Idle && o.PID == 0 {
+			return fmt.Errorf("%s measures only the broker's memory, and so needs --pid", w.Name)
+		}
 	}
 	if o.PID != 0 {
 		_, err = host.ProcessorTime(o.PID)

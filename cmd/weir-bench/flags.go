@@ -22,6 +22,7 @@ func addCommonFlags(flags *pflag.FlagSet, o *bench.Options) {
 	flags.DurationVar(&o.Warmup, "warmup", time.Second, "traffic before the measurement")
 	flags.DurationVar(&o.Stall, "stall-timeout", 10*time.Second, "fail when the broker makes no progress for this long")
 
+	flags.Var(optional[float64]{&o.Scale, parseFactor}, "scale", "multiply the size of the workloads that have one by `FACTOR`, such as 0.01 or 10")
 	flags.Var(number(&o.Publishers), "publishers", "use `N` publishers (for pairs, as many subscribers)")
 	flags.Var(number(&o.Subscribers), "subscribers", "use `N` subscribers (for pairs, as many publishers)")
 	flags.Var(number(&o.QoS), "qos", "publish and subscribe at QoS `N`, 0 or 1")
@@ -33,7 +34,7 @@ func addCommonFlags(flags *pflag.FlagSet, o *bench.Options) {
 }
 
 // optional is a flag whose target stays nil unless the flag is given.
-type optional[T int | bool] struct {
+type optional[T int | float64 | bool] struct {
 	target **T
 	parse  func(string) (T, error)
 }
@@ -58,6 +59,14 @@ func parseNumber(text string) (int, error) {
 	value, err := strconv.Atoi(text)
 	if err != nil {
 		return 0, errors.New("want a whole number")
+	}
+	return value, nil
+}
+
+func parseFactor(text string) (float64, error) {
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0, errors.New("want a number")
 	}
 	return value, nil
 }

@@ -79,7 +79,7 @@ ids that start with "weirbench" and topics under "fleet/".` + workloadHelp(),
 	}
 	flags := command.Flags()
 	flags.StringVar(&o.Address, "addr", "", "the broker's `HOST:PORT`")
-	flags.IntVar(&o.PID, "pid", 0, "the broker's `PID`, to report its processor time")
+	flags.IntVar(&o.PID, "pid", 0, "the broker's `PID`, to report its processor time and memory")
 	addCommonFlags(flags, &o.Options)
 	_ = command.MarkFlagRequired("addr") // It fails only for a flag that does not exist.
 	return command
@@ -92,7 +92,8 @@ func compareCommand() *cobra.Command {
 		Short: "Start Weir and its peers in turn and compare them",
 		Long: `Start each broker afresh for each run, on loopback, pinned to one processor with
 the driver on another, and report the medians. Weir runs on its defaults. Peers
-run with TCP_NODELAY, no persistence and limits wide enough never to drop.` + workloadHelp(),
+run with TCP_NODELAY, no persistence and limits wide enough never to drop,
+except where a workload needs otherwise and the report says so.` + workloadHelp(),
 		Example: "  weir-bench compare --brokers weir,flashmq --runs 5 fanout-durable",
 		RunE: func(command *cobra.Command, workloads []string) error {
 			o.Workloads, o.Output, o.Progress = workloads, command.OutOrStdout(), command.ErrOrStderr()
@@ -114,5 +115,5 @@ run with TCP_NODELAY, no persistence and limits wide enough never to drop.` + wo
 }
 
 func workloadHelp() string {
-	return "\n\nWorkloads, as publishers > subscribers (default all):\n  " + strings.Join(bench.Workloads(), "\n  ")
+	return "\n\nWorkloads, as publishers > subscribers (default the first eight):\n  " + strings.Join(bench.Workloads(), "\n  ")
 }

@@ -67,7 +67,7 @@ func (p Plan) row(ctx context.Context, w workload.Workload) (report.Row, error) 
 			} else {
 				figures := report.NewFigures(result)
 				cell.Runs = append(cell.Runs, figures)
-				outcome = figures.Summary()
+				outcome = figures.Summary(w)
 			}
 			_, _ = fmt.Fprintf(p.Progress, "%s, run %d of %d, %s: %s\n", w.Name, run+1, p.Runs, broker.Kind, outcome)
 		}
@@ -78,12 +78,17 @@ func (p Plan) row(ctx context.Context, w workload.Workload) (report.Row, error) 
 
 // once measures a fresh broker.
 func (p Plan) once(ctx context.Context, broker launch.Broker, w workload.Workload) (driver.Result, error) {
+	broker.Persistence, broker.Bounded = w.Scenario == workload.Backlog, w.Scenario == workload.Stalled
 	process, err := broker.Start(ctx, p.Placement)
 	if err != nil {
 		return driver.Result{}, err
 	}
 	result, err := driver.Run(ctx, driver.Config{
 		Address: process.Address.String(), PID: process.PID(), Workload: w, Timing: p.Timing,
+		Restart: func(ctx context.Context) (driver.Restarted, error) {
+			at, diskBytes, err := process.Restart(ctx)
+			return driver.Restarted{PID: process.PID(), At: at, DiskBytes: diskBytes}, err
+		},
 	})
 	stopErr := process.Stop()
 	if err != nil && stopErr != nil {

@@ -26,12 +26,15 @@ type connection struct {
 	partial []byte // the start of a packet whose end has not arrived
 	unsent  []byte // what the socket would not take
 
-	// Exactly one of these is set.
+	// At most one of these is set: neither for a member of the crowd.
 	subscriber *subscriber
 	publisher  *publisher
 
 	stage    stage
+	token    int // its place in run.connections
 	clientID string
+	filters  []string
+	resumes  bool // whether it has left a session that the broker must still have
 }
 
 // read reads once. It returns the partial packet with the new bytes behind it,

@@ -7,7 +7,8 @@
 // map look-up, clock read or system call of its own.
 //
 // A run is a list of phases, each of which turns the loop until its condition
-// holds: connect, warm up, measure, settle, disconnect.
+// holds: connect, warm up, measure, settle, disconnect. Each scenario is
+// another list of the same phases.
 package driver
 
 import (
@@ -15,6 +16,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
+	"net/netip"
 	"runtime"
 	"time"
 
@@ -41,6 +44,18 @@ type Config struct {
 	PID      int
 	Workload workload.Workload
 	Timing
+	// Restart, unless nil, stops the broker and starts it again on the same
+	// address and data. It returns once the broker listens.
+	Restart func(context.Context) (Restarted, error)
+}
+
+// Restarted describes a broker that was started again.
+type Restarted struct {
+	PID int
+	// At is when its program was executed.
+	At time.Time
+	// DiskBytes is the size of the data that it found.
+	DiskBytes int64
 }
 
 // ErrUnreachable means that not one connection was accepted.
@@ -50,7 +65,8 @@ var ErrUnreachable = errors.New("cannot reach a broker")
 type run struct {
 	Config
 	poller      *poller
-	connections []connection // subscribers, then publishers; epoll reports the index
+	target      netip.AddrPort
+	connections []connection // subscribers, publishers and then the crowd; epoll reports the index
 	publishers  []publisher
 	payloads    payloads
 	schedule    schedule
@@ -60,6 +76,8 @@ type run struct {
 
 	epoch    time.Time
 	progress uint64 // grows whenever the broker does something that it owed
+
+	memoryReadAt time.Duration
 
 	lifeCycle
 	flow
@@ -77,15 +95,20 @@ func Run(ctx context.Context, config Config) (Result, error) {
 			return Result{}, err
 		}
 	}
+	target, err := net.ResolveTCPAddr("tcp", config.Address)
+	if err != nil {
+		return Result{}, fmt.Errorf("%w at %s: %w", ErrUnreachable, config.Address, err)
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	poller, err := newPoller(config.Workload.Publishers + config.Workload.Subscribers)
+	poller, err := newPoller(config.Workload.Publishers + config.Workload.Subscribers + config.Workload.Crowd)
 	if err != nil {
 		return Result{}, err
 	}
 	defer poller.close()
 	r := newRun(config, poller)
+	r.target = target.AddrPort()
 	defer r.disconnect()
 
 	result, err := r.phases(ctx)
@@ -97,42 +120,68 @@ func newRun(config Config, poller *poller) *run {
 	r := &run{
 		Config:      config,
 		poller:      poller,
-		connections: make([]connection, w.Subscribers+w.Publishers),
+		connections: make([]connection, w.Subscribers+w.Publishers+w.Crowd),
 		publishers:  make([]publisher, w.Publishers),
 		payloads:    payloads{key: rand.Uint64(), size: w.PayloadBytes},
 		input:       make([]byte, readBytes),
 		epoch:       time.Now(),
 	}
 	r.keepAlive = keepAliveSeconds * time.Second
+	r.copies = w.Copies()
+	for i := range r.connections {
+		r.connections[i] = connection{fd: noSocket, token: i}
+	}
 	for i := range w.Subscribers {
-		r.connections[i] = connection{
-			fd:         noSocket,
-			clientID:   fmt.Sprintf("weirbenchsub%04d", i),
-			subscriber: newSubscriber(w, i),
-		}
+		c := &r.subscribing()[i]
+		c.clientID, c.filters, c.subscriber = fmt.Sprintf("weirbenchsub%04d", i), w.Filters(i), newSubscriber(w, i)
 	}
 	for i := range w.Publishers {
-		c := &r.connections[w.Subscribers+i]
+		c := &r.publishing()[i]
 		r.publishers[i] = newPublisher(w, i, c)
-		*c = connection{fd: noSocket, clientID: fmt.Sprintf("weirbenchpub%04d", i), publisher: &r.publishers[i]}
+		c.clientID, c.publisher = fmt.Sprintf("weirbenchpub%04d", i), &r.publishers[i]
+	}
+	for i := range w.Crowd {
+		c := &r.crowd()[i]
+		c.clientID, c.filters = fmt.Sprintf("weirbenchcrowd%04d", i), w.CrowdFilters(i)
 	}
 	return r
 }
 
+// The groups of connections: talking is all but the crowd.
+func (r *run) subscribing() []connection { return r.connections[:r.Workload.Subscribers] }
+func (r *run) publishing() []connection  { return r.talking()[r.Workload.Subscribers:] }
+func (r *run) talking() []connection     { return r.connections[:len(r.connections)-r.Workload.Crowd] }
+func (r *run) crowd() []connection       { return r.connections[len(r.talking()):] }
+
 func (r *run) phases(ctx context.Context) (Result, error) {
-	if err := r.connect(ctx); err != nil {
-		return Result{}, err
-	}
-	if r.Warmup > 0 {
-		if err := r.traffic(ctx, r.Warmup); err != nil {
-			return Result{}, err
-		}
-	}
-	result, err := r.measure(ctx)
+	scenario := map[workload.Scenario]func(context.Context) (Result, error){
+		workload.Steady:  r.steady,
+		workload.Backlog: r.backlog,
+		workload.Stalled: r.stalled,
+		workload.Idle:    r.idle,
+	}[r.Workload.Scenario]
+	result, err := scenario(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	return result, r.settle(ctx)
+}
+
+func (r *run) steady(ctx context.Context) (Result, error) {
+	if err := r.connect(ctx, r.connections, r.Stall); err != nil {
+		return Result{}, err
+	}
+	if err := r.warmUp(ctx); err != nil {
+		return Result{}, err
+	}
+	return r.measure(func() error { return r.traffic(ctx, r.Duration) })
+}
+
+func (r *run) warmUp(ctx context.Context) error {
+	if r.Warmup == 0 {
+		return nil
+	}
+	return r.traffic(ctx, r.Warmup)
 }
 
 // now reads the monotonic clock.

@@ -19,6 +19,7 @@ import (
 type fakeBroker struct {
 	connack      codec.Connack
 	withholdAcks bool
+	forgetful    bool // it keeps no session
 	// tamper returns what to send in place of a client's nth delivery, counted from 0.
 	tamper func(clientID string, n int, message codec.Publish) []codec.Publish
 	// beforePong returns what to send ahead of a client's PINGRESP.
@@ -35,6 +36,7 @@ type fakeClient struct {
 	id, filter            string
 	cleanStart            bool
 	expiry, lastExpiry    uint32
+	queue                 []codec.Publish // what came after its DISCONNECT
 	disconnected          bool
 	routed, sent, pubacks int
 }
@@ -102,8 +104,7 @@ func (b *fakeBroker) handle(c *fakeClient, header codec.Header, body []byte) (er
 		c.id, c.cleanStart = string(connect.ClientID), connect.CleanStart
 		c.expiry, _ = connect.Properties.Uint(codec.SessionExpiryInterval)
 		c.lastExpiry = c.expiry
-		b.clients = append(b.clients, c)
-		c.write(b.connack.Append(nil, codec.V5))
+		b.accept(c)
 	case codec.SUBSCRIBE:
 		var subscribe codec.Subscribe
 		err = subscribe.Decode(header, body, codec.V5)
@@ -140,6 +141,21 @@ func (b *fakeBroker) handle(c *fakeClient, header codec.Header, body []byte) (er
 	return err
 }
 
+// accept answers a CONNECT, and hands over the session of the client's last connection if it asks for that.
+func (b *fakeBroker) accept(c *fakeClient) {
+	connack := b.connack
+	var queue []codec.Publish
+	if i := slices.IndexFunc(b.clients, func(old *fakeClient) bool { return old.id == c.id }); i >= 0 {
+		if old := b.clients[i]; !c.cleanStart && old.lastExpiry > 0 && !b.forgetful {
+			connack.SessionPresent, c.filter, queue = true, old.filter, old.queue
+		}
+		b.clients = slices.Delete(b.clients, i, i+1)
+	}
+	b.clients = append(b.clients, c)
+	c.write(connack.Append(nil, codec.V5))
+	c.deliver(queue)
+}
+
 func (b *fakeBroker) route(message codec.Publish) {
 	var recipients, members []*fakeClient
 	for _, c := range b.clients {
@@ -166,6 +182,10 @@ func (b *fakeBroker) route(message codec.Publish) {
 func packetID(n int) uint16 { return uint16(n%65535 + 1) }
 
 func (c *fakeClient) deliver(messages []codec.Publish) {
+	if c.disconnected {
+		c.queue = append(c.queue, messages...)
+		return
+	}
 	for _, message := range messages {
 		message.ID = packetID(c.sent)
 		c.sent++

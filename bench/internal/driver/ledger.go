@@ -35,6 +35,10 @@ func (f *Faults) Error() string {
 // Unwrap returns what else ended the run, if anything.
 func (f *Faults) Unwrap() error { return f.cause }
 
+// mostOvertaken bounds the driver's memory when a broker has lost much of a
+// backlog. Past it, a late message counts as a duplicate and its place as lost.
+const mostOvertaken = 1 << 20
+
 // ledger accounts for every message of a run, warm-up included.
 type ledger struct {
 	published, acknowledged uint64
@@ -61,7 +65,7 @@ func (l *ledger) admitOutOfTurn(expected *uint64, sequence uint64) bool {
 		if l.overtaken == nil {
 			l.overtaken = map[delivery]bool{}
 		}
-		for skipped := *expected; skipped < sequence; skipped++ {
+		for skipped := *expected; skipped < sequence && len(l.overtaken) < mostOvertaken; skipped++ {
 			l.overtaken[delivery{expected, skipped}] = true
 		}
 		*expected = sequence + 1
@@ -94,7 +98,7 @@ func (l *ledger) admitShared(p *publisher, expected *uint64, sequence uint64) bo
 func (r *run) verdict(err error) error {
 	faults := Faults{Duplicated: r.duplicated, Reordered: r.reordered}
 	if errors.Is(err, errStalled) {
-		faults.Lost = r.published*uint64(r.Workload.Copies()) - r.delivered
+		faults.Lost = r.published*uint64(r.copies) - r.delivered
 		if r.Workload.QoS > 0 {
 			faults.Unacknowledged = r.published - r.acknowledged
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +20,8 @@ const (
 	farewell = 2 * time.Second
 )
 
+var errSessionLost = errors.New("the broker has lost the session")
+
 // stage is how far a connection has come.
 type stage uint8
 
@@ -28,6 +29,7 @@ const (
 	connecting stage = iota
 	subscribing
 	established
+	deaf // established, and never read again
 	leaving
 )
 
@@ -40,37 +42,40 @@ type lifeCycle struct {
 	unansweredPings int
 }
 
-// connect opens every connection and makes every subscription.
-func (r *run) connect(ctx context.Context) error {
-	target, err := net.ResolveTCPAddr("tcp", r.Address)
-	if err != nil {
-		return fmt.Errorf("%w at %s: %w", ErrUnreachable, r.Address, err)
-	}
-	dialed := 0
-	err = r.until(ctx, "a CONNACK or SUBACK", r.Stall, func(time.Duration) (bool, error) {
-		for ; dialed < len(r.connections) && dialed-r.accepted < handshakes; dialed++ {
-			c := &r.connections[dialed]
-			var err error
-			if c.fd, err = r.poller.dial(target.AddrPort(), dialed); err != nil {
+// connect opens a group's connections and makes their subscriptions.
+func (r *run) connect(ctx context.Context, group []connection, patience time.Duration) error {
+	dialed, accepted, established := 0, r.accepted, r.established
+	err := r.until(ctx, "a CONNACK or SUBACK", patience, func(time.Duration) (bool, error) {
+		for ; dialed < len(group) && dialed-(r.accepted-accepted) < handshakes; dialed++ {
+			if err := r.dial(&group[dialed]); err != nil {
 				return false, err
 			}
-			r.open++
-			if err := c.write(appendConnect(r.output[:0], c.clientID, r.Workload.Persistent)); err != nil {
-				return false, r.drop(c, err)
-			}
 		}
-		return r.established == len(r.connections), nil
+		return r.established-established == len(group), nil
 	})
 	var errno unix.Errno
 	switch {
 	case errors.Is(err, unix.EMFILE):
-		return fmt.Errorf("%w at connection %d of %d: raise ulimit -n", err, dialed+1, len(r.connections))
+		return fmt.Errorf("%w at connection %d of %d: raise ulimit -n", err, r.open+1, len(r.connections))
 	case r.accepted == 0 && errors.As(err, &errno):
 		return fmt.Errorf("%w at %s: %w", ErrUnreachable, r.Address, errno)
 	case r.accepted == 0 && errors.Is(err, errStalled):
 		return fmt.Errorf("%w at %s: no CONNACK within %v", ErrUnreachable, r.Address, r.Stall)
 	}
 	return err
+}
+
+// dial starts a connection and sends its CONNECT.
+func (r *run) dial(c *connection) (err error) {
+	if c.fd, err = r.poller.dial(r.target, c.token); err != nil {
+		return err
+	}
+	r.open++
+	c.stage, c.partial, c.unsent = connecting, nil, nil
+	if err := c.write(r.appendConnect(r.output[:0], c)); err != nil {
+		return r.drop(c, err)
+	}
+	return nil
 }
 
 func (r *run) onAccepted(c *connection, granted limits) error {
@@ -82,9 +87,16 @@ func (r *run) onAccepted(c *connection, granted limits) error {
 	if granted.qos < r.Workload.QoS {
 		return fmt.Errorf("the broker allows only QoS %d", granted.qos)
 	}
+	if c.resumes && !granted.sessionPresent {
+		return errSessionLost
+	}
 	if c.publisher == nil {
+		if c.resumes || len(c.filters) == 0 {
+			r.onEstablished(c)
+			return nil
+		}
 		c.stage = subscribing
-		r.output = appendSubscribe(r.output, c.subscriber.filter, r.Workload.QoS)
+		r.output = r.appendSubscribe(r.output, 1, c.filters...)
 		return nil
 	}
 	if size := len(c.publisher.header) + r.payloads.size; granted.packetBytes > 0 && int64(size) > granted.packetBytes {
@@ -138,28 +150,46 @@ func (r *run) settle(ctx context.Context) error {
 	})
 }
 
-// disconnect ends every session, also after a failure or an interrupt. It waits
-// for the broker to close, because closing first with input unread would reset
-// the connection and might lose the DISCONNECT.
-func (r *run) disconnect() {
-	goodbye := appendDisconnect(nil)
-	for i := range r.connections {
-		c := &r.connections[i]
-		c.stage = leaving
-		if c.fd != noSocket {
-			if err := c.write(goodbye); err != nil {
-				_ = r.drop(c, err)
-			}
+// fate is what becomes of a session when its client leaves.
+type fate bool
+
+const (
+	keepSession fate = true
+	endSession  fate = false
+)
+
+// leave disconnects a group. It waits for the broker to close, because closing
+// first with input unread would reset the connection and might lose the DISCONNECT.
+func (r *run) leave(ctx context.Context, group []connection, session fate) error {
+	goodbye, staying := appendDisconnect(nil, session), r.open
+	for i := range group {
+		c := &group[i]
+		unread := c.stage == deaf
+		c.stage, c.resumes = leaving, session == keepSession
+		if c.fd == noSocket {
+			continue
+		}
+		staying--
+		if err := c.write(goodbye); err != nil || unread {
+			_ = r.drop(c, err)
 		}
 	}
-	// A broker need not close, so running out of patience is no failure.
-	_ = r.until(context.Background(), "a close", min(farewell, r.Stall), func(time.Duration) (bool, error) {
-		return r.open == 0, nil
+	err := r.until(ctx, "a close", min(farewell, r.Stall), func(time.Duration) (bool, error) {
+		return r.open == staying, nil
 	})
-	for i := range r.connections {
-		r.connections[i].close()
+	for i := range group {
+		if c := &group[i]; c.fd != noSocket {
+			_ = r.drop(c, nil)
+		}
 	}
+	if errors.Is(err, errStalled) {
+		return nil // A broker need not close.
+	}
+	return err
 }
+
+// disconnect ends every connected session, also after a failure or an interrupt.
+func (r *run) disconnect() { _ = r.leave(context.Background(), r.connections, endSession) }
 
 // drop closes a connection, and returns its error unless it was leaving anyway.
 func (r *run) drop(c *connection, cause error) error {

@@ -37,6 +37,9 @@ func (r *run) until(ctx context.Context, awaited string, patience time.Duration,
 		if err := r.stayAlive(now); err != nil {
 			return err
 		}
+		if err := r.watchMemory(now); err != nil {
+			return err
+		}
 		if err := r.turn(); err != nil {
 			return err
 		}
@@ -65,6 +68,9 @@ func (r *run) turn() error {
 }
 
 func (r *run) serve(c *connection, events uint32) error {
+	if c.stage == deaf {
+		return nil
+	}
 	// A short read has emptied the socket, unless its end lies behind the data.
 	for again := events&(unix.EPOLLIN|hangUp) != 0; again; {
 		data, more, err := c.read(r.input)

@@ -3,7 +3,6 @@
 package driver
 
 import (
-	"context"
 	"os"
 	"time"
 
@@ -20,6 +19,19 @@ type Result struct {
 	BrokerTime, DriverTime time.Duration
 	// Latency is nil unless the workload is paced.
 	Latency *Latency
+	State
+}
+
+// State is what scenarios measure besides traffic. What a run did not measure is 0.
+type State struct {
+	// FilledPeakBytes is the broker's peak resident memory once a backlog is
+	// queued. PeakBytes is that at the end, and so of the new process after a restart.
+	FilledPeakBytes, PeakBytes int64
+	DiskBytes                  int64
+	// Restart runs from executing the broker to its first CONNACK.
+	Restart time.Duration
+	// ConnectionBytes is the growth of resident memory for each idle connection.
+	ConnectionBytes float64
 }
 
 // Latency is the time from when a message was due until a subscriber read it.
@@ -30,7 +42,7 @@ type Latency struct {
 // measure runs traffic between two readings of the clocks. Nothing is in flight
 // at either, so the time between holds all the work for the deliveries counted
 // and no other, even if one round of the windows outlasts the duration.
-func (r *run) measure(ctx context.Context) (Result, error) {
+func (r *run) measure(traffic func() error) (Result, error) {
 	if r.Workload.Paced() {
 		r.schedule.latencies = hdrhistogram.New(1, int64(longestLatency), 3)
 	}
@@ -38,7 +50,7 @@ func (r *run) measure(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := r.traffic(ctx, r.Duration); err != nil {
+	if err := traffic(); err != nil {
 		return Result{}, err
 	}
 	after, err := r.totals()

@@ -21,7 +21,7 @@ const (
 
 	keepAliveSeconds = 600
 	// sessionExpirySeconds clears up after a driver that was killed.
-	sessionExpirySeconds = 600
+	sessionExpirySeconds = 3600
 )
 
 // limits is what a broker's CONNACK allows.
@@ -29,30 +29,36 @@ type limits struct {
 	receiveMaximum, qos int
 	packetBytes         int64         // 0 for no limit
 	keepAlive           time.Duration // 0 if it accepts ours
+	sessionPresent      bool
 }
 
-// appendConnect always asks for a clean start, which wipes what an earlier run
-// left. It is the expiry interval that makes a session persistent.
-func appendConnect(dst []byte, clientID string, persistent bool) []byte {
-	connect := codec.Connect{Version: codec.V5, CleanStart: true, KeepAlive: keepAliveSeconds, ClientID: []byte(clientID)}
+// appendConnect asks for a clean start, which wipes what an earlier run left,
+// unless the client resumes. It is the expiry interval that makes a session persistent.
+func (r *run) appendConnect(dst []byte, c *connection) []byte {
+	connect := codec.Connect{Version: codec.V5, CleanStart: !c.resumes, KeepAlive: keepAliveSeconds, ClientID: []byte(c.clientID)}
 	connect.Properties = connect.Properties.AppendUint(codec.ReceiveMaximum, math.MaxUint16)
-	if persistent {
+	if r.Workload.Persistent {
 		connect.Properties = connect.Properties.AppendUint(codec.SessionExpiryInterval, sessionExpirySeconds)
 	}
 	return connect.Append(dst)
 }
 
-func appendSubscribe(dst []byte, filter string, qos int) []byte {
+func (r *run) appendSubscribe(dst []byte, id uint16, filters ...string) []byte {
 	const noRetained = 2
-	subscribe := codec.Subscribe{ID: 1}
-	subscribe.Subscriptions = subscribe.Subscriptions.Append(
-		codec.Subscription{Filter: []byte(filter), QoS: byte(qos), RetainHandling: noRetained})
+	subscription := codec.Subscription{QoS: byte(r.Workload.QoS), RetainHandling: noRetained}
+	subscribe := codec.Subscribe{ID: id}
+	for _, filter := range filters {
+		subscription.Filter = []byte(filter)
+		subscribe.Subscriptions = subscribe.Subscriptions.Append(subscription)
+	}
 	return subscribe.Append(dst, codec.V5)
 }
 
-// appendDisconnect also has the broker remove the session.
-func appendDisconnect(dst []byte) []byte {
-	disconnect := codec.Disconnect{Properties: codec.Properties(nil).AppendUint(codec.SessionExpiryInterval, 0)}
+func appendDisconnect(dst []byte, session fate) []byte {
+	var disconnect codec.Disconnect
+	if session == endSession {
+		disconnect.Properties = disconnect.Properties.AppendUint(codec.SessionExpiryInterval, 0)
+	}
 	return disconnect.Append(dst, codec.V5)
 }
 
@@ -80,8 +86,8 @@ func (r *run) onControl(c *connection, packet []byte) error {
 		}
 		return r.onAccepted(c, granted)
 	case header.Type == codec.SUBACK && c.stage == subscribing:
-		if err := checkSuback(header, body, r.Workload.QoS); err != nil {
-			return fmt.Errorf("subscribe to %s: %w", c.subscriber.filter, err)
+		if err := checkSuback(header, body, len(c.filters), r.Workload.QoS); err != nil {
+			return fmt.Errorf("subscribe to %s: %w", c.filters[0], err)
 		}
 		r.onEstablished(c)
 		return nil
@@ -114,6 +120,7 @@ func decodeConnack(header codec.Header, body []byte) (limits, error) {
 		return absent
 	}
 	return limits{
+		sessionPresent: connack.SessionPresent,
 		receiveMaximum: int(property(codec.ReceiveMaximum, math.MaxUint16)),
 		qos:            int(property(codec.MaximumQoS, 2)),
 		packetBytes:    int64(property(codec.MaximumPacketSize, 0)),
@@ -121,17 +128,21 @@ func decodeConnack(header codec.Header, body []byte) (limits, error) {
 	}, nil
 }
 
-func checkSuback(header codec.Header, body []byte, qos int) error {
+func checkSuback(header codec.Header, body []byte, filters, qos int) error {
 	var suback codec.Suback
 	switch err := suback.Decode(header, body, codec.V5); {
 	case err != nil:
 		return fmt.Errorf("received a bad SUBACK: %w", err)
-	case len(suback.Reasons) != 1:
-		return fmt.Errorf("received %d answers for one filter", len(suback.Reasons))
-	case codec.Reason(suback.Reasons[0]).Failed():
-		return fmt.Errorf("refused: %s", explain(codec.Reason(suback.Reasons[0]), suback.Properties))
-	case int(suback.Reasons[0]) != qos:
-		return fmt.Errorf("granted QoS %d, not %d", suback.Reasons[0], qos)
+	case len(suback.Reasons) != filters:
+		return fmt.Errorf("received %d answers for %d filters", len(suback.Reasons), filters)
+	}
+	for _, reason := range suback.Reasons {
+		if codec.Reason(reason).Failed() {
+			return fmt.Errorf("refused: %s", explain(codec.Reason(reason), suback.Properties))
+		}
+		if int(reason) != qos {
+			return fmt.Errorf("granted QoS %d, not %d", reason, qos)
+		}
 	}
 	return nil
 }

@@ -38,6 +38,10 @@ type flow struct {
 	refills  []*publisher // those that may have room
 	limit    uint64       // the first sequence number that may not be sent yet
 	inFlight int          // messages in all windows
+	// stored means that subscribers are away while messages are published, so
+	// that a window waits for acknowledgements alone.
+	stored bool
+	copies int // deliveries that the broker owes for each message by now
 }
 
 func newPublisher(w workload.Workload, index int, c *connection) publisher {
@@ -93,7 +97,7 @@ func (r *run) refill() error {
 }
 
 func (r *run) appendMessages(dst []byte, p *publisher) []byte {
-	owed, room := debt(r.Workload.Copies()), r.Workload.Window-p.inFlight
+	owed, room := debt(r.copies), r.Workload.Window-p.inFlight
 	if r.Workload.QoS > 0 {
 		owed, room = owed|owesPuback, min(room, p.quota)
 	}

@@ -23,11 +23,10 @@ type subscriber struct {
 	firstSource int
 	// shares is set in a shared group, where the numbers that a member sees have gaps.
 	shares bool
-	filter string
 }
 
 func newSubscriber(w workload.Workload, index int) *subscriber {
-	s := &subscriber{expected: make([]uint64, w.Sources()), shares: w.Shape == workload.Shared, filter: w.Filter(index)}
+	s := &subscriber{expected: make([]uint64, w.Sources()), shares: w.Shape == workload.Shared}
 	if w.Shape == workload.Pairs {
 		s.firstSource = index
 	}
@@ -66,7 +65,7 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 	}
 	p, source := &r.publishers[index], index-s.firstSource
 	if source < 0 || source >= len(s.expected) || string(body[2:topicEnd]) != p.topic {
-		return fmt.Errorf("subscribed to %s, received under %q a message published to %s", s.filter, body[2:topicEnd], p.topic)
+		return fmt.Errorf("received under %q a message published to %s, against its subscription", body[2:topicEnd], p.topic)
 	}
 
 	switch expected := &s.expected[source]; {
@@ -81,6 +80,9 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 	}
 	r.delivered++
 	r.progress++
+	if r.stored {
+		return nil // The message left its window when it was acknowledged.
+	}
 	owed := &p.debts[p.place(sequence)]
 	if *owed--; *owed == 0 {
 		r.release(p)

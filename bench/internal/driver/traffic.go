@@ -32,6 +32,19 @@ func (r *run) traffic(ctx context.Context, duration time.Duration) error {
 	})
 }
 
+// stream has each publisher send up to a sequence number, or until the first
+// fault, and waits for what the windows are owed.
+func (r *run) stream(ctx context.Context, limit int) error {
+	r.allow(uint64(limit))
+	return r.until(ctx, awaitedTraffic, r.Stall, func(time.Duration) (bool, error) {
+		if r.faulty() {
+			r.limit = 0
+		}
+		err := r.refill()
+		return r.inFlight == 0, err
+	})
+}
+
 // schedule says when each paced message is due.
 type schedule struct {
 	start    time.Duration

@@ -15,9 +15,8 @@ import (
 // Describe names the processor, memory and kernel in one line, leaving out what cannot be read.
 func Describe() string {
 	parts := []string{fmt.Sprintf("%d x %s", runtime.NumCPU(), processorModel())}
-	var memory unix.Sysinfo_t
-	if unix.Sysinfo(&memory) == nil {
-		parts = append(parts, fmt.Sprintf("%.1f GiB", float64(memory.Totalram)*float64(memory.Unit)/(1<<30)))
+	if memory := TotalMemory(); memory > 0 {
+		parts = append(parts, fmt.Sprintf("%.1f GiB", float64(memory)/(1<<30)))
 	}
 	var kernel unix.Utsname
 	if unix.Uname(&kernel) == nil {

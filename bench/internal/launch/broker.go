@@ -36,6 +36,15 @@ type Broker struct {
 	Path string
 	// Arguments follow those that Start supplies.
 	Arguments []string
+	Needs
+}
+
+// Needs is what a workload asks of a broker's settings.
+type Needs struct {
+	// Persistence has a peer save its sessions when it stops.
+	Persistence bool
+	// Bounded limits what a peer queues for one client, so that it may drop.
+	Bounded bool
 }
 
 // Find locates a broker's program: at path if that is not empty, or else in the usual places.

@@ -20,10 +20,12 @@ import (
 )
 
 const (
-	startTimeout  = 30 * time.Second
-	stopTimeout   = 30 * time.Second
-	probeInterval = 10 * time.Millisecond
-	logName       = "output.log"
+	startTimeout = 30 * time.Second
+	stopTimeout  = 30 * time.Second
+	// storageTimeout is for a stop or a start that writes or reads a backlog.
+	storageTimeout = 10 * time.Minute
+	probeInterval  = 2 * time.Millisecond
+	logName        = "output.log"
 )
 
 // Placement says where a broker runs.
@@ -39,10 +41,12 @@ type Process struct {
 	// Address is where it accepts MQTT connections.
 	Address netip.AddrPort
 
-	kind      Kind
-	directory string
-	command   *exec.Cmd
-	exited    chan struct{} // closed once the process has been reaped
+	broker    Broker
+	processor *int
+	site
+	command *exec.Cmd
+	started time.Time
+	exited  chan struct{} // closed once the process has been reaped
 }
 
 // Start runs the broker on a free loopback port with a directory of its own,
@@ -51,17 +55,40 @@ type Process struct {
 func (b Broker) Start(ctx context.Context, placement Placement) (*Process, error) {
 	directory, err := os.MkdirTemp(placement.Parent, "weir-bench-"+string(b.Kind)+"-")
 	if err != nil {
-		return nil, fmt.Errorf("start %s: %w", b.Kind, err)
+		return nil, err
 	}
-	p := &Process{kind: b.Kind, directory: directory, exited: make(chan struct{})}
-	if err := p.spawn(b, placement.Processor); err != nil {
+	p := &Process{broker: b, processor: placement.Processor}
+	if err = p.prepare(directory); err == nil {
+		err = p.spawn()
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Kind, err), os.RemoveAll(directory))
 	}
-	if err := p.awaitListener(ctx); err != nil {
+	if err := p.awaitListener(ctx, startTimeout); err != nil {
 		_ = p.Stop() // It would only repeat that the broker has gone.
 		return nil, err
 	}
 	return p, nil
+}
+
+// Restart ends the broker and starts it again on the same address and data.
+// Weir is killed. A peer is stopped cleanly, because only then does it save.
+// It returns when the program was executed and the size of the data that it found.
+func (p *Process) Restart(ctx context.Context) (started time.Time, diskBytes int64, err error) {
+	signal := syscall.SIGTERM
+	if p.broker.Kind == Weir {
+		signal = syscall.SIGKILL
+	}
+	if err := p.end(ctx, signal, storageTimeout); err != nil {
+		return time.Time{}, 0, err
+	}
+	if diskBytes, err = host.DirectoryBytes(p.data()); err != nil {
+		return time.Time{}, 0, err
+	}
+	if err := p.spawn(); err != nil {
+		return time.Time{}, 0, err
+	}
+	return p.started, diskBytes, p.awaitListener(ctx, storageTimeout)
 }
 
 // PID returns the broker's process id.
@@ -70,37 +97,53 @@ func (p *Process) PID() int { return p.command.Process.Pid }
 // Stop ends the broker with SIGTERM, or SIGKILL if that takes too long, waits
 // for it and removes its directory. It is an error if the broker had already exited.
 func (p *Process) Stop() error {
-	var err error
-	select {
-	case <-p.exited:
-		err = p.exitError()
-	default:
-		// Signalling fails only if the process has just gone, which is the aim.
-		_ = p.command.Process.Signal(syscall.SIGTERM)
-		select {
-		case <-p.exited:
-		case <-time.After(stopTimeout):
-			_ = p.command.Process.Kill()
-			<-p.exited
-			err = fmt.Errorf("%s was killed after ignoring SIGTERM for %v", p.kind, stopTimeout)
-		}
+	signal := syscall.SIGTERM
+	if p.broker.Persistence && p.broker.Kind != Weir {
+		signal = syscall.SIGKILL // It would only save what is about to be removed.
 	}
-	return errors.Join(err, os.RemoveAll(p.directory))
+	return errors.Join(p.end(context.Background(), signal, stopTimeout), os.RemoveAll(p.directory))
 }
 
-func (p *Process) spawn(b Broker, processor *int) (err error) {
-	s := site{pinned: processor != nil}
-	if s.directory, err = filepath.Abs(p.directory); err != nil {
+func (p *Process) end(ctx context.Context, signal syscall.Signal, patience time.Duration) (err error) {
+	select {
+	case <-p.exited:
+		return p.exitError()
+	default:
+	}
+	// Signalling fails only if the process has just gone, which is the aim.
+	_ = p.command.Process.Signal(signal)
+	select {
+	case <-p.exited:
+		return nil
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-time.After(patience):
+		err = fmt.Errorf("%s was killed after ignoring SIGTERM for %v", p.broker.Kind, patience)
+	}
+	_ = p.command.Process.Kill()
+	<-p.exited
+	return err
+}
+
+// prepare chooses the addresses and makes what the broker expects to find in its directory.
+func (p *Process) prepare(directory string) (err error) {
+	p.pinned = p.processor != nil
+	if p.directory, err = filepath.Abs(directory); err != nil {
 		return err
 	}
-	if s.descriptors, err = host.RaiseDescriptorLimit(); err != nil {
+	if p.descriptors, err = host.RaiseDescriptorLimit(); err != nil {
 		return err
 	}
-	if err := pickFreePorts(&s.listen, &s.admin); err != nil {
+	if err := pickFreePorts(&p.listen, &p.admin); err != nil {
 		return err
 	}
-	p.Address = s.listen
-	if p.command, err = b.command(s); err != nil {
+	p.Address = p.listen
+	return os.Mkdir(p.data(), 0o700)
+}
+
+func (p *Process) spawn() error {
+	command, err := p.broker.command(p.site)
+	if err != nil {
 		return err
 	}
 	log, err := os.Create(filepath.Join(p.directory, logName))
@@ -108,36 +151,41 @@ func (p *Process) spawn(b Broker, processor *int) (err error) {
 		return err
 	}
 	defer func() { _ = log.Close() }() // Only the child writes to it.
-	p.command.Stdout, p.command.Stderr = log, log
+	command.Stdout, command.Stderr = log, log
 	// In a group of its own the broker does not see the terminal's interrupt, and is stopped in order.
-	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 
 	started := make(chan error)
-	go p.supervise(processor, started)
+	go p.supervise(command, started)
 	return <-started
 }
 
 // supervise starts the process and waits for it, on one thread: a child takes
 // its affinity from the thread that forks it, and is sent Pdeathsig when that
 // thread ends. It never unlocks, so that no other goroutine inherits the pinning.
-func (p *Process) supervise(processor *int, started chan<- error) {
+func (p *Process) supervise(command *exec.Cmd, started chan<- error) {
 	runtime.LockOSThread()
 	var err error
-	if processor != nil {
-		err = host.PinThread(*processor)
+	if p.processor != nil {
+		err = host.PinThread(*p.processor)
 	}
 	if err == nil {
-		err = p.command.Start()
+		p.started = time.Now()
+		err = command.Start()
 	}
-	started <- err
-	if err == nil {
-		_ = p.command.Wait() // The outcome is in ProcessState.
-		close(p.exited)
+	if err != nil {
+		started <- err
+		return
 	}
+	exited := make(chan struct{})
+	p.command, p.exited = command, exited
+	started <- nil
+	_ = command.Wait() // The outcome is in ProcessState.
+	close(exited)
 }
 
-func (p *Process) awaitListener(ctx context.Context) error {
-	deadline := time.After(startTimeout)
+func (p *Process) awaitListener(ctx context.Context, patience time.Duration) error {
+	deadline := time.After(patience)
 	for {
 		select {
 		case <-ctx.Done():
@@ -145,7 +193,7 @@ func (p *Process) awaitListener(ctx context.Context) error {
 		case <-p.exited:
 			return p.exitError()
 		case <-deadline:
-			return fmt.Errorf("%s did not listen on %v within %v%s", p.kind, p.Address, startTimeout, p.lastWords())
+			return fmt.Errorf("%s did not listen on %v within %v%s", p.broker.Kind, p.Address, patience, p.lastWords())
 		case <-time.After(probeInterval):
 		}
 		if probe, err := net.DialTimeout("tcp", p.Address.String(), time.Second); err == nil {
@@ -155,7 +203,7 @@ func (p *Process) awaitListener(ctx context.Context) error {
 }
 
 func (p *Process) exitError() error {
-	return fmt.Errorf("%s ended by itself (%v)%s", p.kind, p.command.ProcessState, p.lastWords())
+	return fmt.Errorf("%s ended by itself (%v)%s", p.broker.Kind, p.command.ProcessState, p.lastWords())
 }
 
 // lastWords returns the end of the broker's output as the tail of an error message.

@@ -12,40 +12,69 @@ import (
 	"strings"
 )
 
+// What a peer may queue for one client: enough never to drop, or else bounded.
+const (
+	wideMessages, wideBytes       = 65535, 1 << 30
+	boundedMessages, boundedBytes = 1000, 4 << 20
+)
+
 // Mosquitto started by root changes user unless told not to, and that would
 // cancel the signal that ends it when the driver dies. For others "user" has no effect.
-const mosquittoSettings = `listener %d %s
-allow_anonymous true
-user root
+const mosquittoCommon = `user root
 set_tcp_nodelay true
-persistence false
 sys_interval 0
 log_dest stderr
 log_type error
 log_type warning
 connection_messages false
 max_inflight_messages 65535
-max_inflight_bytes 0
-max_queued_messages 100000000
-max_queued_bytes 0
 `
 
-// Without a storage_dir FlashMQ keeps nothing on disk. A thread_count of 0 is one a processor.
-const flashMQSettings = `allow_anonymous true
-thread_count %d
-rlimit_nofile %d
-log_level warning
-max_qos_msg_pending_per_client 65535
-max_qos_bytes_pending_per_client 1073741824
-client_max_write_buffer_size 1073741824
-listen {
-  protocol mqtt
-  inet_protocol ip4
-  inet4_bind_address %s
-  port %d
-  tcp_nodelay true
+func (n Needs) mosquittoSettings(s site) string {
+	lines := []string{mosquittoCommon + "allow_anonymous true", fmt.Sprint("persistence ", n.Persistence)}
+	if n.Persistence {
+		lines = append(lines, "persistence_location "+s.data()+"/", "autosave_interval 0")
+	}
+	if n.Bounded {
+		lines = append(lines, fmt.Sprint("max_queued_messages ", boundedMessages),
+			fmt.Sprint("max_queued_bytes ", boundedBytes), fmt.Sprint("max_inflight_bytes ", boundedBytes))
+	} else {
+		lines = append(lines, "max_queued_messages 100000000", "max_queued_bytes 0", "max_inflight_bytes 0")
+	}
+	lines = append(lines, fmt.Sprint("listener ", s.listen.Port(), " ", s.listen.Addr()))
+	return strings.Join(lines, "\n") + "\n"
 }
-`
+
+func (n Needs) flashMQSettings(s site) string {
+	threads, messages, bytes := 0, wideMessages, wideBytes // No count of threads is one a processor.
+	if s.pinned {
+		threads = 1
+	}
+	if n.Bounded {
+		messages, bytes = boundedMessages, boundedBytes
+	}
+	lines := []string{
+		"log_level warning",
+		"allow_anonymous true",
+		fmt.Sprint("thread_count ", threads),
+		fmt.Sprint("rlimit_nofile ", s.descriptors),
+		fmt.Sprint("max_qos_msg_pending_per_client ", messages),
+		fmt.Sprint("max_qos_bytes_pending_per_client ", bytes),
+		fmt.Sprint("client_max_write_buffer_size ", bytes),
+	}
+	if n.Persistence {
+		lines = append(lines, "storage_dir "+s.data())
+	}
+	lines = append(lines, "listen {", "inet_protocol ip4", "tcp_nodelay true",
+		fmt.Sprint("inet4_bind_address ", s.listen.Addr()), fmt.Sprint("port ", s.listen.Port()))
+	lines = append(lines, "protocol mqtt")
+	return strings.Join(lines, "\n") + "\n}\n"
+}
+
+func (n Needs) weirArguments(s site) []string {
+	arguments := []string{"serve", "--listen", s.listen.String(), "--admin", s.admin.String(), "--data", s.data()}
+	return arguments
+}
 
 // site is where one broker process lives.
 type site struct {
@@ -54,6 +83,8 @@ type site struct {
 	pinned        bool
 	descriptors   uint64
 }
+
+func (s site) data() string { return filepath.Join(s.directory, "data") }
 
 // command writes the broker's settings under s.directory and returns the command that starts it.
 func (b Broker) command(s site) (*exec.Cmd, error) {
@@ -64,18 +95,11 @@ func (b Broker) command(s site) (*exec.Cmd, error) {
 	var settings string
 	switch b.Kind {
 	case Weir:
-		arguments = []string{
-			"serve", "--listen", s.listen.String(), "--admin", s.admin.String(),
-			"--data", filepath.Join(s.directory, "data"),
-		}
+		arguments = b.weirArguments(s)
 	case Mosquitto:
-		settings = fmt.Sprintf(mosquittoSettings, s.listen.Port(), s.listen.Addr())
+		settings = b.mosquittoSettings(s)
 	case FlashMQ:
-		threads := 0
-		if s.pinned {
-			threads = 1
-		}
-		settings = fmt.Sprintf(flashMQSettings, threads, s.descriptors, s.listen.Addr(), s.listen.Port())
+		settings = b.flashMQSettings(s)
 		// FlashMQ keeps its lock file in the home directory.
 		environment = append(environment, "HOME="+s.directory)
 	}

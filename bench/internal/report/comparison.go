@@ -122,14 +122,24 @@ func (c Comparison) WriteMarkdown(w io.Writer) error {
 			parts = append(parts, m.title, rows.String())
 		}
 	}
+	for _, row := range c.Rows {
+		if rows := c.scenarioTable(row); len(rows) > 1 {
+			parts = append(parts, rows.String())
+		}
+	}
 	parts = append(parts, c.caveats()...)
 	_, err := io.WriteString(w, paragraphs(append(parts, c.conditions())))
 	return err
 }
 
+// weir returns Weir's place among the brokers, or -1.
+func (c Comparison) weir() int {
+	return slices.IndexFunc(c.Brokers, func(b Broker) bool { return b.Name == subject })
+}
+
 // peers returns the places of the brokers that Weir has a ratio to.
 func (c Comparison) peers() []int {
-	weir := slices.IndexFunc(c.Brokers, func(b Broker) bool { return b.Name == subject })
+	weir := c.weir()
 	var places []int
 	for i := range c.Brokers {
 		if weir >= 0 && i != weir {
@@ -139,17 +149,21 @@ func (c Comparison) peers() []int {
 	return places
 }
 
-func (c Comparison) table(m measure) table {
-	header := []string{"workload"}
+func (c Comparison) header(corner string) []string {
+	header := []string{corner}
 	for _, broker := range c.Brokers {
 		header = append(header, broker.Name)
 	}
 	for _, i := range c.peers() {
 		header = append(header, "times "+c.Brokers[i].Name)
 	}
-	rows := table{header}
+	return header
+}
+
+func (c Comparison) table(m measure) table {
+	rows := table{c.header("workload")}
 	for _, row := range c.Rows {
-		if row.Workload.Paced() != m.paced {
+		if row.Workload.Scenario != workload.Steady || row.Workload.Paced() != m.paced {
 			continue
 		}
 		line := []string{row.Workload.Name}
@@ -187,7 +201,7 @@ func (c Comparison) caveats() []string {
 	if driverBound {
 		notes = append(notes, driverBoundNote)
 	}
-	return append(notes, c.Notes...)
+	return slices.Concat(notes, c.scenarioNotes(), c.Notes)
 }
 
 func (c Comparison) conditions() string {

@@ -30,6 +30,13 @@ type Figures struct {
 	P50Milliseconds float64 `json:"latency_p50_ms,omitempty"`
 	P99Milliseconds float64 `json:"latency_p99_ms,omitempty"`
 	MaxMilliseconds float64 `json:"latency_max_ms,omitempty"`
+
+	// These are the figures of driver.State.
+	FilledPeakBytes float64 `json:"filled_peak_bytes,omitempty"`
+	PeakBytes       float64 `json:"peak_bytes,omitempty"`
+	DiskBytes       float64 `json:"disk_bytes,omitempty"`
+	RestartSeconds  float64 `json:"restart_seconds,omitempty"`
+	ConnectionBytes float64 `json:"bytes_per_connection,omitempty"`
 }
 
 // NewFigures derives the figures of a successful run.
@@ -37,11 +44,17 @@ func NewFigures(r driver.Result) Figures {
 	f := Figures{
 		Deliveries:          float64(r.Deliveries),
 		Seconds:             r.Elapsed.Seconds(),
-		DeliveriesPerSecond: float64(r.Deliveries) / r.Elapsed.Seconds(),
-		BrokerNanoseconds:   float64(r.BrokerTime) / float64(r.Deliveries),
-		DriverNanoseconds:   float64(r.DriverTime) / float64(r.Deliveries),
-		BrokerBusy:          float64(r.BrokerTime) / float64(r.Elapsed),
-		DriverBusy:          float64(r.DriverTime) / float64(r.Elapsed),
+		DeliveriesPerSecond: ratio(float64(r.Deliveries), r.Elapsed.Seconds()),
+		BrokerNanoseconds:   ratio(float64(r.BrokerTime), float64(r.Deliveries)),
+		DriverNanoseconds:   ratio(float64(r.DriverTime), float64(r.Deliveries)),
+		BrokerBusy:          ratio(float64(r.BrokerTime), float64(r.Elapsed)),
+		DriverBusy:          ratio(float64(r.DriverTime), float64(r.Elapsed)),
+
+		FilledPeakBytes: float64(r.FilledPeakBytes),
+		PeakBytes:       float64(r.PeakBytes),
+		DiskBytes:       float64(r.DiskBytes),
+		RestartSeconds:  r.Restart.Seconds(),
+		ConnectionBytes: r.ConnectionBytes,
 	}
 	if r.Latency != nil {
 		const millisecond = float64(time.Millisecond)
@@ -64,6 +77,7 @@ func (f *Figures) numbers() []*float64 {
 	return []*float64{
 		&f.Deliveries, &f.Seconds, &f.DeliveriesPerSecond, &f.BrokerNanoseconds, &f.DriverNanoseconds,
 		&f.BrokerBusy, &f.DriverBusy, &f.P50Milliseconds, &f.P99Milliseconds, &f.MaxMilliseconds,
+		&f.FilledPeakBytes, &f.PeakBytes, &f.DiskBytes, &f.RestartSeconds, &f.ConnectionBytes,
 	}
 }
 

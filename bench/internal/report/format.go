@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 const (
@@ -48,6 +50,9 @@ func paragraphs(parts []string) string { return strings.Join(parts, "\n\n") + "\
 
 // whole rounds a figure and separates its thousands.
 func whole(value float64) string {
+	if value < 0 {
+		return "-" + whole(-value)
+	}
 	digits := strconv.FormatFloat(value, 'f', 0, 64)
 	for i := len(digits) - 3; i > 0; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]
@@ -71,8 +76,15 @@ func (f Figures) latency() string {
 }
 
 // Summary gives the main figures in one line, for progress reports.
-func (f Figures) Summary() string {
-	parts := []string{whole(f.DeliveriesPerSecond) + " deliveries a second"}
+func (f Figures) Summary(w workload.Workload) string {
+	var parts []string
+	for _, g := range gauges(w) {
+		parts = append(parts, g.label+" "+g.text(f))
+	}
+	if len(parts) > 0 {
+		return strings.Join(parts, ", ")
+	}
+	parts = []string{whole(f.DeliveriesPerSecond) + " deliveries a second"}
 	if f.BrokerNanoseconds > 0 {
 		parts = append(parts, "broker "+f.cost()+" ns")
 	}

@@ -30,14 +30,21 @@ func (r Run) WriteJSON(w io.Writer) error { return writeJSON(w, r) }
 // WriteMarkdown writes the report as a table with notes.
 func (r Run) WriteMarkdown(w io.Writer) error {
 	rows := table{{"workload", "deliveries a second", "broker ns", "broker busy", "driver ns", "driver busy"}}
-	var notes []string
+	var tables, notes []string
 	driverBound := false
 	for _, outcome := range r.Results {
 		name, f := outcome.Workload.Name, outcome.Figures
 		notes = append(notes, departures(outcome.Workload)...)
 		if f == nil {
-			rows = append(rows, []string{name, failed, noFigure, noFigure, noFigure, noFigure})
 			notes = append(notes, fmt.Sprintf("%s failed: %s.", name, outcome.Failure.Message))
+		}
+		driverBound = driverBound || f != nil && f.DriverBound
+		if outcome.Workload.Scenario != workload.Steady {
+			tables = append(tables, outcome.scenarioTable().String())
+			continue
+		}
+		if f == nil {
+			rows = append(rows, []string{name, failed, noFigure, noFigure, noFigure, noFigure})
 			continue
 		}
 		cost, busy := noFigure, noFigure
@@ -48,20 +55,23 @@ func (r Run) WriteMarkdown(w io.Writer) error {
 		if outcome.Workload.Paced() {
 			notes = append(notes, fmt.Sprintf("%s, p50 / p99 / max: %s ms.", name, f.latency()))
 		}
-		driverBound = driverBound || f.DriverBound
 	}
 	if driverBound {
 		notes = append(notes, driverBoundNote)
 	}
-	notes = append(notes, "Nanoseconds are processor time a delivery. Driver on "+r.Hardware+".")
-	_, err := io.WriteString(w, paragraphs(append([]string{rows.String()}, notes...)))
+	conditions := "Driver on " + r.Hardware + "."
+	if len(rows) > 1 {
+		tables = slices.Insert(tables, 0, rows.String())
+		conditions = "Nanoseconds are processor time a delivery. " + conditions
+	}
+	_, err := io.WriteString(w, paragraphs(slices.Concat(tables, notes, []string{conditions})))
 	return err
 }
 
 // departures returns a note if flags changed the workload, so that its figures
 // are not taken for those of the standard one.
 func departures(w workload.Workload) []string {
-	if slices.Contains(workload.Standard(), w) {
+	if slices.Contains(workload.All(), w) {
 		return nil
 	}
 	return []string{fmt.Sprintf("%s was changed to %s.", w.Name, w.Summary())}

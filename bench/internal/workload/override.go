@@ -1,6 +1,10 @@
 package workload
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"math"
+)
 
 const (
 	// MinPayloadBytes leaves room for the stamp that identifies a message.
@@ -8,6 +12,7 @@ const (
 
 	maxPayloadBytes = 64 << 20
 	maxClients      = 1_000_000
+	maxMessages     = 100_000_000
 	maxRate         = 1_000_000
 	// maxWindow keeps four windows within the range of packet identifiers.
 	maxWindow = 8192
@@ -20,6 +25,8 @@ const (
 type Overrides struct {
 	Publishers, Subscribers, QoS, PayloadBytes, Window, Rate *int
 	Persistent                                               *bool
+	// Scale multiplies the one count that sizes a scenario.
+	Scale *float64
 }
 
 // With returns w changed by o, or an error if the result cannot be run.
@@ -36,10 +43,25 @@ func (w Workload) With(o Overrides) (Workload, error) {
 	override(&w.Window, o.Window)
 	override(&w.Rate, o.Rate)
 	override(&w.Persistent, o.Persistent)
+	if size := w.size(); size != nil && o.Scale != nil {
+		*size = int(min(max(1, math.Round(float64(*size)**o.Scale)), math.MaxInt32))
+	}
 	if err := w.Validate(); err != nil {
 		return Workload{}, fmt.Errorf("%s: %w", w.Name, err)
 	}
 	return w, nil
+}
+
+// size returns the count to which a scenario's work is proportional, or nil if the clock ends it.
+func (w *Workload) size() *int {
+	switch w.Scenario {
+	case Backlog, Stalled:
+		return &w.Messages
+	case Idle:
+		return &w.Crowd
+	default:
+		return nil
+	}
 }
 
 func override[T int | bool](field, value *T) {
@@ -60,6 +82,8 @@ func (w Workload) Validate() error {
 		{"payload", w.PayloadBytes, MinPayloadBytes, maxPayloadBytes},
 		{"window", w.Window, 1, maxWindow},
 		{"rate", w.Rate, 0, maxRate},
+		{"messages", w.Messages, 0, maxMessages},
+		{"further clients", w.Crowd, 0, maxClients},
 	} {
 		if field.value < field.low || field.value > field.high {
 			return fmt.Errorf("%s must be from %d to %d, not %d", field.name, field.low, field.high, field.value)
@@ -73,6 +97,16 @@ func (w Workload) Validate() error {
 	}
 	if bytes := int64(w.Publishers) * int64(w.Window) * int64(w.PayloadBytes); bytes > maxWindowBytes {
 		return fmt.Errorf("publishers times window times payload is %d bytes, over the limit of %d GiB", bytes, maxWindowBytes>>30)
+	}
+	return w.validateScenario()
+}
+
+func (w Workload) validateScenario() error {
+	switch {
+	case w.Scenario == Backlog && (w.QoS == 0 || !w.Persistent):
+		return errors.New("a backlog needs persistent sessions and a QoS above 0")
+	case w.Paced() && (w.Messages > 0 || w.Scenario == Idle):
+		return errors.New("this workload cannot be paced")
 	}
 	return nil
 }

@@ -3,9 +3,7 @@ package workload
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 )
 
 // Shape says which subscribers receive a publisher's messages.
@@ -18,6 +16,20 @@ const (
 	Pairs Shape = "pairs"
 	// Shared has a topic for each publisher and one shared group over them all.
 	Shared Shape = "shared"
+)
+
+// Scenario is the course of a run.
+type Scenario string
+
+const (
+	// Steady keeps traffic flowing for a time.
+	Steady Scenario = ""
+	// Backlog queues Messages for subscribers that are offline, and drains them after a restart.
+	Backlog Scenario = "backlog"
+	// Stalled streams Messages past a Crowd that subscribes and never reads.
+	Stalled Scenario = "stalled"
+	// Idle opens a Crowd that subscribes and is sent nothing.
+	Idle Scenario = "idle"
 )
 
 // Workload is one pattern of traffic.
@@ -33,43 +45,12 @@ type Workload struct {
 	Window int `json:"window"`
 	// Rate, unless 0, paces each publisher at that many messages a second.
 	Rate int `json:"rate,omitempty"`
-}
 
-// Standard returns the standard workloads in the order in which they are reported.
-func Standard() []Workload {
-	return []Workload{
-		{Name: "fanout-q0", Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 64, Window: 128},
-		{Name: "fanout-q1", Shape: Fanout, Publishers: 1, Subscribers: 1000, QoS: 1, PayloadBytes: 64, Window: 128},
-		{Name: "fanout-durable", Shape: Fanout, Publishers: 1, Subscribers: 1000, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 128},
-		{Name: "fanout-4k", Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 4096, Window: 16},
-		{Name: "pairs-q0", Shape: Pairs, Publishers: 1000, Subscribers: 1000, PayloadBytes: 64, Window: 32},
-		{Name: "pairs-durable", Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 32},
-		{Name: "fanin-shared", Shape: Shared, Publishers: 1000, Subscribers: 10, QoS: 1, PayloadBytes: 64, Window: 8},
-		// Here the window only bounds memory. A message that it holds back is
-		// still timed from when it was due.
-		{Name: "latency", Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 64, Window: 1024, Rate: 50},
-	}
-}
-
-// Select returns the standard workloads with the given names, or all of them for no names.
-func Select(names []string) ([]Workload, error) {
-	standard := Standard()
-	if len(names) == 0 {
-		return standard, nil
-	}
-	var selected []Workload
-	for _, name := range names {
-		i := slices.IndexFunc(standard, func(w Workload) bool { return w.Name == name })
-		if i < 0 {
-			known := make([]string, len(standard))
-			for j, w := range standard {
-				known[j] = w.Name
-			}
-			return nil, fmt.Errorf("unknown workload %q: choose from %s", name, strings.Join(known, ", "))
-		}
-		selected = append(selected, standard[i])
-	}
-	return selected, nil
+	Scenario Scenario `json:"scenario,omitempty"`
+	// Messages is how many each publisher sends, in a scenario that the clock does not end.
+	Messages int `json:"messages,omitempty"`
+	// Crowd is how many clients take part besides the publishers and subscribers.
+	Crowd int `json:"crowd,omitempty"`
 }
 
 // Topic returns the topic that a publisher sends to.
@@ -80,12 +61,22 @@ func (w Workload) Topic(publisher int) string {
 	return fmt.Sprintf("fleet/%04d/telemetry", publisher)
 }
 
-// Filter returns the filter that a subscriber subscribes to.
-func (w Workload) Filter(subscriber int) string {
-	if w.Shape == Shared {
-		return "$share/g/fleet/+/telemetry"
+// Filters returns what a subscriber subscribes to.
+func (w Workload) Filters(subscriber int) []string {
+	switch {
+	case w.Shape == Shared:
+		return []string{"$share/g/fleet/+/telemetry"}
+	default:
+		return []string{w.Topic(subscriber)}
 	}
-	return w.Topic(subscriber)
+}
+
+// CrowdFilters returns what a member of the crowd subscribes to.
+func (w Workload) CrowdFilters(member int) []string {
+	if w.Scenario == Stalled {
+		return w.Filters(0)
+	}
+	return []string{fmt.Sprintf("fleet/%04d/command", member)}
 }
 
 // Copies returns how many deliveries one message makes.
@@ -116,6 +107,16 @@ func (w Workload) Summary() string {
 	if w.Paced() {
 		limit = strconv.Itoa(w.Rate) + " a second"
 	}
-	return fmt.Sprintf("%d > %d %s, QoS %d, %s, %d B, %s",
+	traffic := fmt.Sprintf("%d > %d %s, QoS %d, %s, %d B, %s",
 		w.Publishers, w.Subscribers, w.Shape, w.QoS, sessions, w.PayloadBytes, limit)
+	switch w.Scenario {
+	case Backlog:
+		return fmt.Sprintf("%s, %d messages queued for each offline session", traffic, w.Messages)
+	case Stalled:
+		return fmt.Sprintf("%s, %d messages past %d subscribers that never read", traffic, w.Messages, w.Crowd)
+	case Idle:
+		return fmt.Sprintf("%d idle connections with a subscription each, QoS %d, %s", w.Crowd, w.QoS, sessions)
+	default:
+		return traffic
+	}
 }

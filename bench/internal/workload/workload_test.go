@@ -10,7 +10,7 @@ import (
 func TestStandardWorkloads(t *testing.T) {
 	var got []string
 	for _, w := range Standard() {
-		got = append(got, w.Name+": "+w.Summary()+"; "+w.Topic(42)+" to "+w.Filter(7))
+		got = append(got, w.Name+": "+w.Summary()+"; "+w.Topic(42)+" to "+w.Filters(7)[0])
 	}
 	want := []string{
 		"fanout-q0: 1 > 1000 fanout, QoS 0, clean, 64 B, window 128; fleet/0000/telemetry to fleet/0000/telemetry",

@@ -1,0 +1,72 @@
+//go:build linux
+
+package driver
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+func smallBacklog() workload.Workload {
+	w := small(workload.Pairs, 3, 1)
+	w.Scenario, w.Persistent, w.Messages = workload.Backlog, true, 40
+	return w
+}
+
+func TestBacklogIsDrainedWithoutARestart(t *testing.T) {
+	broker := &fakeBroker{}
+	result, err := drive(t, broker, smallBacklog(), Timing{Stall: patient})
+	if err != nil || result.Deliveries != 3*40 || result.FilledPeakBytes == 0 || result.Restart != 0 {
+		t.Errorf("got %+v with error %v", result, err)
+	}
+	for _, c := range broker.clients {
+		if c.lastExpiry != 0 {
+			t.Errorf("the session of %s was left behind", c.id)
+		}
+	}
+}
+
+func TestBacklogFaults(t *testing.T) {
+	for name, test := range map[string]struct {
+		tamper tamperer
+		want   Faults
+	}{
+		"lost":       {lose(), Faults{Lost: 1}},
+		"duplicated": {duplicate(), Faults{Duplicated: 1}},
+		"reordered":  {reorder(), Faults{Reordered: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			timing := Timing{Stall: patient}
+			if test.want.Lost > 0 {
+				timing.Stall = impatient
+			}
+			_, err := drive(t, &fakeBroker{tamper: test.tamper}, smallBacklog(), timing)
+			checkFaults(t, err, test.want)
+		})
+	}
+}
+
+func TestBacklogNeedsItsSessions(t *testing.T) {
+	if _, err := drive(t, &fakeBroker{forgetful: true}, smallBacklog(), Timing{Stall: patient}); !errors.Is(err, errSessionLost) {
+		t.Errorf("got error %v, want %v", err, errSessionLost)
+	}
+}
+
+func TestStalledCrowdReadsNothing(t *testing.T) {
+	w := small(workload.Fanout, 1, 1)
+	w.Scenario, w.Messages, w.Crowd = workload.Stalled, 20, 2
+	broker := &fakeBroker{}
+	if result, err := drive(t, broker, w, Timing{Stall: patient}); err != nil || result.Deliveries != 3*20 {
+		t.Fatalf("got %+v with error %v", result, err)
+	}
+	unanswered := 0
+	for _, c := range broker.clients {
+		unanswered += c.sent - c.pubacks
+	}
+	if unanswered != 2*20 {
+		t.Errorf("%d deliveries were not acknowledged, want all 40 to the crowd", unanswered)
+	}
+}
