@@ -175,3 +175,12 @@ func TestMemoryBesideStalledAndIdleClients(t *testing.T) {
 		t.Errorf("150 connections took no memory: %+v", idle)
 	}
 }
+
+func TestFurtherSteadyWorkloads(t *testing.T) {
+	names := []string{"fanout-q2", "pairs-q2-durable", "fanout-10k", "omb-fanout"}
+	for i, f := range compareMosquitto(t, tiny(nil, names...)) {
+		if f.Deliveries == 0 || (f.P99Milliseconds > 0) != (names[i] == "omb-fanout") {
+			t.Errorf("%s lacks a figure: %+v", names[i], f)
+		}
+	}
+}

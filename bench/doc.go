@@ -5,7 +5,7 @@
 // peers one after another and sets their figures side by side.
 //
 // The loop is closed: a message leaves its publisher's window once every
-// subscriber has received it and, at QoS 1, the broker has acknowledged it.
+// subscriber has received it and, above QoS 0, the broker has acknowledged it.
 // What counts is deliveries received, by the clock and by the broker's
 // processor time. A message lost, duplicated or reordered fails the run.
 //

@@ -25,7 +25,7 @@ func addCommonFlags(flags *pflag.FlagSet, o *bench.Options) {
 	flags.Var(optional[float64]{&o.Scale, parseFactor}, "scale", "multiply the size of the workloads that have one by `FACTOR`, such as 0.01 or 10")
 	flags.Var(number(&o.Publishers), "publishers", "use `N` publishers (for pairs, as many subscribers)")
 	flags.Var(number(&o.Subscribers), "subscribers", "use `N` subscribers (for pairs, as many publishers)")
-	flags.Var(number(&o.QoS), "qos", "publish and subscribe at QoS `N`, 0 or 1")
+	flags.Var(number(&o.QoS), "qos", "publish and subscribe at QoS `N`, 0, 1 or 2")
 	flags.Var(optional[int]{&o.PayloadBytes, parseSize}, "payload", "payload `SIZE`, such as 64 or 4KiB")
 	flags.Var(number(&o.Window), "window", "let each publisher have `N` messages undelivered or unacknowledged")
 	flags.Var(number(&o.Rate), "rate", "pace each publisher at `N` messages a second and report latency; 0 is unpaced")

@@ -48,7 +48,7 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		"run --addr 1883":                      `HOST:PORT, not "1883"`,
 		run + "--loud":                         "unknown flag: --loud",
 		run + "fanout":                         `unknown workload "fanout": choose from fanout-q0, `,
-		run + "--qos 2":                        "QoS must be from 0 to 1, not 2",
+		run + "--qos 3":                        "QoS must be from 0 to 2, not 3",
 		run + "--scale 0":                      "scale must be more than 0",
 		run + "--scale NaN":                    "scale must be more than 0",
 		run + "--scale 1e30 backlog":           "messages must be from 0 to",

@@ -19,7 +19,8 @@ import (
 type fakeBroker struct {
 	connack      codec.Connack
 	withholdAcks bool
-	forgetful    bool // it keeps no session
+	withhold     codec.Type // PUBREL or PUBCOMP, if it is never to send one
+	forgetful    bool       // it keeps no session
 	// tamper returns what to send in place of a client's nth delivery, counted from 0.
 	tamper func(clientID string, n int, message codec.Publish) []codec.Publish
 	// beforePong returns what to send ahead of a client's PINGRESP.
@@ -118,9 +119,15 @@ func (b *fakeBroker) handle(c *fakeClient, header codec.Header, body []byte) (er
 		b.received++
 		b.route(publish)
 		if publish.QoS > 0 && !b.withholdAcks {
-			c.write((&codec.Ack{Type: codec.PUBACK, ID: publish.ID}).Append(nil, codec.V5))
+			c.write((&codec.Ack{Type: [...]codec.Type{1: codec.PUBACK, 2: codec.PUBREC}[publish.QoS], ID: publish.ID}).Append(nil, codec.V5))
 		}
-	case codec.PUBACK:
+	case codec.PUBREC, codec.PUBREL:
+		var ack codec.Ack
+		err = ack.Decode(header, body, codec.V5)
+		if ack.Type++; ack.Type != b.withhold {
+			c.write(ack.Append(nil, codec.V5))
+		}
+	case codec.PUBACK, codec.PUBCOMP:
 		var ack codec.Ack
 		if err = ack.Decode(header, body, codec.V5); ack.ID == packetID(c.pubacks) {
 			c.pubacks++

@@ -17,7 +17,7 @@ type Faults struct {
 	Duplicated uint64 `json:"duplicated"`
 	// Reordered counts deliveries that came after a later one from the same publisher.
 	Reordered uint64 `json:"reordered"`
-	// Unacknowledged counts PUBACKs that had not come when the broker stalled.
+	// Unacknowledged counts PUBACKs or PUBCOMPs that had not come when the broker stalled.
 	Unacknowledged uint64 `json:"unacknowledged"`
 
 	cause error // what else ended the run, if anything
@@ -82,7 +82,7 @@ func (l *ledger) admitOutOfTurn(expected *uint64, sequence uint64) bool {
 // admitShared judges a message to a member of a shared group, and reports whether it is new to the group.
 func (l *ledger) admitShared(p *publisher, expected *uint64, sequence uint64) bool {
 	// A place in the ring is reused only once its message has been delivered.
-	if p.next-sequence > uint64(len(p.debts)) || p.debts[p.place(sequence)]&^owesPuback == 0 {
+	if p.next-sequence > uint64(len(p.debts)) || p.debts[p.place(sequence)]&^owesAck == 0 {
 		l.duplicated++
 		return false
 	}

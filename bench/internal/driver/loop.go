@@ -117,8 +117,10 @@ func (r *run) consume(c *connection, data []byte) error {
 		switch first, body := data[0], data[1+width:end]; {
 		case first&0xF0 == publishByte && c.subscriber != nil:
 			err = r.onPublish(c.subscriber, first, body)
-		case first == pubackByte && c.publisher != nil:
-			err = r.onPuback(c.publisher, body)
+		case (first == pubackByte || first == pubrecByte || first == pubcompByte) && c.publisher != nil:
+			err = r.onAck(c.publisher, first, body)
+		case first == pubrelByte && c.subscriber != nil:
+			err = r.onPubrel(c.subscriber, body)
 		default:
 			err = r.onControl(c, data[:end])
 		}

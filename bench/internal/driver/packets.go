@@ -14,6 +14,9 @@ import (
 const (
 	publishByte = byte(codec.PUBLISH) << 4
 	pubackByte  = byte(codec.PUBACK) << 4
+	pubrecByte  = byte(codec.PUBREC) << 4
+	pubrelByte  = byte(codec.PUBREL)<<4 | 2
+	pubcompByte = byte(codec.PUBCOMP) << 4
 	// packetIDFromEnd locates the identifier in a publishHeader, before the empty properties.
 	packetIDFromEnd = 3
 	// overheadBytes is the most that a packet may hold beside a payload.

@@ -12,10 +12,15 @@ import (
 )
 
 // debt is what the broker still owes for one message: a count of deliveries
-// and, in the top bit, a PUBACK. At 0 the message has left the window.
+// and, in the top bits, acknowledgements. At 0 the message has left the window.
 type debt uint32
 
-const owesPuback debt = 1 << 31
+const (
+	owesPuback debt = 1 << (31 - iota)
+	owesPubrec
+	owesPubcomp
+	owesAck = owesPuback | owesPubrec | owesPubcomp
+)
 
 // publisher is one client's window of messages.
 type publisher struct {
@@ -37,7 +42,7 @@ type publisher struct {
 type flow struct {
 	refills  []*publisher // those that may have room
 	limit    uint64       // the first sequence number that may not be sent yet
-	inFlight int          // messages in all windows
+	inFlight int          // messages in all windows, and deliveries that await a PUBREL
 	// stored means that subscribers are away while messages are published, so
 	// that a window waits for acknowledgements alone.
 	stored bool
@@ -99,7 +104,7 @@ func (r *run) refill() error {
 func (r *run) appendMessages(dst []byte, p *publisher) []byte {
 	owed, room := debt(r.copies), r.Workload.Window-p.inFlight
 	if r.Workload.QoS > 0 {
-		owed, room = owed|owesPuback, min(room, p.quota)
+		owed, room = owed|[...]debt{1: owesPuback, 2: owesPubrec}[r.Workload.QoS], min(room, p.quota)
 	}
 	sent := 0
 	for ; sent < room && p.next < r.limit; sent++ {
@@ -122,22 +127,37 @@ func (r *run) appendMessages(dst []byte, p *publisher) []byte {
 	return dst
 }
 
-func (r *run) onPuback(p *publisher, body []byte) error {
+// onAck handles a PUBACK, PUBREC or PUBCOMP.
+func (r *run) onAck(p *publisher, first byte, body []byte) error {
+	kind, paid := codec.Type(first>>4), owesPuback
+	switch first {
+	case pubrecByte:
+		paid = owesPubrec
+	case pubcompByte:
+		paid = owesPubcomp
+	}
 	if len(body) < 2 {
-		return fmt.Errorf("received a PUBACK of %d bytes", len(body))
+		return fmt.Errorf("received a %v of %d bytes", kind, len(body))
 	}
 	id := int(binary.BigEndian.Uint16(body))
 	if len(body) > 2 && codec.Reason(body[2]).Failed() {
 		return fmt.Errorf("the broker refused a message: %v", codec.Reason(body[2]))
 	}
-	if id == 0 || id > len(p.debts) || p.debts[id-1]&owesPuback == 0 {
-		return fmt.Errorf("received a PUBACK for packet %d, which awaits none", id)
+	if id == 0 || id > len(p.debts) || p.debts[id-1]&paid == 0 {
+		return fmt.Errorf("received a %v for packet %d, which awaits none", kind, id)
+	}
+	r.progress++
+	owed := &p.debts[id-1]
+	*owed &^= paid
+	if paid == owesPubrec {
+		*owed |= owesPubcomp
+		r.output = append(r.output, pubrelByte, 2, body[0], body[1])
+		return nil
 	}
 	r.acknowledged++
-	r.progress++
 	p.quota++
 	r.list(p)
-	if p.debts[id-1] &^= owesPuback; p.debts[id-1] == 0 {
+	if *owed == 0 {
 		r.release(p)
 	}
 	return nil

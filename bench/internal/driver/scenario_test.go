@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/bench/internal/workload"
+	"github.com/weirmq/weir/codec"
 )
 
 func smallBacklog() workload.Workload {
@@ -68,5 +69,29 @@ func TestStalledCrowdReadsNothing(t *testing.T) {
 	}
 	if unanswered != 2*20 {
 		t.Errorf("%d deliveries were not acknowledged, want all 40 to the crowd", unanswered)
+	}
+}
+
+func TestQoS2IsCompletedOnBothSides(t *testing.T) {
+	broker := &fakeBroker{}
+	result, err := drive(t, broker, small(workload.Fanout, 1, 2), Timing{Duration: oneRound, Stall: patient})
+	completed := 0
+	for _, c := range broker.clients {
+		completed += c.pubacks
+	}
+	if err != nil || result.Deliveries != 3*16 || completed != 3*16 {
+		t.Errorf("%d deliveries and %d PUBCOMPs with error %v, want 48", result.Deliveries, completed, err)
+	}
+}
+
+func TestQoS2WaitsForEveryStep(t *testing.T) {
+	for _, withheld := range []codec.Type{codec.PUBREL, codec.PUBCOMP} {
+		t.Run(withheld.String(), func(t *testing.T) {
+			t.Parallel()
+			_, err := drive(t, &fakeBroker{withhold: withheld}, small(workload.Fanout, 1, 2), Timing{Duration: oneRound, Stall: impatient})
+			if !errors.Is(err, errStalled) {
+				t.Errorf("got error %v, want a stall", err)
+			}
+		})
 	}
 }

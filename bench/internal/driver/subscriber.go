@@ -23,6 +23,8 @@ type subscriber struct {
 	firstSource int
 	// shares is set in a shared group, where the numbers that a member sees have gaps.
 	shares bool
+	// unreleased counts the QoS 2 deliveries that await a PUBREL.
+	unreleased int
 }
 
 func newSubscriber(w workload.Workload, index int) *subscriber {
@@ -44,7 +46,7 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 		return errMalformed
 	}
 	topicEnd := 2 + int(binary.BigEndian.Uint16(body))
-	properties := topicEnd + 2*qos
+	properties := topicEnd + 2*min(qos, 1)
 	if properties >= len(body) {
 		return errMalformed
 	}
@@ -55,8 +57,13 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 			return errMalformed
 		}
 	}
-	if qos > 0 {
+	switch qos {
+	case 1:
 		r.output = append(r.output, pubackByte, 2, body[topicEnd], body[topicEnd+1])
+	case 2:
+		r.output = append(r.output, pubrecByte, 2, body[topicEnd], body[topicEnd+1])
+		s.unreleased++
+		r.inFlight++
 	}
 
 	index, sequence, intact := r.payloads.identify(body[payload:])
@@ -90,5 +97,16 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 	if r.schedule.latencies != nil {
 		r.schedule.record(sequence)
 	}
+	return nil
+}
+
+func (r *run) onPubrel(s *subscriber, body []byte) error {
+	if len(body) < 2 || s.unreleased == 0 {
+		return errors.New("received a PUBREL that answers no PUBREC")
+	}
+	r.output = append(r.output, pubcompByte, 2, body[0], body[1])
+	s.unreleased--
+	r.inFlight--
+	r.progress++
 	return nil
 }

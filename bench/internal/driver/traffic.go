@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	awaitedTraffic = "a delivery or a PUBACK"
+	awaitedTraffic = "a delivery or an acknowledgement"
 	longestLatency = time.Hour
 )
 

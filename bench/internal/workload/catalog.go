@@ -25,6 +25,10 @@ func Standard() []Workload {
 // All returns the standard workloads and then those that run only by name.
 func All() []Workload {
 	return append(Standard(), []Workload{
+		{Name: "fanout-q2", Shape: Fanout, Publishers: 1, Subscribers: 1000, QoS: 2, PayloadBytes: 64, Window: 128},
+		{Name: "pairs-q2-durable", Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 2, Persistent: true, PayloadBytes: 64, Window: 32},
+		{Name: "fanout-10k", Shape: Fanout, Publishers: 1, Subscribers: 10_000, PayloadBytes: 64, Window: 128},
+		{Name: "omb-fanout", Shape: Mesh, Publishers: 5, Subscribers: 1000, QoS: 1, PayloadBytes: 16, Window: 1024, Rate: 50},
 		{Name: "backlog", Scenario: Backlog, Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 1, Persistent: true, PayloadBytes: 1024, Window: 32, Messages: 1000},
 		{Name: "broadcast", Scenario: Backlog, Shape: Fanout, Publishers: 1, Subscribers: 5000, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 128, Messages: 4000},
 		{Name: "stalled-q0", Scenario: Stalled, Shape: Fanout, Publishers: 1, Subscribers: 1, PayloadBytes: 4096, Window: 16, Messages: 62_500, Crowd: 200},

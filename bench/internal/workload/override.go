@@ -78,7 +78,7 @@ func (w Workload) Validate() error {
 	}{
 		{"publishers", w.Publishers, 1, maxClients},
 		{"subscribers", w.Subscribers, 1, maxClients},
-		{"QoS", w.QoS, 0, 1},
+		{"QoS", w.QoS, 0, 2},
 		{"payload", w.PayloadBytes, MinPayloadBytes, maxPayloadBytes},
 		{"window", w.Window, 1, maxWindow},
 		{"rate", w.Rate, 0, maxRate},

@@ -14,6 +14,8 @@ const (
 	Fanout Shape = "fanout"
 	// Pairs has a topic for each publisher, with one subscriber on it.
 	Pairs Shape = "pairs"
+	// Mesh has a topic for each publisher, and every subscriber on all of them.
+	Mesh Shape = "mesh"
 	// Shared has a topic for each publisher and one shared group over them all.
 	Shared Shape = "shared"
 )
@@ -66,6 +68,12 @@ func (w Workload) Filters(subscriber int) []string {
 	switch {
 	case w.Shape == Shared:
 		return []string{"$share/g/fleet/+/telemetry"}
+	case w.Shape == Mesh:
+		filters := make([]string, w.Publishers)
+		for publisher := range filters {
+			filters[publisher] = w.Topic(publisher)
+		}
+		return filters
 	default:
 		return []string{w.Topic(subscriber)}
 	}
@@ -81,7 +89,7 @@ func (w Workload) CrowdFilters(member int) []string {
 
 // Copies returns how many deliveries one message makes.
 func (w Workload) Copies() int {
-	if w.Shape == Fanout {
+	if w.Shape == Fanout || w.Shape == Mesh {
 		return w.Subscribers
 	}
 	return 1
