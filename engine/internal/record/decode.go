@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 
 	"github.com/weirmq/weir/engine/internal/message"
 )
@@ -27,6 +28,9 @@ type Decoder struct {
 // Decode reads one record. A *Publish, *Progress or *Recipients, and the slices
 // in it, are good until b changes or Decode is called again.
 func (d *Decoder) Decode(b []byte) (Record, error) {
+	if len(b) == 0 || b[0] == 0 { // no format has a kind 0
+		return nil, errMalformed
+	}
 	d.rest, d.failed = b, false
 	var r Record
 	switch kind := Kind(d.byte()); kind {
@@ -50,7 +54,7 @@ func (d *Decoder) Decode(b []byte) (Record, error) {
 	case KindPublish:
 		r = d.readPublish()
 	case KindRelease:
-		r = &Release{d.number(), uint16(d.number())}
+		r = &Release{d.number(), d.uint16()}
 	case KindProgress:
 		r = d.readProgress()
 	case KindSnapshot:
@@ -120,7 +124,45 @@ func (d *Decoder) number() uint64 {
 	return n
 }
 
+// upTo reads a number that has a limit.
+func (d *Decoder) upTo(limit uint64) uint64 {
+	n := d.number()
+	if n > limit {
+		d.fail()
+		return 0
+	}
+	return n
+}
+
+func (d *Decoder) uint16() uint16 { return uint16(d.upTo(math.MaxUint16)) }
+
+func (d *Decoder) uint32() uint32 { return uint32(d.upTo(math.MaxUint32)) }
+
+// byteUpTo reads flags or an enumeration.
+func (d *Decoder) byteUpTo(limit byte) byte {
+	b := d.byte()
+	if b > limit {
+		d.fail()
+		return 0
+	}
+	return b
+}
+
+func (d *Decoder) qos(bits byte) byte {
+	if bits&3 == 3 {
+		d.fail()
+	}
+	return bits & 3
+}
+
+func (d *Decoder) options() message.Options {
+	options := message.Options(d.uint32())
+	d.qos(options.QoS())
+	return options
+}
+
 // count reads the length of something whose items take a byte or more each.
+// Loops over it stop at the first failure, so only items that are there take room.
 func (d *Decoder) count() int {
 	n := d.number()
 	if n > uint64(len(d.rest)) {
@@ -152,15 +194,18 @@ func (d *Decoder) list() RecipientList {
 }
 
 func (d *Decoder) delivery() (message.Options, *message.Via) {
-	options := message.Options(d.number())
+	options := d.options()
 	if options&viaFollows == 0 {
 		return options, nil
 	}
 	start := d.rest
 	share := d.bytes()
 	var ids []uint32
-	for range d.count() {
-		ids = append(ids, uint32(d.number()))
+	for n := d.count(); n > 0 && !d.failed; n-- {
+		ids = append(ids, d.uint32())
+	}
+	if d.failed {
+		return 0, nil
 	}
 	key := start[:len(start)-len(d.rest)]
 	via := d.vias[string(key)]
@@ -176,15 +221,15 @@ func (d *Decoder) delivery() (message.Options, *message.Via) {
 
 func (d *Decoder) session() Session {
 	s := Session{Number: d.number()}
-	flags := d.byte()
+	flags := d.byteUpTo(sessionFlags)
 	s.Durable, s.Assigned = flags&sessionDurable != 0, flags&sessionAssigned != 0
 	s.ClientID, s.User = d.text(), d.text()
-	s.Expiry, s.Window, s.OfflineSince = uint32(d.number()), uint16(d.number()), int64(d.number())
+	s.Expiry, s.Window, s.OfflineSince = d.uint32(), d.uint16(), int64(d.number())
 	if flags&sessionHasWill != 0 {
-		flags = d.byte()
+		flags = d.byteUpTo(bodyFlags)
 		s.Will = &Will{
-			QoS: flags & 3, Retain: flags&bodyRetain != 0, HasExpiry: flags&bodyExpires != 0,
-			Delay: uint32(d.number()), Expiry: uint32(d.number()),
+			QoS: d.qos(flags), Retain: flags&bodyRetain != 0, HasExpiry: flags&bodyExpires != 0,
+			Delay: d.uint32(), Expiry: d.uint32(),
 			Topic: bytes.Clone(d.bytes()), Properties: bytes.Clone(d.bytes()), Payload: bytes.Clone(d.bytes()),
 		}
 	}
@@ -192,13 +237,13 @@ func (d *Decoder) session() Session {
 }
 
 func (d *Decoder) subscription() Subscription {
-	return Subscription{d.text(), message.Options(d.number()), d.byte() != 0}
+	return Subscription{d.text(), d.options(), d.byteUpTo(1) != 0}
 }
 
 func (d *Decoder) body() Body {
 	b := Body{Number: d.number()}
-	flags := d.byte()
-	b.QoS, b.Retain = flags&3, flags&bodyRetain != 0
+	flags := d.byteUpTo(bodyFlags)
+	b.QoS, b.Retain = d.qos(flags), flags&bodyRetain != 0
 	if flags&bodyExpires != 0 {
 		b.Expires = int64(d.number())
 	}
@@ -207,7 +252,7 @@ func (d *Decoder) body() Body {
 }
 
 func (d *Decoder) readPublish() *Publish {
-	flags := d.byte()
+	flags := d.byteUpTo(publishFlags)
 	p := &d.publish
 	*p = Publish{Retains: flags&publishRetains != 0}
 	if flags&publishBody != 0 {
@@ -220,7 +265,7 @@ func (d *Decoder) readPublish() *Publish {
 		p.List = d.list()
 	}
 	if flags&publishReceived != 0 {
-		p.Received = Release{d.number(), uint16(d.number())}
+		p.Received = Release{d.number(), d.uint16()}
 	}
 	if flags&publishWill != 0 {
 		p.WillOf = d.number()
@@ -233,14 +278,14 @@ func (d *Decoder) readPublish() *Publish {
 
 func (d *Decoder) run(previous uint64) Run {
 	zigzag := d.number()
-	r := Run{First: previous + (zigzag>>1 ^ -(zigzag & 1)), Count: uint32(d.number())}
+	r := Run{First: previous + (zigzag>>1 ^ -(zigzag & 1)), Count: d.uint32()}
 	r.Options, r.Via = d.delivery()
 	return r
 }
 
 func (d *Decoder) runs(dst []Run) []Run {
 	var r Run
-	for range d.count() {
+	for n := d.count(); n > 0 && !d.failed; n-- {
 		r = d.run(r.First)
 		dst = append(dst, r)
 	}
@@ -249,23 +294,23 @@ func (d *Decoder) runs(dst []Run) []Run {
 
 func (d *Decoder) flights(dst []Flights) []Flights {
 	var f Flights
-	for range d.count() {
-		f = Flights{d.run(f.First), uint16(d.number()), Stage(d.byte())}
+	for n := d.count(); n > 0 && !d.failed; n-- {
+		f = Flights{d.run(f.First), d.uint16(), Stage(d.byteUpTo(byte(Released)))}
 		dst = append(dst, f)
 	}
 	return dst
 }
 
 func (d *Decoder) ids(dst []IDs) []IDs {
-	for range d.count() {
-		dst = append(dst, IDs{uint16(d.number()), uint16(d.number())})
+	for n := d.count(); n > 0 && !d.failed; n-- {
+		dst = append(dst, IDs{d.uint16(), d.uint16()})
 	}
 	return dst
 }
 
 func (d *Decoder) replays(dst []Replay) []Replay {
-	for range d.count() {
-		dst = append(dst, Replay{d.number(), d.text(), message.Options(d.number()), d.number(), d.text()})
+	for n := d.count(); n > 0 && !d.failed; n-- {
+		dst = append(dst, Replay{d.number(), d.text(), d.options(), d.number(), d.text()})
 	}
 	return dst
 }
@@ -274,19 +319,19 @@ func (d *Decoder) readProgress() *Progress {
 	p := &d.progress
 	p.Session, p.Through, p.Removed = d.number(), d.number(), d.runs(p.Removed[:0])
 	p.Released, p.Done, p.Added = d.ids(p.Released[:0]), d.ids(p.Done[:0]), d.flights(p.Added[:0])
-	p.LastID, p.Replays = uint16(d.number()), d.replays(p.Replays[:0])
+	p.LastID, p.Replays = d.uint16(), d.replays(p.Replays[:0])
 	return p
 }
 
 func (d *Decoder) snapshot() *Snapshot {
 	s := &Snapshot{Session: d.session()}
-	for range d.count() {
+	for n := d.count(); n > 0 && !d.failed; n-- {
 		s.Subscriptions = append(s.Subscriptions, d.subscription())
 	}
-	for range d.count() {
-		s.Received = append(s.Received, uint16(d.number()))
+	for n := d.count(); n > 0 && !d.failed; n-- {
+		s.Received = append(s.Received, d.uint16())
 	}
 	s.Applied, s.Queue, s.Window = d.number(), d.runs(nil), d.flights(nil)
-	s.LastID, s.Replays = uint16(d.number()), d.replays(nil)
+	s.LastID, s.Replays = d.uint16(), d.replays(nil)
 	return s
 }

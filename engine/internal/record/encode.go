@@ -11,12 +11,14 @@ const (
 	sessionDurable = 1 << iota
 	sessionAssigned
 	sessionHasWill
+	sessionFlags = 1<<iota - 1
 )
 
 // The flags of a Body and of a Will, above the two bits of the QoS.
 const (
 	bodyRetain = 4 << iota
 	bodyExpires
+	bodyFlags = 4<<iota - 1
 )
 
 // The flags of a Publish: which of its parts follow.
@@ -28,6 +30,7 @@ const (
 	publishReceived
 	publishWill
 	publishMoved
+	publishFlags = 1<<iota - 1
 )
 
 // viaFollows is a bit that message.Options leaves unused.
@@ -116,6 +119,9 @@ func (r *Recipients) Append(dst []byte) []byte {
 
 // Empty reports that the publish has no durable effect.
 func (r *Publish) Empty() bool { return r.flags() == 0 }
+
+// IsCopy reports that the publish has a body and changes no state.
+func (r *Publish) IsCopy() bool { return r.flags() == publishBody }
 
 func (r *Publish) flags() byte {
 	return flag(r.Body.Number != 0, publishBody) | flag(r.Retains, publishRetains) |

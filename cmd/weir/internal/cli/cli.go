@@ -34,7 +34,7 @@ type Process struct {
 
 // Run runs the subcommand that the arguments name, and returns the exit status.
 func Run(p Process) int {
-	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), versionCommand(p))
+	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), storeCommand(p), versionCommand(p))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Version = describeVersion(p.Version)
