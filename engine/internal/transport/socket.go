@@ -188,6 +188,20 @@ func (s *Socket) readParked() {
 	}
 }
 
+// ReadPending gives the receiver, at once, what the kernel already holds for it.
+func (s *Socket) ReadPending() {
+	left, _ := unix.IoctlGetInt(s.fd, unix.SIOCINQ) // nothing, if the socket is closed
+	buffer := make([]byte, min(left, readBufferBytes))
+	for left > 0 && s.fd >= 0 {
+		n, _ := unix.Read(s.fd, buffer) // the next ordinary read meets the same end
+		if n <= 0 {
+			return
+		}
+		left -= n
+		s.receiver.Received(buffer[:n])
+	}
+}
+
 // CloseWrite sends the end of the stream. Unlike Close it cannot reset the
 // connection, which would lose the last reply.
 func (s *Socket) CloseWrite() {
