@@ -131,3 +131,24 @@ func (p *Process) Wait() (int, error) {
 		return -1, fmt.Errorf("weir has not exited after %v:\n%s", Patience, p.Output())
 	}
 }
+
+// AwaitOpen waits until the process has a path open, and reports whether it saw
+// that before the ready line or the end.
+func (p *Process) AwaitOpen(path string) bool {
+	for deadline := time.Now().Add(Patience); time.Now().Before(deadline) && len(p.Logged("ready")) == 0; {
+		if wanted, err := os.Stat(path); err == nil {
+			descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID())) // the pattern is valid
+			for _, descriptor := range descriptors {
+				if found, err := os.Stat(descriptor); err == nil && os.SameFile(found, wanted) {
+					return true
+				}
+			}
+		}
+		select {
+		case <-p.exited:
+			return false
+		case <-time.After(200 * time.Microsecond):
+		}
+	}
+	return false
+}
