@@ -77,7 +77,7 @@ func causeOf(reason codec.Reason) Cause {
 		return closeMalformed
 	case codec.UnsupportedProtocolVersion:
 		return closeUnsupportedVersion
-	case codec.ClientIdentifierNotValid, codec.NotAuthorized, codec.BadAuthenticationMethod:
+	case codec.ClientIdentifierNotValid, codec.NotAuthorized, codec.BadAuthenticationMethod, codec.ImplementationSpecificError:
 		return closeRefused
 	case codec.QuotaExceeded:
 		return closeQuota
@@ -104,5 +104,7 @@ func (h *Hub) Refused(remote net.Addr, err error) {
 	h.refusedMu.Lock()
 	h.refused[cause]++
 	h.refusedMu.Unlock()
-	h.log.closed(cause, "", remote, detail)
+	named := new(connectError)
+	errors.As(err, &named)
+	h.log.closed(cause, named.clientID, remote, detail)
 }

@@ -26,6 +26,12 @@ type Link interface {
 	Close()
 }
 
+// A bufferedLink can hold received bytes that the loop has not read yet.
+type bufferedLink interface {
+	// ReadPending calls Received with them, paused or not.
+	ReadPending()
+}
+
 // Conn is a connection after its handshake.
 type Conn struct {
 	shard *Shard
@@ -61,7 +67,6 @@ type Conn struct {
 
 	problemInfo, bridge bool
 	dirty, awaiting     bool
-	greeted             bool // a CONNACK has been queued
 	sendMore            bool // the session stopped sending at a full window
 	hungUp              bool // nothing more will be received
 	broken              bool // nothing more can be written
@@ -80,8 +85,18 @@ func (c *Conn) HungUp() {
 	c.shard.loop.Ring()
 }
 
-// takeOver closes the connection in favour of a newer one.
+// catchUp takes in what has arrived, so that a client is not judged by how far
+// the broker has read. It may close the connection.
+func (c *Conn) catchUp() {
+	if link, ok := c.link.(bufferedLink); ok && !c.hungUp {
+		link.ReadPending()
+	}
+}
+
+// takeOver closes the connection in favour of a newer one. What it sent before
+// still counts: its DISCONNECT, above all.
 func (c *Conn) takeOver() {
+	c.catchUp()
 	for c.stall != nil && !c.shard.stopping {
 		c.unstall()
 	}
@@ -109,7 +124,7 @@ func (c *Conn) closeWith(cause Cause, code codec.Reason, detail string) {
 	// A client that sees the close knows that its will is gone for good.
 	c.gate = 0
 	c.await(s.detach(client))
-	if code != codec.Success && c.wire.Version == codec.V5 && c.greeted {
+	if code != codec.Success && c.wire.Version == codec.V5 {
 		c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
 			return (&codec.Disconnect{Reason: code, Properties: properties}).Append(dst, codec.V5)
 		})
@@ -173,7 +188,11 @@ func (c *Conn) timeout() {
 	if s.env.Now >= c.stallDeadline() {
 		c.Writable() // the kernel says so only once much of its buffer is free
 	}
+	if s.env.Now >= c.silenceDeadline() {
+		c.catchUp()
+	}
 	switch {
+	case c.client == nil:
 	case s.env.Now >= c.silenceDeadline():
 		c.close(closeKeepAlive, fmt.Sprintf("nothing was received for 1.5 times the keep-alive of %d s", c.keepAlive))
 	case s.env.Now >= c.stallDeadline():

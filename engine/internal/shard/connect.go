@@ -43,15 +43,12 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	// "No session" is a promise too, if one has just ended.
 	conn.hold(max(s.logSession(c), s.lastEnd, conn.gate))
 	conn.holdMessages()
-	fits := conn.connack(hello, present)
+	conn.connack(hello, present)
 	for _, id := range released {
 		conn.ack(codec.PUBREL, id, codec.Success, "")
 	}
 	c.schedule()
 	conn.schedule()
-	if !fits {
-		conn.close(closeClientMaxPacketSize, "the client's Maximum Packet Size is too small for a CONNACK")
-	}
 	return conn
 }
 
@@ -102,8 +99,24 @@ func (c *Conn) resume() {
 	}
 }
 
-// connack reports false if no CONNACK is small enough for the client.
-func (c *Conn) connack(hello *Hello, present bool) bool {
+// connackRoom is the most that a CONNACK needs, with only the properties that the
+// client must be told.
+func (h *Hello) connackRoom() int {
+	var properties codec.Properties
+	if h.assigned {
+		properties = properties.AppendBytes(codec.AssignedClientIdentifier, []byte(h.clientID))
+	}
+	if h.expiry != 0 {
+		properties = properties.AppendUint(codec.SessionExpiryInterval, h.expiry)
+	}
+	if h.imposed {
+		properties = properties.AppendUint(codec.ServerKeepAlive, uint32(h.keepAlive))
+	}
+	return len((&codec.Connack{Properties: properties}).Append(nil, h.version))
+}
+
+// connack accepts the connection. It states the broker's limits if they fit.
+func (c *Conn) connack(hello *Hello, present bool) {
 	config := c.shard.config
 	properties := c.shard.properties[:0]
 	if hello.assigned {
@@ -128,9 +141,8 @@ func (c *Conn) connack(hello *Hello, present bool) bool {
 	c.shard.properties = properties
 	for _, properties := range []codec.Properties{properties, properties[:needed]} {
 		connack := codec.Connack{SessionPresent: present, Properties: properties}
-		if c.greeted = c.reply(connack.Append(c.replies, c.wire.Version)); c.greeted {
-			break
+		if c.reply(connack.Append(c.replies, c.wire.Version)) {
+			return
 		}
 	}
-	return c.greeted
 }

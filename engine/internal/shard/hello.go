@@ -39,9 +39,25 @@ func refusal(reason codec.Reason, cause string) error {
 	return &codec.Error{Reason: reason, Cause: cause}
 }
 
-// Admit checks a CONNECT and copies what its shard needs. Its error is a
+// connectError is a refusal that names the client, for the log.
+type connectError struct {
+	clientID string
+	error
+}
+
+func (e *connectError) Unwrap() error { return e.error }
+
+// Admit checks a CONNECT and copies what its shard needs. Its error wraps a
 // *codec.Error. It runs on the handshake's goroutine.
 func (h *Hub) Admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
+	hello, err := h.admit(connect, remote)
+	if err != nil {
+		return nil, &connectError{string(connect.ClientID), err}
+	}
+	return hello, nil
+}
+
+func (h *Hub) admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
 	number := func(id codec.PropertyID, absent uint32) uint32 {
 		if value, ok := connect.Properties.Uint(id); ok {
 			return value
@@ -78,6 +94,10 @@ func (h *Hub) Admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
 			return nil, refusal(codec.ClientIdentifierNotValid, fmt.Sprintf("a keep-alive of %d s is beyond limits.max_keep_alive, %d s", hello.keepAlive, most))
 		}
 		hello.keepAlive, hello.imposed = most, true
+	}
+	// Here, and not on the shard: a refused CONNECT takes nothing over and has no will.
+	if hello.maxPacket < codec.MaxPacketSize && hello.maxPacket < hello.connackRoom() {
+		return nil, refusal(codec.ImplementationSpecificError, fmt.Sprintf("a Maximum Packet Size of %d is too small for the CONNACK", hello.maxPacket))
 	}
 	if connect.HasWill {
 		if refused := h.config.checkTopic(connect.Will.Topic); refused != nil {

@@ -85,7 +85,8 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 
 // reject tells a publisher that its message was not taken. MQTT 3 can say so only
 // by closing, which would make a client that may never publish there come back
-// with the same message for ever: that one is acknowledged [MQTT-3.3.5-2].
+// with the same message for ever: that one is acknowledged
+// (3.1.1 [MQTT-3.3.5-2]).
 func (c *Conn) reject(reply codec.Type, packet *codec.Publish, r *rejection) {
 	c.shard.env.Dropped[r.reason]++
 	c.shard.hub.log.refusedPublish(r.reason, c.client.id, packet.Topic, r.cause)

@@ -51,7 +51,8 @@ func (c *Conn) handleSubscribe(header codec.Header, body []byte) error {
 	}
 	c.hold(c.gate)
 	c.holdMessages() // so that retained values follow the SUBACK
-	return c.suback(&suback, problem)
+	c.suback(&suback, problem)
+	return nil
 }
 
 // addSubscription returns the subscription's reason code, and the cause of a
@@ -132,10 +133,11 @@ func (c *Conn) handleUnsubscribe(header codec.Header, body []byte) error {
 			c.hold(s.append(&record.Unsubscribe{Session: client.Session, Filter: filter}))
 		}
 	}
-	return c.suback(&unsuback, "")
+	c.suback(&unsuback, "")
+	return nil
 }
 
-func (c *Conn) suback(suback *codec.Suback, problem string) error {
+func (c *Conn) suback(suback *codec.Suback, problem string) {
 	if !c.problemInfo {
 		problem = ""
 	}
@@ -143,10 +145,8 @@ func (c *Conn) suback(suback *codec.Suback, problem string) error {
 		suback.Properties = properties
 		return suback.Append(dst, c.wire.Version)
 	}) {
-		return refusal(codec.PacketTooLarge, fmt.Sprintf("the %v would be beyond the client's Maximum Packet Size", suback.Type))
-	}
-	if c.client.session.Durable() {
+		c.close(closeClientMaxPacketSize, fmt.Sprintf("the %v would be beyond the client's Maximum Packet Size", suback.Type))
+	} else if c.client.session.Durable() {
 		c.stallForLog()
 	}
-	return nil
 }
