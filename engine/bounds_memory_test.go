@@ -1,0 +1,121 @@
+package engine_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/mqtttest"
+)
+
+func TestADurableBacklogStaysOnDiskAndDrainsInOrder(t *testing.T) {
+	t.Parallel()
+	// This leaves the shards 1 MiB in all for bodies, of a backlog of 10 MiB.
+	smallCache := func(c *engine.Config) { c.Limits.MaxQueueMemory = 4 << 20 }
+	backlog := numberedStream{topic: "t", count: 10_000, size: 1 << 10, qos: 1}
+	expectOnlyReferences := func(t *testing.T, b *testBroker) {
+		t.Helper()
+		if each := b.metric("weir_queue_memory_bytes") / float64(backlog.count); each < 8 || each > 40 {
+			t.Errorf("a message costs %.1f bytes of memory, want about 36", each)
+		}
+	}
+	drain := func(b *testBroker, c *mqtttest.Client) {
+		backlog.receive(c, 0, backlog.count)
+		c.Ping()
+		b.awaitMetric("weir_queue_memory_bytes", 0)
+	}
+	t.Run("offline", func(t *testing.T) {
+		acrossRuns(t, func(t *testing.T, interrupt func(*testBroker)) {
+			b := startBroker(t, smallCache)
+			b.leaveSubscribed("c", "t")
+			backlog.publish(b.connect("publisher"))
+			interrupt(b)
+			b.awaitMetric("weir_queued_messages", float64(backlog.count))
+			expectOnlyReferences(t, b)
+			drain(b, b.connect("c", mqtttest.Persistent))
+		})
+	})
+	t.Run("slow", func(t *testing.T) {
+		t.Parallel()
+		b := startBroker(t, smallCache)
+		c := b.connect("c", mqtttest.Persistent, mqtttest.Property(codec.ReceiveMaximum, 100))
+		c.Subscribe("t", 1)
+		backlog.publish(b.connect("publisher"))
+		b.awaitMetric("weir_queued_messages", float64(backlog.count-100))
+		expectOnlyReferences(t, b)
+		drain(b, c)
+	})
+}
+
+func TestMaxQueueMemoryShedsTheLargestQueue(t *testing.T) {
+	t.Parallel()
+	const limit = 1 << 20
+	for name, shards := range map[string]int{"one shard": 1, "four shards": 4} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := startBroker(t, func(c *engine.Config) { c.Shards, c.Store.Sync, c.Limits.MaxQueueMemory = shards, "memory", limit })
+			small, large := numberedStream{topic: "small", count: 50, size: 1 << 10, qos: 1}, numberedStream{topic: "large", count: 4000, size: 1 << 10, qos: 1}
+			b.leaveSubscribed("small", "small")
+			b.leaveSubscribed("large", "large")
+			publisher := b.connect("publisher")
+			small.publish(publisher)
+			large.publish(publisher)
+
+			var dropped int
+			if !eventually(func() bool {
+				dropped = int(b.metric(dropSeries("limits_max_queue_memory")))
+				return dropped+int(b.metric("weir_queued_messages")) == small.count+large.count && b.metric("weir_queue_memory_bytes") <= limit
+			}) {
+				t.Fatalf("%d messages are dropped, %v are queued, and they hold %v bytes", dropped, b.metric("weir_queued_messages"), b.metric("weir_queue_memory_bytes"))
+			}
+			if kept := (large.count - dropped) * large.size; kept < limit/2 {
+				t.Errorf("only %d bytes of the large queue are left", kept)
+			}
+			small.receive(b.connect("small", mqtttest.Resume), 0, small.count)
+			large.receive(b.connect("large", mqtttest.Resume), dropped, large.count)
+		})
+	}
+}
+
+func TestMaxQueueMemoryClosesAClientThatAcknowledgesNothing(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, func(c *engine.Config) { c.Store.Sync, c.Limits.MaxQueueMemory = "memory", 1<<20 })
+	hoarder, publisher := b.connect("hoarder"), b.connect("publisher")
+	hoarder.Subscribe("t", 1)
+	// The eleventh passes the limit.
+	payload := strings.Repeat("x", 100<<10)
+	for range 11 {
+		publisher.Publish("t", payload, 1)
+		hoarder.ExpectMessage("t", payload)
+	}
+	hoarder.ExpectDisconnect(codec.QuotaExceeded)
+	b.awaitMetric(closeSeries("limits_max_queue_memory"), 1)
+	b.awaitDrops("limits_max_queue_memory", 11)
+	b.awaitMetric("weir_queue_memory_bytes", 0)
+}
+
+func TestMaxInputMemoryClosesTheLargestPartialPacket(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, func(c *engine.Config) { c.Shards, c.Limits.MaxInputMemory = 1, 1<<20 })
+	packet := func(size int) []byte {
+		return mqtttest.Message{Topic: "t", Payload: strings.Repeat("x", size), QoS: 1}.Packet(1).Append(nil, codec.V5)
+	}
+	// A length that is only announced reserves nothing.
+	announcer := b.connect("announcer")
+	announcer.Write(packet(8 << 20)[:100])
+	small, smallPacket := b.connect("small"), packet(100<<10)
+	small.Write(smallPacket[:len(smallPacket)-1])
+	if !eventually(func() bool { return b.metric("weir_input_memory_bytes") >= 100<<10 }) {
+		t.Fatal("partly received packets are not counted")
+	}
+
+	large := b.connect("large")
+	large.Write(packet(4 << 20)[:1<<20])
+	large.ExpectDisconnect(codec.QuotaExceeded)
+	small.Write(smallPacket[len(smallPacket)-1:])
+	small.ExpectAck(codec.PUBACK, 1)
+	b.awaitMetric(closeSeries("limits_max_input_memory"), 1)
+	announcer.Abandon()
+	b.awaitMetric("weir_input_memory_bytes", 0)
+}

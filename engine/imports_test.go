@@ -1,0 +1,100 @@
+package engine_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// productImports returns what each package of the module imports outside its
+// tests. The module's own packages are written "./dir", on both sides.
+func productImports(t *testing.T) map[string][]string {
+	t.Helper()
+	imports := make(map[string][]string)
+	err := fs.WalkDir(os.DirFS(".."), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != "." && (entry.Name() == "testdata" || strings.HasPrefix(entry.Name(), ".")):
+			return fs.SkipDir
+		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), "../"+name, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		dir := "./" + path.Dir(name)
+		list := imports[dir]
+		for _, spec := range file.Imports {
+			list = append(list, strings.Replace(strings.Trim(spec.Path.Value, `"`), "github.com/weirmq/weir/", "./", 1))
+		}
+		imports[dir] = list
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return imports
+}
+
+func underAny(name string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return name == root || strings.HasPrefix(name, root+"/") })
+}
+
+func TestPackagesKeepToTheirLayers(t *testing.T) {
+	const internal = "./engine/internal/"
+	imports := productImports(t)
+	for from, forbidden := range map[string][]string{
+		"./codec": {"."}, "./index": {"."}, "./wal": {"."}, internal + "wheel": {"."}, internal + "ring": {"."}, internal + "drop": {"."},
+		"./bench":              {"./engine", "./wal", "./index"},
+		internal + "transport": {"./engine", "./wal", "./index"},
+		internal + "store":     {internal + "session", internal + "shard", internal + "transport"},
+		internal + "shard":     {internal + "transport", internal + "admin"},
+	} {
+		if _, ok := imports[from]; !ok {
+			t.Errorf("there is no package %s", from)
+		}
+		for dir, list := range imports {
+			for _, name := range list {
+				if underAny(dir, from) && underAny(name, forbidden...) && !underAny(name, from) {
+					t.Errorf("%s imports %s", dir, name)
+				}
+			}
+		}
+	}
+}
+
+func TestLibrariesHaveOneImporter(t *testing.T) {
+	imports := productImports(t)
+	for library, owner := range map[string]string{"github.com/panjf2000/gnet": "./engine/internal/transport", "github.com/tidwall/wal": "./wal"} {
+		for dir, list := range imports {
+			if got := slices.ContainsFunc(list, func(name string) bool { return underAny(name, library) }); got != (dir == owner) {
+				t.Errorf("%s belongs to %s, and that %s imports it is %v", library, owner, dir, got)
+			}
+		}
+	}
+}
+
+func TestSessionsHaveNoIOClockOrLock(t *testing.T) {
+	imports := productImports(t)
+	reached := []string{"./engine/internal/session"}
+	for i := 0; i < len(reached); i++ {
+		for _, name := range imports[reached[i]] {
+			switch {
+			case underAny(name, "bufio", "context", "io", "log", "math/rand", "net", "os", "sync", "syscall", "time", "golang.org/x/sys"):
+				t.Errorf("%s, which sessions are made of, imports %s", reached[i], name)
+			case underAny(name, ".") && !slices.Contains(reached, name):
+				reached = append(reached, name)
+			}
+		}
+	}
+	if len(reached) == 1 {
+		t.Error("the session package was not found")
+	}
+}
