@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/weirmq/weir/bench/internal/launch"
 	"github.com/weirmq/weir/bench/internal/report"
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 func findMosquitto(t *testing.T) launch.Broker {
@@ -181,6 +183,40 @@ func TestFurtherSteadyWorkloads(t *testing.T) {
 	for i, f := range compareMosquitto(t, tiny(nil, names...)) {
 		if f.Deliveries == 0 || (f.P99Milliseconds > 0) != (names[i] == "omb-fanout") {
 			t.Errorf("%s lacks a figure: %+v", names[i], f)
+		}
+	}
+}
+
+func TestTransportsAndAStormWithAPassword(t *testing.T) {
+	o := scaled("fanout-tls", "fanout-ws", "reconnect")
+	o.User, o.Password = "ann", "a secret"
+	// A payload this long spans TLS records and WebSocket frames, and outgrows what is carried between reads.
+	o.PayloadBytes, o.Window = new(70_000), new(2)
+	figures := compareMosquitto(t, o)
+	if figures[0].Deliveries == 0 || figures[1].Deliveries == 0 || figures[2].StormSeconds == 0 || figures[2].MaxMilliseconds == 0 {
+		t.Errorf("a figure is lacking: %+v", figures)
+	}
+}
+
+func TestRunNeedsTheCertificateAndThePassword(t *testing.T) {
+	broker, parent := findMosquitto(t), t.TempDir()
+	broker.Needs = launch.Needs{Transport: workload.TLS, User: "ann", Password: "right"}
+	process, err := broker.Start(t.Context(), launch.Placement{Parent: parent})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = process.Stop() }()
+	certificates, _ := filepath.Glob(filepath.Join(parent, "*", "certificate.pem"))
+	for _, test := range []struct{ authority, password, want string }{
+		{certificates[0], "right", "deliveries_per_second"},
+		{certificates[0], "wrong", "refused the connection"},
+		{"", "right", "unknown authority"},
+	} {
+		var output bytes.Buffer
+		o := RunOptions{Options: tiny(&output, "fanout-tls"), Address: process.URL(), AuthorityFile: test.authority}
+		o.User, o.Password = "ann", test.password
+		if err := Run(t.Context(), o); !strings.Contains(output.String(), test.want) {
+			t.Errorf("got error %v and no %q in\n%s", err, test.want, &output)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/weirmq/weir/bench/internal/compare"
 	"github.com/weirmq/weir/bench/internal/host"
@@ -39,13 +40,16 @@ type CompareOptions struct {
 // Compare starts each broker afresh for each run, on loopback, and writes a
 // report of the medians. It goes on after a run fails, and returns an error at the end.
 func Compare(ctx context.Context, o CompareOptions) error {
-	plan := compare.Plan{Runs: o.Runs, Timing: o.timing(), Progress: o.progress()}
+	plan := compare.Plan{Runs: o.Runs, Timing: o.timing(), Progress: o.progress(), User: o.User, Password: o.Password}
 	var err error
 	if plan.Workloads, err = o.resolve(); err != nil {
 		return usageError{err}
 	}
 	if o.Runs < 1 {
 		return usageError{fmt.Errorf("runs must be 1 or more, not %d", o.Runs)}
+	}
+	if (o.User == "") != (o.Password == "") || strings.ContainsAny(o.User, ":\r\n") {
+		return usageError{errors.New("the brokers' password file needs both a password and a user, with no colon or line break in the name")}
 	}
 	usable, err := host.Processors()
 	if err != nil {
@@ -65,6 +69,9 @@ func Compare(ctx context.Context, o CompareOptions) error {
 	}
 	if inMemory {
 		notes = append(notes, "Warning: "+plan.Placement.Parent+" is on tmpfs, where a sync is free, which flatters Weir on durable workloads.")
+	}
+	if o.User != "" {
+		notes = append(notes, "Every client logged in with a password, stored as PBKDF2-SHA512 with 101 iterations.")
 	}
 	for _, note := range notes {
 		_, _ = fmt.Fprintln(o.progress(), note)

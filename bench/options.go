@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -35,6 +36,9 @@ type Options struct {
 	// Scale, unless nil, multiplies the size of each workload that has one: its
 	// messages, connections, subscriptions or retained values.
 	Scale *float64
+
+	// User and Password are sent by every client, each unless it is empty.
+	User, Password string
 
 	// Warmup is traffic that is not measured. Duration is the least that is.
 	// Stall is how long a broker may make no progress before the run fails.
@@ -67,6 +71,8 @@ func (o Options) resolve() ([]workload.Workload, error) {
 		return nil, fmt.Errorf("the duration must be more than 0, not %v", o.Duration)
 	case o.Scale != nil && !(*o.Scale > 0):
 		return nil, fmt.Errorf("the scale must be more than 0, not %v", *o.Scale)
+	case max(len(o.User), len(o.Password)) > math.MaxUint16:
+		return nil, fmt.Errorf("a user or password may have at most %d bytes", math.MaxUint16)
 	case o.Stall <= 0:
 		return nil, fmt.Errorf("the stall timeout must be more than 0, not %v", o.Stall)
 	}

@@ -5,10 +5,10 @@ package bench
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
+	"os"
 
 	"github.com/weirmq/weir/bench/internal/driver"
 	"github.com/weirmq/weir/bench/internal/host"
@@ -19,8 +19,10 @@ import (
 // RunOptions configures Run.
 type RunOptions struct {
 	Options
-	// Address is the broker's host and port.
+	// Address is the broker's HOST:PORT, or a tls://, ws:// or wss:// URL.
 	Address string
+	// AuthorityFile holds the PEM certificates to trust. Empty means the system's.
+	AuthorityFile string
 	// PID, unless 0, is the broker's process, whose processor time and memory are then reported.
 	PID int
 }
@@ -29,7 +31,8 @@ type RunOptions struct {
 // It goes on after a workload fails, and returns an error at the end.
 func Run(ctx context.Context, o RunOptions) error {
 	workloads, err := o.resolve()
-	if err = cmp.Or(err, o.checkBroker(workloads)); err != nil {
+	config, targetErr := o.target(workloads)
+	if err = cmp.Or(err, targetErr); err != nil {
 		return usageError{err}
 	}
 	vacate, err := occupy(o.Processor)
@@ -40,7 +43,8 @@ func Run(ctx context.Context, o RunOptions) error {
 
 	run, failures := report.Run{Address: o.Address, Hardware: host.Describe()}, 0
 	for _, w := range workloads {
-		result, err := driver.Run(ctx, driver.Config{Address: o.Address, PID: o.PID, Workload: w, Timing: o.timing()})
+		config.Workload = w
+		result, err := driver.Run(ctx, config)
 		if ctx.Err() != nil || errors.Is(err, driver.ErrUnreachable) {
 			if len(run.Results) > 0 {
 				_ = o.write(run) // The reason for stopping matters more.
@@ -67,18 +71,43 @@ func Run(ctx context.Context, o RunOptions) error {
 	return nil
 }
 
-func (o RunOptions) checkBroker(workloads []workload.Workload) error {
-	name, port, err := net.SplitHostPort(o.Address)
-	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || name == "" || number == 0 {
-		return fmt.Errorf("the broker's address must be HOST:PORT, not %q", o.Address)
+// target checks that the broker suits the workloads, and returns how to reach it.
+func (o RunOptions) target(workloads []workload.Workload) (driver.Config, error) {
+	config := driver.Config{Address: o.Address, PID: o.PID, User: o.User, Password: o.Password, Timing: o.timing()}
+	endpoint, err := driver.ParseAddress(o.Address)
+	if err != nil {
+		return config, err
 	}
 	for _, w := range workloads {
 		if w.Scenario == workload.Idle && o.PID == 0 {
-			return fmt.Errorf("%s measures only the broker's memory, and so needs --pid", w.Name)
+			return config, fmt.Errorf("%s measures only the broker's memory, and so needs --pid", w.Name)
+		}
+		if w.Transport != workload.TCP && w.Transport != endpoint.Transport {
+			return config, fmt.Errorf("%s needs a %s:// address", w.Name, w.Transport)
+		}
+	}
+	if o.AuthorityFile != "" {
+		if !endpoint.Encrypted() {
+			return config, errors.New("--ca needs a tls:// or wss:// address")
+		}
+		if config.Authorities, err = readAuthorities(o.AuthorityFile); err != nil {
+			return config, err
 		}
 	}
 	if o.PID != 0 {
 		_, err = host.ProcessorTime(o.PID)
 	}
-	return err
+	return config, err
+}
+
+func readAuthorities(path string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, nil
 }

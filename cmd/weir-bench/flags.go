@@ -17,6 +17,8 @@ import (
 func addCommonFlags(flags *pflag.FlagSet, o *bench.Options) {
 	flags.SortFlags = false
 	flags.Var(number(&o.Processor), "cpu", "pin the driver to processor `N`")
+	flags.StringVar(&o.User, "user", "", "log every client in as `NAME`")
+	flags.StringVar(&o.Password, "password", "", "that user's `PASSWORD`")
 	flags.BoolVar(&o.JSON, "json", false, "report in JSON instead of Markdown")
 	flags.DurationVar(&o.Duration, "duration", 3*time.Second, "measure for this long, and on until all that was sent has arrived")
 	flags.DurationVar(&o.Warmup, "warmup", time.Second, "traffic before the measurement")

@@ -66,7 +66,7 @@ func execute(ctx context.Context, arguments []string, stdout, stderr io.Writer) 
 func runCommand() *cobra.Command {
 	var o bench.RunOptions
 	command := &cobra.Command{
-		Use:   "run --addr HOST:PORT [flags] [WORKLOAD...]",
+		Use:   "run --addr ADDRESS [flags] [WORKLOAD...]",
 		Short: "Drive a broker that is already running",
 		Long: `Drive a broker that is already running, and report the deliveries received.
 A message lost, duplicated or reordered fails the run. The driver uses client
@@ -78,7 +78,8 @@ ids that start with "weirbench" and topics under "fleet/".` + workloadHelp(),
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&o.Address, "addr", "", "the broker's `HOST:PORT`")
+	flags.StringVar(&o.Address, "addr", "", "the broker's `ADDRESS`: HOST:PORT, or a tls://, ws:// or wss:// URL")
+	flags.StringVar(&o.AuthorityFile, "ca", "", "trust the PEM certificates in `FILE` (default the system's)")
 	flags.IntVar(&o.PID, "pid", 0, "the broker's `PID`, to report its processor time and memory")
 	addCommonFlags(flags, &o.Options)
 	_ = command.MarkFlagRequired("addr") // It fails only for a flag that does not exist.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -42,6 +43,7 @@ func checkOneLineError(t *testing.T, commandLine string, wantStatus int, want st
 func TestWrongCallsExitWithTwo(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	run, absent := "run --addr "+refusingAddress(t)+" ", t.TempDir()+"/absent"
+	secure := strings.Replace(run, "127", "tls://127", 1)
 	for commandLine, want := range map[string]string{
 		"runs":                                 `unknown command "runs"`,
 		"run":                                  `"addr" not set`,
@@ -55,6 +57,13 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		run + "--qos 0 backlog":                "a backlog needs persistent sessions",
 		run + "--rate 5 stalled":               "cannot be paced",
 		run + "idle":                           "needs --pid",
+		run + "fanout-tls":                     "needs a tls:// address",
+		run + "--ca " + absent:                 "--ca needs a tls://",
+		"run --addr tls://127.0.0.1:0":         "URL with a port",
+		"run --addr quic://127.0.0.1:0":        "URL with a port",
+		secure + "--ca " + os.DevNull:          "holds no PEM certificate",
+		run + "--rate 0 reconnect":             "a storm needs",
+		"compare --user ann":                   "needs both a password and a user",
 		run + "--window 0":                     "window must be from 1 to 8192, not 0",
 		run + "--subscribers many":             "want a whole number",
 		run + "--payload 4":                    "payload must be from 8 to",

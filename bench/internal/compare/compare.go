@@ -23,6 +23,8 @@ type Plan struct {
 	Runs      int
 	Timing    driver.Timing
 	Placement launch.Placement
+	// User, unless empty, is the only one that the brokers let in, with Password.
+	User, Password string
 	// Progress receives a line for each run.
 	Progress io.Writer
 }
@@ -78,13 +80,17 @@ func (p Plan) row(ctx context.Context, w workload.Workload) (report.Row, error) 
 
 // once measures a fresh broker.
 func (p Plan) once(ctx context.Context, broker launch.Broker, w workload.Workload) (driver.Result, error) {
-	broker.Persistence, broker.Bounded = w.Scenario == workload.Backlog, w.Scenario == workload.Stalled
+	broker.Needs = launch.Needs{
+		Persistence: w.Scenario == workload.Backlog, Bounded: w.Scenario == workload.Stalled,
+		Transport: w.Transport, User: p.User, Password: p.Password,
+	}
 	process, err := broker.Start(ctx, p.Placement)
 	if err != nil {
 		return driver.Result{}, err
 	}
 	result, err := driver.Run(ctx, driver.Config{
-		Address: process.Address.String(), PID: process.PID(), Workload: w, Timing: p.Timing,
+		Address: process.URL(), Authorities: process.Authorities, User: p.User, Password: p.Password,
+		PID: process.PID(), Workload: w, Timing: p.Timing,
 		Restart: func(ctx context.Context) (driver.Restarted, error) {
 			at, diskBytes, err := process.Restart(ctx)
 			return driver.Restarted{PID: process.PID(), At: at, DiskBytes: diskBytes}, err

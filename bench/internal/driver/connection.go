@@ -23,8 +23,9 @@ var errClosed = errors.New("the broker closed the connection")
 // connection is one client's socket and the bytes that straddle its system calls.
 type connection struct {
 	fd      int
-	partial []byte // the start of a packet whose end has not arrived
-	unsent  []byte // what the socket would not take
+	partial []byte  // the start of a packet whose end has not arrived
+	unsent  []byte  // what the socket would not take
+	layers  []layer // from the socket up; none for plain TCP
 
 	// At most one of these is set: neither for a member of the crowd.
 	subscriber *subscriber
@@ -48,22 +49,39 @@ func (c *connection) read(shared []byte) (data []byte, more bool, err error) {
 	} else {
 		copy(buffer, c.partial)
 	}
-	n, errno := receiveRaw(c.fd, buffer[held:])
-	switch {
-	case errno == unix.EAGAIN:
-		return nil, false, nil
-	case errno != 0:
-		return nil, false, errno
-	case n == 0:
-		return nil, false, errClosed
+	n, err := c.receive(buffer[held:])
+	if n == 0 {
+		return nil, false, err
 	}
 	return buffer[:held+n], held+n == len(buffer), nil
 }
 
+// receive returns 0 with no error if the socket is empty.
+func (c *connection) receive(buffer []byte) (int, error) {
+	switch n, errno := receiveRaw(c.fd, buffer); {
+	case errno == unix.EAGAIN:
+		return 0, nil
+	case errno != 0:
+		return 0, errno
+	case n == 0:
+		return 0, errClosed
+	default:
+		return n, nil
+	}
+}
+
 func (c *connection) keep(rest []byte) { c.partial = append(c.partial[:0], rest...) }
 
-// write sends data, copying whatever has to wait for flush.
+// write sends MQTT packets.
 func (c *connection) write(data []byte) error {
+	if len(c.layers) > 0 {
+		return c.layers[len(c.layers)-1].write(data)
+	}
+	return c.transmit(data)
+}
+
+// transmit gives data to the socket, copying whatever has to wait for flush.
+func (c *connection) transmit(data []byte) error {
 	if len(c.unsent) == 0 {
 		var err error
 		if data, err = c.send(data); err != nil {
@@ -74,7 +92,7 @@ func (c *connection) write(data []byte) error {
 	return nil
 }
 
-// flush sends what write had to keep.
+// flush sends what transmit had to keep.
 func (c *connection) flush() error {
 	rest, err := c.send(c.unsent)
 	if len(rest) == 0 {
@@ -105,4 +123,8 @@ func (c *connection) close() {
 		_ = unix.Close(c.fd)
 		c.fd = noSocket
 	}
+	for _, l := range c.layers {
+		l.close()
+	}
+	c.layers = nil
 }

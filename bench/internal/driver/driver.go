@@ -13,6 +13,7 @@ package driver
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -38,8 +39,12 @@ type Timing struct {
 
 // Config describes a run.
 type Config struct {
-	// Address is the broker's host and port.
+	// Address is where the broker listens, as ParseAddress takes it.
 	Address string
+	// Authorities vouch for its certificate. Nil means the system's.
+	Authorities *x509.CertPool
+	// User and Password are sent by every client, each unless it is empty.
+	User, Password string
 	// PID, unless 0, is the broker's process on this machine.
 	PID      int
 	Workload workload.Workload
@@ -65,19 +70,26 @@ var ErrUnreachable = errors.New("cannot reach a broker")
 type run struct {
 	Config
 	poller      *poller
+	endpoint    Endpoint
 	target      netip.AddrPort
 	connections []connection // subscribers, publishers and then the crowd; epoll reports the index
 	publishers  []publisher
 	payloads    payloads
 	schedule    schedule
 
-	input  []byte // what one read returned
-	output []byte // what one write is about to send
+	input     []byte    // what one read returned
+	output    []byte    // what one write is about to send
+	unwrapped [2][]byte // what each layer made of the input
 
 	epoch    time.Time
 	progress uint64 // grows whenever the broker does something that it owed
 
 	memoryReadAt time.Duration
+
+	// sideline, unless nil, is work that goes on beside the traffic. Paced
+	// traffic outlasts its duration for as long as that is not done.
+	sideline step
+	storm    *storm // nil unless one is raging
 
 	lifeCycle
 	flow
@@ -95,7 +107,11 @@ func Run(ctx context.Context, config Config) (Result, error) {
 			return Result{}, err
 		}
 	}
-	target, err := net.ResolveTCPAddr("tcp", config.Address)
+	endpoint, err := ParseAddress(config.Address)
+	if err != nil {
+		return Result{}, err
+	}
+	target, err := net.ResolveTCPAddr("tcp", endpoint.hostPort)
 	if err != nil {
 		return Result{}, fmt.Errorf("%w at %s: %w", ErrUnreachable, config.Address, err)
 	}
@@ -108,7 +124,7 @@ func Run(ctx context.Context, config Config) (Result, error) {
 	}
 	defer poller.close()
 	r := newRun(config, poller)
-	r.target = target.AddrPort()
+	r.endpoint, r.target = endpoint, target.AddrPort()
 	defer r.disconnect()
 
 	result, err := r.phases(ctx)
@@ -155,10 +171,11 @@ func (r *run) crowd() []connection       { return r.connections[len(r.talking())
 
 func (r *run) phases(ctx context.Context) (Result, error) {
 	scenario := map[workload.Scenario]func(context.Context) (Result, error){
-		workload.Steady:  r.steady,
-		workload.Backlog: r.backlog,
-		workload.Stalled: r.stalled,
-		workload.Idle:    r.idle,
+		workload.Steady:    r.steady,
+		workload.Backlog:   r.backlog,
+		workload.Stalled:   r.stalled,
+		workload.Idle:      r.idle,
+		workload.Reconnect: r.reconnect,
 	}[r.Workload.Scenario]
 	result, err := scenario(ctx)
 	if err != nil {

@@ -20,7 +20,9 @@ type fakeBroker struct {
 	connack      codec.Connack
 	withholdAcks bool
 	withhold     codec.Type // PUBREL or PUBCOMP, if it is never to send one
-	forgetful    bool       // it keeps no session
+	// refuse says whether to turn away a client's nth CONNECT, counted from 0.
+	refuse    func(n int) bool
+	forgetful bool // it keeps no session
 	// tamper returns what to send in place of a client's nth delivery, counted from 0.
 	tamper func(clientID string, n int, message codec.Publish) []codec.Publish
 	// beforePong returns what to send ahead of a client's PINGRESP.
@@ -28,6 +30,7 @@ type fakeBroker struct {
 
 	mutex    sync.Mutex
 	clients  []*fakeClient
+	connects map[string]int
 	received int // messages from publishers
 	turn     int // of the shared group
 }
@@ -150,6 +153,14 @@ func (b *fakeBroker) handle(c *fakeClient, header codec.Header, body []byte) (er
 
 // accept answers a CONNECT, and hands over the session of the client's last connection if it asks for that.
 func (b *fakeBroker) accept(c *fakeClient) {
+	if b.connects == nil {
+		b.connects = map[string]int{}
+	}
+	if b.connects[c.id]++; b.refuse != nil && b.refuse(b.connects[c.id]-1) {
+		c.write((&codec.Connack{Reason: codec.ServerBusy}).Append(nil, codec.V5))
+		c.disconnected = true
+		return
+	}
 	connack := b.connack
 	var queue []codec.Publish
 	if i := slices.IndexFunc(b.clients, func(old *fakeClient) bool { return old.id == c.id }); i >= 0 {

@@ -72,6 +72,9 @@ func (r *run) dial(c *connection) (err error) {
 	}
 	r.open++
 	c.stage, c.partial, c.unsent = connecting, nil, nil
+	if err := r.stack(c); err != nil {
+		return r.drop(c, err)
+	}
 	if err := c.write(r.appendConnect(r.output[:0], c)); err != nil {
 		return r.drop(c, err)
 	}
@@ -191,12 +194,16 @@ func (r *run) leave(ctx context.Context, group []connection, session fate) error
 // disconnect ends every connected session, also after a failure or an interrupt.
 func (r *run) disconnect() { _ = r.leave(context.Background(), r.connections, endSession) }
 
-// drop closes a connection, and returns its error unless it was leaving anyway.
+// drop closes a connection, and returns its error unless it was leaving anyway or will try again.
 func (r *run) drop(c *connection, cause error) error {
 	c.close()
 	r.open--
 	r.progress++
 	if c.stage == leaving {
+		return nil
+	}
+	if r.storm != nil && c.stage == connecting && !errors.Is(cause, errSessionLost) {
+		r.storm.fail(c, cause, r.now())
 		return nil
 	}
 	return fmt.Errorf("client %s: %w", c.clientID, cause)

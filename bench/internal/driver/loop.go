@@ -73,7 +73,7 @@ func (r *run) serve(c *connection, events uint32) error {
 	}
 	// A short read has emptied the socket, unless its end lies behind the data.
 	for again := events&(unix.EPOLLIN|hangUp) != 0; again; {
-		data, more, err := c.read(r.input)
+		data, more, err := r.read(c)
 		if err != nil {
 			return err
 		}
@@ -91,6 +91,13 @@ func (r *run) serve(c *connection, events uint32) error {
 		return c.flush()
 	}
 	return nil
+}
+
+func (r *run) read(c *connection) (data []byte, more bool, err error) {
+	if len(c.layers) > 0 {
+		return r.readLayered(c)
+	}
+	return c.read(r.input)
 }
 
 // consume handles the whole packets in data, and answers them all in one write.
@@ -130,6 +137,9 @@ func (r *run) consume(c *connection, data []byte) error {
 		data = data[end:]
 	}
 	c.keep(data)
+	if len(r.output) == 0 {
+		return nil
+	}
 	return c.write(r.output)
 }
 

@@ -32,6 +32,10 @@ type State struct {
 	Restart time.Duration
 	// ConnectionBytes is the growth of resident memory for each idle connection.
 	ConnectionBytes float64
+	// Storm runs from the first attempt to reconnect until the last client is served.
+	Storm time.Duration
+	// FailedAttempts counts connections of the storm that were refused or cut off.
+	FailedAttempts int
 }
 
 // Latency is the time from when a message was due until a subscriber read it.

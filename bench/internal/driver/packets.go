@@ -39,6 +39,8 @@ type limits struct {
 // unless the client resumes. It is the expiry interval that makes a session persistent.
 func (r *run) appendConnect(dst []byte, c *connection) []byte {
 	connect := codec.Connect{Version: codec.V5, CleanStart: !c.resumes, KeepAlive: keepAliveSeconds, ClientID: []byte(c.clientID)}
+	connect.HasUserName, connect.UserName = r.User != "", []byte(r.User)
+	connect.HasPassword, connect.Password = r.Password != "", []byte(r.Password)
 	connect.Properties = connect.Properties.AppendUint(codec.ReceiveMaximum, math.MaxUint16)
 	if r.Workload.Persistent {
 		connect.Properties = connect.Properties.AppendUint(codec.SessionExpiryInterval, sessionExpirySeconds)

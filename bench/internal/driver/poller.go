@@ -29,7 +29,9 @@ const (
 // second look at every ready socket, and the driver any change of interest.
 type poller struct {
 	epoll, alarm int
-	events       []unix.EpollEvent
+	// hurried makes the next wait return at once.
+	hurried bool
+	events  []unix.EpollEvent
 }
 
 func newPoller(sockets int) (*poller, error) {
@@ -60,8 +62,12 @@ func (p *poller) watch(fd, token int) error {
 
 // wait returns every socket that is ready, perhaps none. The slice is valid until the next call.
 func (p *poller) wait() ([]unix.EpollEvent, error) {
+	timeout := longestWait
+	if p.hurried {
+		timeout, p.hurried = 0, false
+	}
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll),
-		uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), uintptr(longestWait.Milliseconds()), 0, 0)
+		uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), uintptr(timeout.Milliseconds()), 0, 0)
 	switch errno {
 	case 0:
 		return p.events[:n], nil

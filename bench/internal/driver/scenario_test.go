@@ -5,6 +5,7 @@ package driver
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/bench/internal/workload"
 	"github.com/weirmq/weir/codec"
@@ -93,5 +94,34 @@ func TestQoS2WaitsForEveryStep(t *testing.T) {
 				t.Errorf("got error %v, want a stall", err)
 			}
 		})
+	}
+}
+
+func smallStorm() workload.Workload {
+	w := small(workload.Fanout, 1, 1)
+	w.Scenario, w.Persistent, w.Rate, w.Crowd = workload.Reconnect, true, 200, 2*dialsPerTurn
+	return w
+}
+
+// The crowd connects twice to make its sessions, so the storm starts with its third CONNECT.
+func TestStormTriesAgainWhileTrafficFlows(t *testing.T) {
+	w := smallStorm()
+	result, err := drive(t, &fakeBroker{refuse: func(n int) bool { return n == 2 }}, w, Timing{Stall: patient})
+	if err != nil || result.FailedAttempts != w.Crowd || result.Storm < retryPause {
+		t.Fatalf("got %+v with error %v, want %d failed attempts", result, err, w.Crowd)
+	}
+	if due := uint64(result.Storm.Seconds()*float64(w.Rate)) / 2; result.Deliveries < due*uint64(w.Subscribers) {
+		t.Errorf("only %d deliveries in a storm of %v", result.Deliveries, result.Storm)
+	}
+}
+
+func TestStormGivesUpAfterALull(t *testing.T) {
+	r := offline(64, 1)
+	r.Stall, r.storm = time.Second, &storm{unserved: 3, failures: 5, cause: errClosed}
+	if done, err := r.rage(stormPatience*time.Second, 3); done || err != nil {
+		t.Errorf("done %v with error %v before its patience ran out", done, err)
+	}
+	if _, err := r.rage(stormPatience*time.Second+1, 3); !errors.Is(err, errClosed) {
+		t.Errorf("got error %v, want the last failure", err)
 	}
 }

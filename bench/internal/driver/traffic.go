@@ -32,6 +32,14 @@ func (r *run) traffic(ctx context.Context, duration time.Duration) error {
 	})
 }
 
+// beside does a step of the sideline, if there is one.
+func (r *run) beside(now time.Duration) (done bool, err error) {
+	if r.sideline == nil {
+		return true, nil
+	}
+	return r.sideline(now)
+}
+
 // stream has each publisher send up to a sequence number, or until the first
 // fault, and waits for what the windows are owed.
 func (r *run) stream(ctx context.Context, limit int) error {
@@ -59,6 +67,11 @@ func (s *schedule) due(sequence uint64) time.Duration {
 	return s.start + time.Duration(sequence-s.first)*s.interval
 }
 
+// latest returns the last sequence number that is due by now.
+func (s *schedule) latest(now time.Duration) uint64 {
+	return s.first + uint64((now-s.start)/s.interval)
+}
+
 // record times a delivery from when its message was due, not from when it was
 // sent, so that a broker cannot hide a pause by holding up the publisher.
 func (s *schedule) record(sequence uint64) {
@@ -78,8 +91,13 @@ func (r *run) pacedTraffic(ctx context.Context, duration time.Duration) error {
 			r.limit = 0
 			return r.inFlight == 0, nil
 		}
+		if done, err := r.beside(now); err != nil {
+			return false, err
+		} else if !done {
+			last = max(last, s.latest(now)+1)
+		}
 		if r.limit <= last && now >= s.due(r.limit) {
-			r.allow(min(s.first+uint64((now-s.start)/s.interval), last) + 1)
+			r.allow(min(s.latest(now), last) + 1)
 			if err := r.poller.wakeAfter(s.due(r.limit) - r.now()); err != nil {
 				return false, err
 			}

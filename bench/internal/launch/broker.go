@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"time"
+
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 // Kind is a broker that this package knows how to start. It is also the name of its program.
@@ -45,6 +47,10 @@ type Needs struct {
 	Persistence bool
 	// Bounded limits what a peer queues for one client, so that it may drop.
 	Bounded bool
+	// Transport is that of the one listener: TCP, TLS or WebSocket.
+	Transport workload.Transport
+	// User, unless empty, is the only one let in, with Password.
+	User, Password string
 }
 
 // Find locates a broker's program: at path if that is not empty, or else in the usual places.

@@ -4,6 +4,7 @@ package launch
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/bench/internal/host"
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 const (
@@ -40,6 +42,8 @@ type Placement struct {
 type Process struct {
 	// Address is where it accepts MQTT connections.
 	Address netip.AddrPort
+	// Authorities trusts its certificate, if it has one.
+	Authorities *x509.CertPool
 
 	broker    Broker
 	processor *int
@@ -91,6 +95,9 @@ func (p *Process) Restart(ctx context.Context) (started time.Time, diskBytes int
 	return p.started, diskBytes, p.awaitListener(ctx, storageTimeout)
 }
 
+// URL returns the address with the scheme of its transport, if it has one.
+func (p *Process) URL() string { return p.broker.url(p.site) }
+
 // PID returns the broker's process id.
 func (p *Process) PID() int { return p.command.Process.Pid }
 
@@ -138,6 +145,16 @@ func (p *Process) prepare(directory string) (err error) {
 		return err
 	}
 	p.Address = p.listen
+	if p.broker.Transport == workload.TLS {
+		if p.Authorities, err = p.writeCertificate(); err != nil {
+			return err
+		}
+	}
+	if p.broker.User != "" {
+		if err := p.writePassword(p.broker.User, p.broker.Password); err != nil {
+			return err
+		}
+	}
 	return os.Mkdir(p.data(), 0o700)
 }
 

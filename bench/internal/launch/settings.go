@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 // What a peer may queue for one client: enough never to drop, or else bounded.
@@ -31,7 +33,10 @@ max_inflight_messages 65535
 `
 
 func (n Needs) mosquittoSettings(s site) string {
-	lines := []string{mosquittoCommon + "allow_anonymous true", fmt.Sprint("persistence ", n.Persistence)}
+	lines := []string{mosquittoCommon + fmt.Sprint("allow_anonymous ", n.User == ""), fmt.Sprint("persistence ", n.Persistence)}
+	if n.User != "" {
+		lines = append(lines, "password_file "+s.passwordFile())
+	}
 	if n.Persistence {
 		lines = append(lines, "persistence_location "+s.data()+"/", "autosave_interval 0")
 	}
@@ -42,6 +47,14 @@ func (n Needs) mosquittoSettings(s site) string {
 		lines = append(lines, "max_queued_messages 100000000", "max_queued_bytes 0", "max_inflight_bytes 0")
 	}
 	lines = append(lines, fmt.Sprint("listener ", s.listen.Port(), " ", s.listen.Addr()))
+	switch n.Transport {
+	case workload.TLS:
+		lines = append(lines, "certfile "+s.certificateFile(), "keyfile "+s.keyFile())
+	case workload.WebSocket:
+		lines = append(lines, "protocol websockets", "socket_domain ipv4")
+		// Mosquitto 2.0.11 will not start with only a WebSocket listener.
+		lines = append(lines, fmt.Sprint("listener ", s.admin.Port(), " ", s.admin.Addr()))
+	}
 	return strings.Join(lines, "\n") + "\n"
 }
 
@@ -55,7 +68,7 @@ func (n Needs) flashMQSettings(s site) string {
 	}
 	lines := []string{
 		"log_level warning",
-		"allow_anonymous true",
+		fmt.Sprint("allow_anonymous ", n.User == ""),
 		fmt.Sprint("thread_count ", threads),
 		fmt.Sprint("rlimit_nofile ", s.descriptors),
 		fmt.Sprint("max_qos_msg_pending_per_client ", messages),
@@ -65,15 +78,38 @@ func (n Needs) flashMQSettings(s site) string {
 	if n.Persistence {
 		lines = append(lines, "storage_dir "+s.data())
 	}
+	if n.User != "" {
+		lines = append(lines, "mosquitto_password_file "+s.passwordFile())
+	}
 	lines = append(lines, "listen {", "inet_protocol ip4", "tcp_nodelay true",
 		fmt.Sprint("inet4_bind_address ", s.listen.Addr()), fmt.Sprint("port ", s.listen.Port()))
-	lines = append(lines, "protocol mqtt")
+	switch n.Transport {
+	case workload.TLS:
+		lines = append(lines, "protocol mqtt", "fullchain "+s.certificateFile(), "privkey "+s.keyFile())
+	case workload.WebSocket:
+		lines = append(lines, "protocol websockets")
+	default:
+		lines = append(lines, "protocol mqtt")
+	}
 	return strings.Join(lines, "\n") + "\n}\n"
 }
 
 func (n Needs) weirArguments(s site) []string {
-	arguments := []string{"serve", "--listen", s.listen.String(), "--admin", s.admin.String(), "--data", s.data()}
+	arguments := []string{"serve", "--listen", n.url(s), "--admin", s.admin.String(), "--data", s.data()}
+	if n.Transport == workload.TLS {
+		arguments = append(arguments, "--set", "tls.cert_file="+s.certificateFile(), "--set", "tls.key_file="+s.keyFile())
+	}
+	if n.User != "" {
+		arguments = append(arguments, "--set", "auth.password_file="+s.passwordFile())
+	}
 	return arguments
+}
+
+func (n Needs) url(s site) string {
+	if n.Transport == workload.TCP {
+		return s.listen.String()
+	}
+	return string(n.Transport) + "://" + s.listen.String()
 }
 
 // site is where one broker process lives.

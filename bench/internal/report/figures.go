@@ -37,6 +37,8 @@ type Figures struct {
 	DiskBytes       float64 `json:"disk_bytes,omitempty"`
 	RestartSeconds  float64 `json:"restart_seconds,omitempty"`
 	ConnectionBytes float64 `json:"bytes_per_connection,omitempty"`
+	StormSeconds    float64 `json:"storm_seconds,omitempty"`
+	FailedAttempts  float64 `json:"failed_attempts,omitempty"`
 }
 
 // NewFigures derives the figures of a successful run.
@@ -55,6 +57,8 @@ func NewFigures(r driver.Result) Figures {
 		DiskBytes:       float64(r.DiskBytes),
 		RestartSeconds:  r.Restart.Seconds(),
 		ConnectionBytes: r.ConnectionBytes,
+		StormSeconds:    r.Storm.Seconds(),
+		FailedAttempts:  float64(r.FailedAttempts),
 	}
 	if r.Latency != nil {
 		const millisecond = float64(time.Millisecond)
@@ -78,6 +82,7 @@ func (f *Figures) numbers() []*float64 {
 		&f.Deliveries, &f.Seconds, &f.DeliveriesPerSecond, &f.BrokerNanoseconds, &f.DriverNanoseconds,
 		&f.BrokerBusy, &f.DriverBusy, &f.P50Milliseconds, &f.P99Milliseconds, &f.MaxMilliseconds,
 		&f.FilledPeakBytes, &f.PeakBytes, &f.DiskBytes, &f.RestartSeconds, &f.ConnectionBytes,
+		&f.StormSeconds, &f.FailedAttempts,
 	}
 }
 

@@ -52,6 +52,12 @@ func gauges(w workload.Workload) []gauge {
 		return []gauge{newGauge("peak MiB", mebibytes, peak), rateGauge("healthy deliveries a second")}
 	case workload.Idle:
 		return []gauge{newGauge("bytes a connection", whole, func(f Figures) float64 { return f.ConnectionBytes })}
+	case workload.Reconnect:
+		return []gauge{
+			newGauge("seconds until all are served", hundredths, func(f Figures) float64 { return f.StormSeconds }),
+			{label: "failed attempts", value: func(f Figures) float64 { return f.FailedAttempts }, text: func(f Figures) string { return whole(f.FailedAttempts) }},
+			newGauge("worst ms of existing traffic", hundredths, func(f Figures) float64 { return f.MaxMilliseconds }),
+		}
 	default:
 		return nil
 	}

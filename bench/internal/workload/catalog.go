@@ -29,11 +29,14 @@ func All() []Workload {
 		{Name: "pairs-q2-durable", Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 2, Persistent: true, PayloadBytes: 64, Window: 32},
 		{Name: "fanout-10k", Shape: Fanout, Publishers: 1, Subscribers: 10_000, PayloadBytes: 64, Window: 128},
 		{Name: "omb-fanout", Shape: Mesh, Publishers: 5, Subscribers: 1000, QoS: 1, PayloadBytes: 16, Window: 1024, Rate: 50},
+		{Name: "fanout-tls", Transport: TLS, Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 64, Window: 128},
+		{Name: "fanout-ws", Transport: WebSocket, Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 64, Window: 128},
 		{Name: "backlog", Scenario: Backlog, Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 1, Persistent: true, PayloadBytes: 1024, Window: 32, Messages: 1000},
 		{Name: "broadcast", Scenario: Backlog, Shape: Fanout, Publishers: 1, Subscribers: 5000, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 128, Messages: 4000},
 		{Name: "stalled-q0", Scenario: Stalled, Shape: Fanout, Publishers: 1, Subscribers: 1, PayloadBytes: 4096, Window: 16, Messages: 62_500, Crowd: 200},
 		{Name: "stalled-q1", Scenario: Stalled, Shape: Fanout, Publishers: 1, Subscribers: 1, QoS: 1, PayloadBytes: 4096, Window: 16, Messages: 62_500, Crowd: 200},
 		{Name: "idle", Scenario: Idle, Shape: Fanout, Publishers: 1, Subscribers: 1, PayloadBytes: 64, Window: 1, Crowd: 15_000},
+		{Name: "reconnect", Scenario: Reconnect, Shape: Fanout, Publishers: 1, Subscribers: 1, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 1024, Rate: 200, Crowd: 10_000},
 	}...)
 }
 

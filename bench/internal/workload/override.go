@@ -57,7 +57,7 @@ func (w *Workload) size() *int {
 	switch w.Scenario {
 	case Backlog, Stalled:
 		return &w.Messages
-	case Idle:
+	case Idle, Reconnect:
 		return &w.Crowd
 	default:
 		return nil
@@ -105,6 +105,8 @@ func (w Workload) validateScenario() error {
 	switch {
 	case w.Scenario == Backlog && (w.QoS == 0 || !w.Persistent):
 		return errors.New("a backlog needs persistent sessions and a QoS above 0")
+	case w.Scenario == Reconnect && (!w.Paced() || !w.Persistent):
+		return errors.New("a storm needs persistent sessions and paced traffic")
 	case w.Paced() && (w.Messages > 0 || w.Scenario == Idle):
 		return errors.New("this workload cannot be paced")
 	}

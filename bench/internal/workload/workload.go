@@ -32,6 +32,19 @@ const (
 	Stalled Scenario = "stalled"
 	// Idle opens a Crowd that subscribes and is sent nothing.
 	Idle Scenario = "idle"
+	// Reconnect has a Crowd resume its sessions all at once, beside paced traffic.
+	Reconnect Scenario = "reconnect"
+)
+
+// Transport is what carries MQTT, named as the scheme of an address.
+type Transport string
+
+// The transports.
+const (
+	TCP             Transport = ""
+	TLS             Transport = "tls"
+	WebSocket       Transport = "ws"
+	SecureWebSocket Transport = "wss"
 )
 
 // Workload is one pattern of traffic.
@@ -47,6 +60,9 @@ type Workload struct {
 	Window int `json:"window"`
 	// Rate, unless 0, paces each publisher at that many messages a second.
 	Rate int `json:"rate,omitempty"`
+
+	// Transport, unless TCP, is the only one over which the workload may run.
+	Transport Transport `json:"transport,omitempty"`
 
 	Scenario Scenario `json:"scenario,omitempty"`
 	// Messages is how many each publisher sends, in a scenario that the clock does not end.
@@ -117,7 +133,12 @@ func (w Workload) Summary() string {
 	}
 	traffic := fmt.Sprintf("%d > %d %s, QoS %d, %s, %d B, %s",
 		w.Publishers, w.Subscribers, w.Shape, w.QoS, sessions, w.PayloadBytes, limit)
+	if w.Transport != TCP {
+		traffic += ", over " + string(w.Transport) + "://"
+	}
 	switch w.Scenario {
+	case Reconnect:
+		return fmt.Sprintf("%s, while %d clients resume their sessions", traffic, w.Crowd)
 	case Backlog:
 		return fmt.Sprintf("%s, %d messages queued for each offline session", traffic, w.Messages)
 	case Stalled:
