@@ -1,0 +1,213 @@
+package route_test
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/route"
+)
+
+func naiveMatch(filter, topic string) bool {
+	if topic[0] == '$' && filter[0] != '$' {
+		return false
+	}
+	levels := strings.Split(topic, "/")
+	for _, part := range strings.Split(filter, "/") {
+		if part == "#" {
+			return true
+		}
+		if len(levels) == 0 || part != "+" && part != levels[0] {
+			return false
+		}
+		levels = levels[1:]
+	}
+	return len(levels) == 0
+}
+
+// A copyOf is what one session gets of a message.
+type copyOf struct {
+	Shard  int
+	QoS    byte
+	Retain bool
+	IDs    []uint32
+}
+
+// An audience is where a message goes: by session, and by group.
+type audience struct {
+	Copies map[uint64]copyOf
+	Groups map[string][]uint64
+}
+
+type subscriptionKey struct {
+	to     *route.Recipient
+	filter string
+}
+
+func naiveAudience(all map[subscriptionKey]record.Subscription, topic string, from *route.Recipient) audience {
+	a := audience{make(map[uint64]copyOf), make(map[string][]uint64)}
+	for key, sub := range all {
+		if strings.HasPrefix(sub.Filter, "$share/") {
+			if naiveMatch(strings.SplitN(sub.Filter, "/", 3)[2], topic) {
+				a.Groups[sub.Filter] = slices.Sorted(slices.Values(append(a.Groups[sub.Filter], key.to.Session)))
+			}
+			continue
+		}
+		if !naiveMatch(sub.Filter, topic) || sub.NoLocal && key.to == from {
+			continue
+		}
+		c := a.Copies[key.to.Session]
+		c.Shard, c.QoS, c.Retain = int(key.to.Shard), max(c.QoS, sub.Grant.QoS()), c.Retain || sub.Grant.Retain()
+		if id := sub.Grant.ID(); id != 0 && !slices.Contains(c.IDs, id) {
+			c.IDs = slices.Sorted(slices.Values(append(c.IDs, id)))
+		}
+		a.Copies[key.to.Session] = c
+	}
+	return a
+}
+
+func routedAudience(t *rapid.T, r *route.Route, from *route.Recipient, recipients []*route.Recipient) audience {
+	a := audience{make(map[uint64]copyOf), make(map[string][]uint64)}
+	add := func(shard int, target message.Target) {
+		if _, twice := a.Copies[target.Session]; twice || recipients[target.Index].Session != target.Session {
+			t.Fatalf("%+v is there twice, or has another's index", target)
+		}
+		c := copyOf{Shard: shard, QoS: target.Options.QoS(), Retain: target.Options.Retain()}
+		if id := target.Options.ID(); id != 0 {
+			c.IDs = append(c.IDs, id)
+		}
+		if target.Via != nil {
+			c.IDs = slices.Sorted(slices.Values(append(c.IDs, target.Via.MoreIDs...)))
+		}
+		a.Copies[target.Session] = c
+	}
+	publisher := r.For(from)
+	var durable record.RecipientList
+	for i, part := range r.Shards {
+		if i > 0 && r.Shards[i-1].Shard >= part.Shard {
+			t.Fatalf("shard %d is handed the message twice", part.Shard)
+		}
+		for _, target := range part.Targets {
+			if target.Session != publisher.Except {
+				add(part.Shard, target)
+			}
+			if recipients[target.Index].Durable && target.Options.QoS() > 0 {
+				durable = record.AppendRecipient(durable, record.Recipient{Session: target.Session, Grant: target.Options, Via: target.Via})
+			}
+		}
+	}
+	if publisher.Targets != len(a.Copies) || !bytes.Equal(r.Durable, durable) {
+		t.Fatalf("%d targets are counted of %d, and %x is logged for %x", publisher.Targets, len(a.Copies), r.Durable, durable)
+	}
+	if own := publisher.Own; own.Recipient != nil {
+		add(int(own.Recipient.Shard), own.Target[0])
+	}
+	for _, g := range r.Groups {
+		name := g.Choose(route.RoundRobin, 0).Target[0].Via.Group()
+		for member := range g.Members() {
+			a.Groups[name] = append(a.Groups[name], member.Session)
+		}
+		slices.Sort(a.Groups[name])
+	}
+	return a
+}
+
+func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
+	filters := []string{"a/b", "a/+", "#", "a/#", "+/b", "a", "$s/#", "$share/g/a/b", "$share/h/a/b", "$share/g/#"}
+	rapid.Check(t, func(t *rapid.T) {
+		var router route.Router
+		caches := []*route.Cache{route.NewCache(&router), route.NewCache(&router)}
+		recipients := make([]*route.Recipient, 40) // enough for a list to be indexed
+		for i := range recipients {
+			recipients[i] = &route.Recipient{Session: uint64(i + 1), Index: uint32(i), Shard: uint16(i % 3), Durable: i%2 == 0}
+		}
+		some := func(t *rapid.T) []*route.Recipient {
+			return recipients[rapid.IntRange(0, 2).Draw(t, "from"):][:rapid.SampledFrom([]int{1, 1, 2, 33, 37}).Draw(t, "count")]
+		}
+		model := make(map[subscriptionKey]record.Subscription)
+		t.Repeat(map[string]func(*rapid.T){
+			"subscribe": func(t *rapid.T) {
+				sub := record.Subscription{Filter: rapid.SampledFrom(filters).Draw(t, "filter")}
+				sub.Grant = message.NewOptions(rapid.ByteRange(0, 2).Draw(t, "qos"), rapid.Bool().Draw(t, "retain"), rapid.Uint32Range(0, 3).Draw(t, "id"))
+				sub.NoLocal = !route.IsShared(sub.Filter) && rapid.Bool().Draw(t, "no local")
+				for _, to := range some(t) {
+					router.Subscribe(to, sub)
+					model[subscriptionKey{to, sub.Filter}] = sub
+				}
+			},
+			"unsubscribe": func(t *rapid.T) {
+				filter := rapid.SampledFrom(filters).Draw(t, "filter")
+				for _, to := range some(t) {
+					if _, ok := model[subscriptionKey{to, filter}]; ok {
+						router.Unsubscribe(to, filter)
+						delete(model, subscriptionKey{to, filter})
+					}
+				}
+			},
+			"publish": func(t *rapid.T) {
+				topic, from := rapid.SampledFrom([]string{"a/b", "a", "c/b", "$s/b"}).Draw(t, "topic"), some(t)[0]
+				r := caches[rapid.IntRange(0, 1).Draw(t, "cache")].Match([]byte(topic))
+				if diff := cmp.Diff(naiveAudience(model, topic, from), routedAudience(t, r, from, recipients)); diff != "" || router.Len() != len(model) {
+					t.Fatalf("%d subscriptions of %d; (-want +got):\n%s", router.Len(), len(model), diff)
+				}
+			},
+		})
+		for key := range maps.Keys(model) {
+			router.Unsubscribe(key.to, key.filter)
+		}
+		if r := caches[0].Match([]byte("a/b")); len(r.Shards)+len(r.Groups) > 0 || router.Group("$share/g/#") != nil {
+			t.Fatalf("with no subscription, the route is %+v", r)
+		}
+	})
+}
+
+func TestChurnElsewhereDoesNotRecompileARoute(t *testing.T) {
+	var router route.Router
+	cache, stays, churns := route.NewCache(&router), &route.Recipient{Session: 1}, &route.Recipient{Session: 2}
+	for _, filter := range []string{"single", "merged/+", "merged/#", "$share/g/merged/a"} {
+		router.Subscribe(stays, record.Subscription{Filter: filter})
+	}
+	for _, topic := range [][]byte{[]byte("single"), []byte("merged/a")} {
+		before := cache.Match(topic)
+		for i := range 10 {
+			filter := fmt.Sprint("elsewhere/", i)
+			router.Subscribe(churns, record.Subscription{Filter: filter})
+			cache.Match([]byte(filter))
+			router.Unsubscribe(churns, filter)
+			if cache.Match(topic) != before {
+				t.Fatalf("the route of %s was compiled again", topic)
+			}
+		}
+		if n := testing.AllocsPerRun(10, func() { cache.Match(topic) }); n != 0 {
+			t.Errorf("a match of %s makes %v allocations", topic, n)
+		}
+	}
+}
+
+func TestRoutesStayRightWhenTheCacheOverflows(t *testing.T) {
+	var router route.Router
+	cache := route.NewCache(&router)
+	for i := range 1000 {
+		router.Subscribe(&route.Recipient{Session: uint64(i + 1)}, record.Subscription{Filter: "#"})
+	}
+	for i := range 300 { // each of these topics has a merged route of 1,001
+		router.Subscribe(&route.Recipient{Session: uint64(5000 + i), Shard: 1}, record.Subscription{Filter: fmt.Sprint(i)})
+	}
+	first := cache.Match([]byte("0"))
+	for i := range 300 {
+		if r := cache.Match(fmt.Append(nil, i)); len(r.Shards[0].Targets) != 1000 || r.Shards[1].Targets[0].Session != uint64(5000+i) {
+			t.Fatalf("topic %d goes to %+v", i, r.Shards[1])
+		}
+	}
+	if cache.Match([]byte("0")) == first {
+		t.Error("the cache has kept every route")
+	}
+}
