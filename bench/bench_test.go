@@ -220,3 +220,15 @@ func TestRunNeedsTheCertificateAndThePassword(t *testing.T) {
 		}
 	}
 }
+
+func TestWildcardsAndRetainedValues(t *testing.T) {
+	o := scaled("wildcard", "retained")
+	o.Scale, o.Duration = new(0.1), 200*time.Millisecond
+	figures := compareMosquitto(t, o)
+	if wildcard := figures[0]; wildcard.Deliveries == 0 || wildcard.ChangesPerSecond == 0 {
+		t.Errorf("wildcard lacks a figure: %+v", wildcard)
+	}
+	if got := figures[1].Deliveries; got != 4*4*100 {
+		t.Errorf("%v values were replayed, want 1600", got)
+	}
+}

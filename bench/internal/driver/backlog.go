@@ -19,7 +19,7 @@ func (r *run) backlog(ctx context.Context) (Result, error) {
 	if err := r.park(ctx, r.subscribing()); err != nil {
 		return Result{}, err
 	}
-	if err := r.store(ctx); err != nil {
+	if err := r.store(ctx, r.Workload.Messages); err != nil {
 		return Result{}, fmt.Errorf("while filling: %w", err)
 	}
 	if err := r.leave(ctx, r.publishing(), endSession); err != nil {
@@ -57,10 +57,10 @@ func (r *run) park(ctx context.Context, group []connection) error {
 	return nil
 }
 
-// store publishes every message while the subscribers are away.
-func (r *run) store(ctx context.Context) error {
+// store publishes up to a sequence number while the subscribers are away.
+func (r *run) store(ctx context.Context, limit int) error {
 	r.stored, r.copies = true, 0
-	return r.stream(ctx, r.Workload.Messages)
+	return r.stream(ctx, limit)
 }
 
 // restart times the first CONNACK with a client that has nothing queued, so

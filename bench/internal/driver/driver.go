@@ -79,6 +79,7 @@ type run struct {
 
 	input     []byte    // what one read returned
 	output    []byte    // what one write is about to send
+	topic     []byte    // that of the device whose message is being checked
 	unwrapped [2][]byte // what each layer made of the input
 
 	epoch    time.Time
@@ -90,6 +91,7 @@ type run struct {
 	// traffic outlasts its duration for as long as that is not done.
 	sideline step
 	storm    *storm // nil unless one is raging
+	churn    churn
 
 	lifeCycle
 	flow
@@ -143,7 +145,7 @@ func newRun(config Config, poller *poller) *run {
 		epoch:       time.Now(),
 	}
 	r.keepAlive = keepAliveSeconds * time.Second
-	r.copies = w.Copies()
+	r.copies, r.publishQoS = w.Copies(), w.PublishQoS()
 	for i := range r.connections {
 		r.connections[i] = connection{fd: noSocket, token: i}
 	}
@@ -176,6 +178,8 @@ func (r *run) phases(ctx context.Context) (Result, error) {
 		workload.Stalled:   r.stalled,
 		workload.Idle:      r.idle,
 		workload.Reconnect: r.reconnect,
+		workload.Wildcard:  r.wildcard,
+		workload.Retained:  r.retained,
 	}[r.Workload.Scenario]
 	result, err := scenario(ctx)
 	if err != nil {

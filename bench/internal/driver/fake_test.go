@@ -31,8 +31,9 @@ type fakeBroker struct {
 	mutex    sync.Mutex
 	clients  []*fakeClient
 	connects map[string]int
-	received int // messages from publishers
-	turn     int // of the shared group
+	retained map[string]codec.Publish // replayed, whatever the filter, to each subscriber
+	received int                      // messages from publishers
+	turn     int                      // of the shared group
 }
 
 type fakeClient struct {
@@ -115,12 +116,21 @@ func (b *fakeBroker) handle(c *fakeClient, header codec.Header, body []byte) (er
 		for subscription := range subscribe.Subscriptions.All() {
 			c.filter = string(subscription.Filter)
 			c.write((&codec.Suback{Type: codec.SUBACK, ID: subscribe.ID, Reasons: []byte{subscription.QoS}}).Append(nil, codec.V5))
+			for _, value := range b.retained {
+				value.QoS = subscription.QoS
+				b.offer(c, value)
+			}
 		}
 	case codec.PUBLISH:
 		var publish codec.Publish
 		err = publish.Decode(header, body, codec.V5)
 		b.received++
 		b.route(publish)
+		if publish.Retain && len(publish.Payload) > 0 {
+			b.retained[string(publish.Topic)] = publish
+		} else if publish.Retain {
+			delete(b.retained, string(publish.Topic))
+		}
 		if publish.QoS > 0 && !b.withholdAcks {
 			c.write((&codec.Ack{Type: [...]codec.Type{1: codec.PUBACK, 2: codec.PUBREC}[publish.QoS], ID: publish.ID}).Append(nil, codec.V5))
 		}
@@ -188,13 +198,17 @@ func (b *fakeBroker) route(message codec.Publish) {
 		recipients = append(recipients, members[b.turn%len(members)])
 	}
 	for _, c := range recipients {
-		messages := []codec.Publish{message}
-		if b.tamper != nil {
-			messages = b.tamper(c.id, c.routed, message)
-		}
-		c.routed++
-		c.deliver(messages)
+		b.offer(c, message)
 	}
+}
+
+func (b *fakeBroker) offer(c *fakeClient, message codec.Publish) {
+	messages := []codec.Publish{message}
+	if b.tamper != nil {
+		messages = b.tamper(c.id, c.routed, message)
+	}
+	c.routed++
+	c.deliver(messages)
 }
 
 func packetID(n int) uint16 { return uint16(n%65535 + 1) }

@@ -96,10 +96,13 @@ func (l *ledger) admitShared(p *publisher, expected *uint64, sequence uint64) bo
 
 // verdict adds the faults, if there were any, to the error that ended the run.
 func (r *run) verdict(err error) error {
+	if errors.As(err, new(*Faults)) {
+		return err
+	}
 	faults := Faults{Duplicated: r.duplicated, Reordered: r.reordered}
 	if errors.Is(err, errStalled) {
 		faults.Lost = r.published*uint64(r.copies) - r.delivered
-		if r.Workload.QoS > 0 {
+		if r.publishQoS > 0 {
 			faults.Unacknowledged = r.published - r.acknowledged
 		}
 	}

@@ -87,7 +87,7 @@ func (r *run) onAccepted(c *connection, granted limits) error {
 	if granted.keepAlive > 0 {
 		r.keepAlive = min(r.keepAlive, granted.keepAlive)
 	}
-	if granted.qos < r.Workload.QoS {
+	if granted.qos < r.publishQoS {
 		return fmt.Errorf("the broker allows only QoS %d", granted.qos)
 	}
 	if c.resumes && !granted.sessionPresent {

@@ -36,6 +36,8 @@ type State struct {
 	Storm time.Duration
 	// FailedAttempts counts connections of the storm that were refused or cut off.
 	FailedAttempts int
+	// Changes counts the subscriptions made and removed beside the traffic.
+	Changes int
 }
 
 // Latency is the time from when a message was due until a subscriber read it.

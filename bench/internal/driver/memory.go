@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/bench/internal/host"
-	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 const (
@@ -73,7 +72,7 @@ func (r *run) withPeak(ctx context.Context, result Result) (Result, error) {
 
 // watchMemory ends a scenario before a broker without bounds exhausts the machine.
 func (r *run) watchMemory(now time.Duration) error {
-	if r.Workload.Scenario == workload.Steady || now-r.memoryReadAt < memoryInterval {
+	if r.Workload.Timed() || now-r.memoryReadAt < memoryInterval {
 		return nil
 	}
 	r.memoryReadAt = now

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/weirmq/weir/bench/internal/workload"
 	"github.com/weirmq/weir/codec"
 )
 
@@ -50,7 +51,10 @@ func (r *run) appendConnect(dst []byte, c *connection) []byte {
 
 func (r *run) appendSubscribe(dst []byte, id uint16, filters ...string) []byte {
 	const noRetained = 2
-	subscription := codec.Subscription{QoS: byte(r.Workload.QoS), RetainHandling: noRetained}
+	subscription := codec.Subscription{QoS: byte(r.Workload.QoS)}
+	if r.Workload.Scenario != workload.Retained {
+		subscription.RetainHandling = noRetained
+	}
 	subscribe := codec.Subscribe{ID: id}
 	for _, filter := range filters {
 		subscription.Filter = []byte(filter)
@@ -70,11 +74,17 @@ func appendDisconnect(dst []byte, session fate) []byte {
 func appendPing(dst []byte) []byte { return codec.AppendPing(dst, codec.PINGREQ) }
 
 // publishHeader encodes all of a PUBLISH that comes before its payload.
-func publishHeader(topic string, qos, payloadBytes int) []byte {
-	publish := codec.Publish{Topic: []byte(topic), QoS: byte(qos), ID: 1, Payload: make([]byte, payloadBytes)}
+func publishHeader(w workload.Workload, publisher, payloadBytes int) []byte {
+	publish := codec.Publish{
+		Topic: []byte(w.Topic(publisher)), QoS: byte(w.PublishQoS()), Retain: w.Scenario == workload.Retained,
+		ID: 1, Payload: make([]byte, payloadBytes),
+	}
 	packet := publish.Append(nil, codec.V5)
 	return bytes.Clone(packet[:len(packet)-payloadBytes])
 }
+
+// afterTopic returns how many bytes of a publishHeader follow the topic.
+func afterTopic(qos int) int { return 1 + 2*min(qos, 1) }
 
 // onControl handles every packet that is not part of the traffic.
 func (r *run) onControl(c *connection, packet []byte) error {
@@ -96,6 +106,8 @@ func (r *run) onControl(c *connection, packet []byte) error {
 		}
 		r.onEstablished(c)
 		return nil
+	case (header.Type == codec.SUBACK || header.Type == codec.UNSUBACK) && r.churn.unanswered > 0:
+		return r.onChanged(header, body)
 	case header.Type == codec.PINGRESP && r.unansweredPings > 0:
 		r.unansweredPings--
 		return nil

@@ -28,7 +28,7 @@ type publisher struct {
 	// A message's packet identifier is its place there plus one.
 	debts    []debt
 	next     uint64 // the sequence number of the next message
-	topic    string
+	topic    []byte
 	inFlight int  // messages in the window
 	quota    int  // what is left of the broker's Receive Maximum
 	listed   bool // whether it is in flow.refills
@@ -45,8 +45,10 @@ type flow struct {
 	inFlight int          // messages in all windows, and deliveries that await a PUBREL
 	// stored means that subscribers are away while messages are published, so
 	// that a window waits for acknowledgements alone.
-	stored bool
-	copies int // deliveries that the broker owes for each message by now
+	stored     bool
+	erasing    bool // whether payloads are left out
+	publishQoS int
+	copies     int // deliveries that the broker owes for each message by now
 }
 
 func newPublisher(w workload.Workload, index int, c *connection) publisher {
@@ -57,9 +59,9 @@ func newPublisher(w workload.Workload, index int, c *connection) publisher {
 	}
 	return publisher{
 		debts:      make([]debt, 1<<bits.Len(uint(span-1))),
-		topic:      w.Topic(index),
+		topic:      []byte(w.Topic(index)),
 		index:      index,
-		header:     publishHeader(w.Topic(index), w.QoS, w.PayloadBytes),
+		header:     publishHeader(w, index, w.PayloadBytes),
 		connection: c,
 	}
 }
@@ -103,8 +105,8 @@ func (r *run) refill() error {
 
 func (r *run) appendMessages(dst []byte, p *publisher) []byte {
 	owed, room := debt(r.copies), r.Workload.Window-p.inFlight
-	if r.Workload.QoS > 0 {
-		owed, room = owed|[...]debt{1: owesPuback, 2: owesPubrec}[r.Workload.QoS], min(room, p.quota)
+	if r.publishQoS > 0 {
+		owed, room = owed|[...]debt{1: owesPuback, 2: owesPubrec}[r.publishQoS], min(room, p.quota)
 	}
 	sent := 0
 	for ; sent < room && p.next < r.limit; sent++ {
@@ -114,11 +116,16 @@ func (r *run) appendMessages(dst []byte, p *publisher) []byte {
 		}
 		p.debts[place] = owed
 		dst = append(dst, p.header...)
-		if r.Workload.QoS > 0 {
+		if r.Workload.Topics > 0 {
+			workload.SetDevice(dst[:len(dst)-afterTopic(r.publishQoS)], r.Workload.Device(p.index, p.next))
+		}
+		if r.publishQoS > 0 {
 			binary.BigEndian.PutUint16(dst[len(dst)-packetIDFromEnd:], uint16(place+1))
 			p.quota--
 		}
-		dst = r.payloads.append(dst, p.index, p.next)
+		if !r.erasing {
+			dst = r.payloads.append(dst, p.index, p.next)
+		}
 		p.next++
 	}
 	p.inFlight += sent

@@ -125,3 +125,34 @@ func TestStormGivesUpAfterALull(t *testing.T) {
 		t.Errorf("got error %v, want the last failure", err)
 	}
 }
+
+func TestRetainedValuesAreCheckedAndRemoved(t *testing.T) {
+	w := small(workload.Mesh, 2, 0)
+	w.Scenario, w.Topics = workload.Retained, 70
+	for name, test := range map[string]struct {
+		tamper tamperer
+		want   Faults
+	}{
+		"in any order": {nil, Faults{}},
+		"lost":         {lose(), Faults{Lost: 1}},
+		"duplicated":   {duplicate(), Faults{Duplicated: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			timing := Timing{Stall: patient}
+			if test.want.Lost > 0 {
+				timing.Stall = impatient
+			}
+			broker := &fakeBroker{tamper: test.tamper, retained: map[string]codec.Publish{}}
+			result, err := drive(t, broker, w, timing)
+			if test.tamper != nil {
+				checkFaults(t, err, test.want)
+			} else if err != nil || result.Deliveries != 3*2*70 {
+				t.Errorf("%d values with error %v, want 420", result.Deliveries, err)
+			}
+			if len(broker.retained) > 0 {
+				t.Errorf("%d values were left behind", len(broker.retained))
+			}
+		})
+	}
+}

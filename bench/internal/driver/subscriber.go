@@ -3,6 +3,7 @@
 package driver
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ type subscriber struct {
 	firstSource int
 	// shares is set in a shared group, where the numbers that a member sees have gaps.
 	shares bool
+	// replayed has a bit for each retained value, as they come in any order. It is nil for other traffic.
+	replayed []uint64
 	// unreleased counts the QoS 2 deliveries that await a PUBREL.
 	unreleased int
 }
@@ -31,6 +34,9 @@ func newSubscriber(w workload.Workload, index int) *subscriber {
 	s := &subscriber{expected: make([]uint64, w.Sources()), shares: w.Shape == workload.Shared}
 	if w.Shape == workload.Pairs {
 		s.firstSource = index
+	}
+	if w.Scenario == workload.Retained {
+		s.replayed = make([]uint64, w.Publishers*w.Topics/64+1)
 	}
 	return s
 }
@@ -71,11 +77,21 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 		return errForeign
 	}
 	p, source := &r.publishers[index], index-s.firstSource
-	if source < 0 || source >= len(s.expected) || string(body[2:topicEnd]) != p.topic {
-		return fmt.Errorf("received under %q a message published to %s, against its subscription", body[2:topicEnd], p.topic)
+	topic := p.topic
+	if r.Workload.Topics > 0 {
+		r.topic = append(r.topic[:0], topic...)
+		workload.SetDevice(r.topic, r.Workload.Device(index, sequence))
+		topic = r.topic
+	}
+	if source < 0 || source >= len(s.expected) || !bytes.Equal(body[2:topicEnd], topic) {
+		return fmt.Errorf("received under %q a message published to %s, against its subscription", body[2:topicEnd], topic)
 	}
 
 	switch expected := &s.expected[source]; {
+	case s.replayed != nil:
+		if fresh, err := r.admitRetained(s, first, r.Workload.Device(index, sequence)); !fresh {
+			return err
+		}
 	case s.shares:
 		if !r.admitShared(p, expected, sequence) {
 			return nil

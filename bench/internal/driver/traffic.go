@@ -27,6 +27,9 @@ func (r *run) traffic(ctx context.Context, duration time.Duration) error {
 		if r.faulty() || now >= end && r.published > before {
 			r.limit = 0
 		}
+		if _, err := r.beside(now); err != nil {
+			return false, err
+		}
 		err := r.refill()
 		return r.inFlight == 0, err
 	})

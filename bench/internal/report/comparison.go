@@ -163,7 +163,7 @@ func (c Comparison) header(corner string) []string {
 func (c Comparison) table(m measure) table {
 	rows := table{c.header("workload")}
 	for _, row := range c.Rows {
-		if row.Workload.Scenario != workload.Steady || row.Workload.Paced() != m.paced {
+		if !row.Workload.Timed() || row.Workload.Paced() != m.paced {
 			continue
 		}
 		line := []string{row.Workload.Name}

@@ -32,13 +32,14 @@ type Figures struct {
 	MaxMilliseconds float64 `json:"latency_max_ms,omitempty"`
 
 	// These are the figures of driver.State.
-	FilledPeakBytes float64 `json:"filled_peak_bytes,omitempty"`
-	PeakBytes       float64 `json:"peak_bytes,omitempty"`
-	DiskBytes       float64 `json:"disk_bytes,omitempty"`
-	RestartSeconds  float64 `json:"restart_seconds,omitempty"`
-	ConnectionBytes float64 `json:"bytes_per_connection,omitempty"`
-	StormSeconds    float64 `json:"storm_seconds,omitempty"`
-	FailedAttempts  float64 `json:"failed_attempts,omitempty"`
+	FilledPeakBytes  float64 `json:"filled_peak_bytes,omitempty"`
+	PeakBytes        float64 `json:"peak_bytes,omitempty"`
+	DiskBytes        float64 `json:"disk_bytes,omitempty"`
+	RestartSeconds   float64 `json:"restart_seconds,omitempty"`
+	ConnectionBytes  float64 `json:"bytes_per_connection,omitempty"`
+	StormSeconds     float64 `json:"storm_seconds,omitempty"`
+	FailedAttempts   float64 `json:"failed_attempts,omitempty"`
+	ChangesPerSecond float64 `json:"subscription_changes_per_second,omitempty"`
 }
 
 // NewFigures derives the figures of a successful run.
@@ -52,13 +53,14 @@ func NewFigures(r driver.Result) Figures {
 		BrokerBusy:          ratio(float64(r.BrokerTime), float64(r.Elapsed)),
 		DriverBusy:          ratio(float64(r.DriverTime), float64(r.Elapsed)),
 
-		FilledPeakBytes: float64(r.FilledPeakBytes),
-		PeakBytes:       float64(r.PeakBytes),
-		DiskBytes:       float64(r.DiskBytes),
-		RestartSeconds:  r.Restart.Seconds(),
-		ConnectionBytes: r.ConnectionBytes,
-		StormSeconds:    r.Storm.Seconds(),
-		FailedAttempts:  float64(r.FailedAttempts),
+		FilledPeakBytes:  float64(r.FilledPeakBytes),
+		PeakBytes:        float64(r.PeakBytes),
+		DiskBytes:        float64(r.DiskBytes),
+		RestartSeconds:   r.Restart.Seconds(),
+		ConnectionBytes:  r.ConnectionBytes,
+		StormSeconds:     r.Storm.Seconds(),
+		FailedAttempts:   float64(r.FailedAttempts),
+		ChangesPerSecond: ratio(float64(r.Changes), r.Elapsed.Seconds()),
 	}
 	if r.Latency != nil {
 		const millisecond = float64(time.Millisecond)
@@ -82,7 +84,7 @@ func (f *Figures) numbers() []*float64 {
 		&f.Deliveries, &f.Seconds, &f.DeliveriesPerSecond, &f.BrokerNanoseconds, &f.DriverNanoseconds,
 		&f.BrokerBusy, &f.DriverBusy, &f.P50Milliseconds, &f.P99Milliseconds, &f.MaxMilliseconds,
 		&f.FilledPeakBytes, &f.PeakBytes, &f.DiskBytes, &f.RestartSeconds, &f.ConnectionBytes,
-		&f.StormSeconds, &f.FailedAttempts,
+		&f.StormSeconds, &f.FailedAttempts, &f.ChangesPerSecond,
 	}
 }
 

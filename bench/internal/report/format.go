@@ -81,10 +81,10 @@ func (f Figures) Summary(w workload.Workload) string {
 	for _, g := range gauges(w) {
 		parts = append(parts, g.label+" "+g.text(f))
 	}
-	if len(parts) > 0 {
+	if !w.Timed() {
 		return strings.Join(parts, ", ")
 	}
-	parts = []string{whole(f.DeliveriesPerSecond) + " deliveries a second"}
+	parts = append(parts, whole(f.DeliveriesPerSecond)+" deliveries a second")
 	if f.BrokerNanoseconds > 0 {
 		parts = append(parts, "broker "+f.cost()+" ns")
 	}

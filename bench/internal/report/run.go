@@ -41,6 +41,8 @@ func (r Run) WriteMarkdown(w io.Writer) error {
 		driverBound = driverBound || f != nil && f.DriverBound
 		if outcome.Workload.Scenario != workload.Steady {
 			tables = append(tables, outcome.scenarioTable().String())
+		}
+		if !outcome.Workload.Timed() {
 			continue
 		}
 		if f == nil {

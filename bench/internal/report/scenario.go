@@ -36,7 +36,7 @@ func mebibytes(bytes float64) string { return fmt.Sprintf("%.1f", bytes/(1<<20))
 
 func hundredths(value float64) string { return fmt.Sprintf("%.2f", value) }
 
-// gauges returns what is reported of a workload, or nothing if it is steady traffic.
+// gauges returns what is reported of a workload, beyond the figures of timed traffic. The first is its headline.
 func gauges(w workload.Workload) []gauge {
 	peak := func(f Figures) float64 { return f.PeakBytes }
 	switch w.Scenario {
@@ -57,6 +57,16 @@ func gauges(w workload.Workload) []gauge {
 			newGauge("seconds until all are served", hundredths, func(f Figures) float64 { return f.StormSeconds }),
 			{label: "failed attempts", value: func(f Figures) float64 { return f.FailedAttempts }, text: func(f Figures) string { return whole(f.FailedAttempts) }},
 			newGauge("worst ms of existing traffic", hundredths, func(f Figures) float64 { return f.MaxMilliseconds }),
+		}
+	case workload.Wildcard:
+		changes := newGauge("subscription changes a second", whole, func(f Figures) float64 { return f.ChangesPerSecond })
+		changes.moreIsBetter = true
+		return []gauge{changes}
+	case workload.Retained:
+		return []gauge{
+			rateGauge("values replayed a second"),
+			newGauge("broker ns a value", whole, func(f Figures) float64 { return f.BrokerNanoseconds }),
+			newGauge("peak MiB", mebibytes, peak),
 		}
 	default:
 		return nil

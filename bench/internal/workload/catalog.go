@@ -31,6 +31,8 @@ func All() []Workload {
 		{Name: "omb-fanout", Shape: Mesh, Publishers: 5, Subscribers: 1000, QoS: 1, PayloadBytes: 16, Window: 1024, Rate: 50},
 		{Name: "fanout-tls", Transport: TLS, Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 64, Window: 128},
 		{Name: "fanout-ws", Transport: WebSocket, Shape: Fanout, Publishers: 1, Subscribers: 1000, PayloadBytes: 64, Window: 128},
+		{Name: "wildcard", Scenario: Wildcard, Shape: Pairs, Publishers: 1000, Subscribers: 1000, PayloadBytes: 64, Window: 32, Topics: 100, Crowd: 10},
+		{Name: "retained", Scenario: Retained, Shape: Mesh, Publishers: 100, Subscribers: 20, PayloadBytes: 64, Window: 32, Topics: 1000},
 		{Name: "backlog", Scenario: Backlog, Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 1, Persistent: true, PayloadBytes: 1024, Window: 32, Messages: 1000},
 		{Name: "broadcast", Scenario: Backlog, Shape: Fanout, Publishers: 1, Subscribers: 5000, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 128, Messages: 4000},
 		{Name: "stalled-q0", Scenario: Stalled, Shape: Fanout, Publishers: 1, Subscribers: 1, PayloadBytes: 4096, Window: 16, Messages: 62_500, Crowd: 200},

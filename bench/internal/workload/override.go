@@ -16,8 +16,9 @@ const (
 	maxRate         = 1_000_000
 	// maxWindow keeps four windows within the range of packet identifiers.
 	maxWindow = 8192
-	// These two bound the driver's memory.
+	// These bound the driver's memory.
 	maxStreams     = 64 << 20
+	maxValues      = 1 << 30
 	maxWindowBytes = 2 << 30
 )
 
@@ -52,11 +53,13 @@ func (w Workload) With(o Overrides) (Workload, error) {
 	return w, nil
 }
 
-// size returns the count to which a scenario's work is proportional, or nil if the clock ends it.
+// size returns the count to which a scenario's work is proportional, or nil if there is none.
 func (w *Workload) size() *int {
 	switch w.Scenario {
 	case Backlog, Stalled:
 		return &w.Messages
+	case Wildcard, Retained:
+		return &w.Topics
 	case Idle, Reconnect:
 		return &w.Crowd
 	default:
@@ -83,6 +86,7 @@ func (w Workload) Validate() error {
 		{"window", w.Window, 1, maxWindow},
 		{"rate", w.Rate, 0, maxRate},
 		{"messages", w.Messages, 0, maxMessages},
+		{"topics of a publisher", w.Topics, 0, maxDevices / max(1, w.Publishers)},
 		{"further clients", w.Crowd, 0, maxClients},
 	} {
 		if field.value < field.low || field.value > field.high {
@@ -107,7 +111,9 @@ func (w Workload) validateScenario() error {
 		return errors.New("a backlog needs persistent sessions and a QoS above 0")
 	case w.Scenario == Reconnect && (!w.Paced() || !w.Persistent):
 		return errors.New("a storm needs persistent sessions and paced traffic")
-	case w.Paced() && (w.Messages > 0 || w.Scenario == Idle):
+	case int64(w.Subscribers)*int64(w.Sources())*int64(w.Topics) > maxValues:
+		return fmt.Errorf("topics times subscribers is over the limit of %d", maxValues)
+	case w.Paced() && (w.Messages > 0 || w.Scenario == Idle || w.Scenario == Retained):
 		return errors.New("this workload cannot be paced")
 	}
 	return nil

@@ -34,6 +34,10 @@ const (
 	Idle Scenario = "idle"
 	// Reconnect has a Crowd resume its sessions all at once, beside paced traffic.
 	Reconnect Scenario = "reconnect"
+	// Wildcard is steady traffic to Topics subscriptions a subscriber, while a Crowd changes its own.
+	Wildcard Scenario = "wildcard"
+	// Retained stores a value on each of the Topics, and replays them all to every subscriber.
+	Retained Scenario = "retained"
 )
 
 // Transport is what carries MQTT, named as the scheme of an address.
@@ -67,12 +71,17 @@ type Workload struct {
 	Scenario Scenario `json:"scenario,omitempty"`
 	// Messages is how many each publisher sends, in a scenario that the clock does not end.
 	Messages int `json:"messages,omitempty"`
+	// Topics, unless 0, is how many devices each publisher speaks for in turn, each on a topic of its own.
+	Topics int `json:"topics,omitempty"`
 	// Crowd is how many clients take part besides the publishers and subscribers.
 	Crowd int `json:"crowd,omitempty"`
 }
 
-// Topic returns the topic that a publisher sends to.
+// Topic returns the topic that a publisher sends to: with Topics, that of its first device.
 func (w Workload) Topic(publisher int) string {
+	if w.Topics > 0 {
+		return deviceName(deviceTopic, publisher, w.Device(publisher, 0))
+	}
 	if w.Shape == Fanout {
 		publisher = 0
 	}
@@ -82,6 +91,10 @@ func (w Workload) Topic(publisher int) string {
 // Filters returns what a subscriber subscribes to.
 func (w Workload) Filters(subscriber int) []string {
 	switch {
+	case w.Scenario == Wildcard:
+		return w.deviceFilters(subscriber)
+	case w.Scenario == Retained:
+		return []string{"fleet/+/+/telemetry"}
 	case w.Shape == Shared:
 		return []string{"$share/g/fleet/+/telemetry"}
 	case w.Shape == Mesh:
@@ -97,10 +110,14 @@ func (w Workload) Filters(subscriber int) []string {
 
 // CrowdFilters returns what a member of the crowd subscribes to.
 func (w Workload) CrowdFilters(member int) []string {
-	if w.Scenario == Stalled {
+	switch w.Scenario {
+	case Stalled:
 		return w.Filters(0)
+	case Wildcard:
+		return []string{w.ChurnFilter(member)}
+	default:
+		return []string{fmt.Sprintf("fleet/%04d/command", member)}
 	}
-	return []string{fmt.Sprintf("fleet/%04d/command", member)}
 }
 
 // Copies returns how many deliveries one message makes.
@@ -117,6 +134,18 @@ func (w Workload) Sources() int {
 		return 1
 	}
 	return w.Publishers
+}
+
+// Timed reports whether the workload is traffic that flows until the clock ends it.
+func (w Workload) Timed() bool { return w.Scenario == Steady || w.Scenario == Wildcard }
+
+// PublishQoS returns the QoS at which messages are published. A value to be
+// retained is always acknowledged, since nothing else shows that it has arrived.
+func (w Workload) PublishQoS() int {
+	if w.Scenario == Retained {
+		return max(1, w.QoS)
+	}
+	return w.QoS
 }
 
 // Paced reports whether messages go out by the clock, and so have a latency.
@@ -139,6 +168,10 @@ func (w Workload) Summary() string {
 	switch w.Scenario {
 	case Reconnect:
 		return fmt.Sprintf("%s, while %d clients resume their sessions", traffic, w.Crowd)
+	case Wildcard:
+		return fmt.Sprintf("%s, %d subscriptions with churn", traffic, w.Subscribers*w.Topics)
+	case Retained:
+		return fmt.Sprintf("%d retained values of %d B to each of %d new subscribers, QoS %d", w.Publishers*w.Topics, w.PayloadBytes, w.Subscribers, w.QoS)
 	case Backlog:
 		return fmt.Sprintf("%s, %d messages queued for each offline session", traffic, w.Messages)
 	case Stalled:

@@ -43,3 +43,37 @@ func TestOverrides(t *testing.T) {
 		}
 	}
 }
+
+func TestScaleMultipliesOneCount(t *testing.T) {
+	for name, want := range map[string]string{
+		"fanout-q0":  "1 > 1000 fanout, QoS 0, clean, 64 B, window 128",
+		"backlog":    "1000 > 1000 pairs, QoS 1, persistent, 1024 B, window 32, 10000 messages queued for each offline session",
+		"broadcast":  "1 > 5000 fanout, QoS 1, persistent, 64 B, window 128, 40000 messages queued for each offline session",
+		"stalled-q0": "1 > 1 fanout, QoS 0, clean, 4096 B, window 16, 625000 messages past 200 subscribers that never read",
+		"idle":       "150000 idle connections with a subscription each, QoS 0, clean",
+		"reconnect":  "1 > 1 fanout, QoS 1, persistent, 64 B, 200 a second, while 100000 clients resume their sessions",
+		"wildcard":   "1000 > 1000 pairs, QoS 0, clean, 64 B, window 32, 1000000 subscriptions with churn",
+		"retained":   "1000000 retained values of 64 B to each of 20 new subscribers, QoS 0",
+	} {
+		selected, err := Select([]string{name})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := selected[0].With(Overrides{Scale: new(10.0)}); err != nil || got.Summary() != want {
+			t.Errorf("%s: got %q with error %v, want %q", name, got.Summary(), err, want)
+		}
+	}
+}
+
+func TestDeviceTopicsAndFilters(t *testing.T) {
+	w := Workload{Scenario: Wildcard, Shape: Pairs, Publishers: 9, Subscribers: 9, Topics: 4}
+	topic := []byte(w.Topic(3))
+	SetDevice(topic, w.Device(3, 6))
+	want := []string{
+		"fleet/0003/00000012/telemetry", "fleet/+/00000013/telemetry", "fleet/0003/00000014/+", "fleet/0003/00000015/#",
+		"fleet/0003/00000014/telemetry", "fleet/+/00000005/alarm/10/#",
+	}
+	if diff := cmp.Diff(want, append(w.Filters(3), string(topic), w.ChurnFilter(10))); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
