@@ -14,16 +14,16 @@ import (
 const (
 	// slackSegments is how much dead data never calls for a compaction.
 	slackSegments = 4
-	// checkInterval is the least time between two looks at a log with room.
+	// checkInterval is the time between two measurements of an idle log and its disk.
 	checkInterval = 500 * time.Millisecond
+	// retryInterval is the wait after a pass that found no room.
+	retryInterval = 5 * time.Second
 	// idleInterval is the time between two censuses of a log that stands still.
 	idleInterval = 30 * time.Second
 	// censusShare keeps censuses to one part in this many of the time.
 	censusShare = 50
-	// bodyOverhead is what a Publish record adds to a message's size.
-	bodyOverhead = 10
-	copyBytes    = 1 << 20
-	shedRounds   = 12
+	copyBytes   = 1 << 20
+	shedRounds  = 12
 )
 
 // ErrStopped is what an Owner returns once it can no longer answer.
@@ -61,7 +61,10 @@ type compactor struct {
 	owner Owner
 	// stateFactor corrects the owner's estimate by the last pass's figures.
 	stateFactor float64
-	copies      recordBuffer
+	// copied is what all passes have copied, from which follows a record's overhead.
+	copied struct{ bodies, overhead int64 }
+	copies recordBuffer
+	last   look
 
 	passes, rewritten atomic.Uint64
 
@@ -70,20 +73,20 @@ type compactor struct {
 	done  chan struct{}
 }
 
-// census is what was live when the finished segments were these.
-type census struct {
-	finished []wal.Segment
-	live     Numbers
-	size     int64
-	bodies   int64
-	state    int64
-	// onDisk estimates the bytes that all that takes in the log.
-	onDisk      int64
-	compression float64
+// look is the compactor's last check.
+type look struct {
+	at    time.Time
+	size  int64
+	tight bool
+	// rest is how long to leave the shards alone after it.
+	rest time.Duration
+	// failed says that there was no room for a pass.
+	failed bool
 }
 
 func (c *compactor) start(s *Store, owner Owner) {
 	c.store, c.owner, c.stateFactor = s, owner, 1
+	s.space.wakeAt.Store(s.Size() + s.space.segment)
 	c.woken, c.stop, c.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	go c.run()
 }
@@ -111,10 +114,8 @@ func (s *Store) Compactions() (passes, rewritten uint64) {
 func (c *compactor) run() {
 	defer close(c.done)
 	s := c.store
-	timer := time.NewTimer(checkInterval)
-	defer timer.Stop()
-	var seenSize int64
-	var seenAt time.Time
+	ticker := time.NewTicker(checkInterval)
+	defer ticker.Stop()
 	for {
 		select {
 		case <-c.stop:
@@ -122,42 +123,54 @@ func (c *compactor) run() {
 		case <-s.failed:
 			return
 		case <-c.woken:
-		case <-timer.C:
+		case <-ticker.C:
 		}
 		s.measure()
-		pause := checkInterval
-		if size := s.Size(); size != seenSize || time.Since(seenAt) > idleInterval || s.space.crowded() && !s.space.stuck.Load() {
-			seenSize, seenAt = size, time.Now()
-			took, err := c.check()
-			switch {
-			case errors.Is(err, errNoRoom):
-				s.opts.Logger.Warn("compaction is put off", "cause", err.Error(), "free_bytes", s.space.free.Load())
-				s.space.stuck.Store(s.space.crowded())
-				pause = idleInterval / 6
-			case errors.Is(err, ErrStopped):
-				return
-			case err != nil:
-				s.Fail(fmt.Errorf("compacting the log: %w", err))
-				return
-			}
-			pause = max(pause, censusShare*took)
+		s.space.wakeAt.Store(s.Size() + s.space.segment)
+		if !c.due() {
+			continue
 		}
-		timer.Reset(pause)
+		c.last = look{size: s.Size(), tight: s.space.tight(), at: time.Now()}
+		took, err := c.check()
+		c.last.rest = censusShare * took
+		switch {
+		case errors.Is(err, errNoRoom):
+			s.opts.Logger.Warn("compaction is put off", "cause", err.Error(), "free_bytes", s.space.free.Load())
+			s.space.giveUp(s.Size())
+			c.last.failed = true
+		case errors.Is(err, ErrStopped):
+			return
+		case err != nil:
+			s.Fail(fmt.Errorf("compacting the log: %w", err))
+			return
+		}
 	}
+}
+
+// due reports whether to look at the log again. Only a lack of room cuts short
+// the rest after a census.
+func (c *compactor) due() bool {
+	s, last := &c.store.space, c.last
+	size, since := s.size.Load(), time.Since(last.at)
+	switch {
+	case s.crowded() && !s.stuck():
+		return true
+	case last.failed:
+		return since >= retryInterval
+	case s.tight() && (!last.tight || size >= last.size+s.segment):
+		return true
+	}
+	return since >= last.rest && (size != last.size || since >= idleInterval)
 }
 
 // check compacts if that is worth it or room is short. It returns how long the
 // census took.
 func (c *compactor) check() (time.Duration, error) {
 	s := c.store
-	segment := int64(s.opts.Space.SegmentSize())
-	crowded := s.space.crowded()
-	short := s.space.short.Swap(false) || s.space.free.Load() < s.opts.Space.MinFree
-	if !crowded {
-		s.space.stuck.Store(false)
-		if !short && s.Size() <= slackSegments*segment {
-			return 0, nil
-		}
+	segment, crowded := s.space.segment, s.space.crowded()
+	pressed := crowded || s.space.tight()
+	if !pressed && s.Size() <= slackSegments*segment {
+		return 0, nil
 	}
 	start := time.Now()
 	now, err := c.takeCensus()
@@ -169,7 +182,7 @@ func (c *compactor) check() (time.Duration, error) {
 		return 0, err
 	}
 	worth := now.onDisk + slackSegments*segment
-	if crowded || short {
+	if pressed {
 		worth = max(segment, now.onDisk/32)
 	}
 	var freed int64
@@ -178,27 +191,12 @@ func (c *compactor) check() (time.Duration, error) {
 			return 0, err
 		}
 	}
-	s.space.stuck.Store(crowded && freed < segment/2)
-	return took, nil
-}
-
-func (c *compactor) takeCensus() (*census, error) {
-	s := c.store
-	segments := s.log.Segments()
-	now := &census{finished: segments[:len(segments)-1]}
-	if err := s.Flush(); err != nil {
-		return nil, err
+	if crowded && freed < segment/2 {
+		s.space.giveUp(now.size - freed)
+	} else {
+		s.space.stuckAt.Store(0)
 	}
-	now.size = s.log.Size()
-	now.compression = min(1, float64(now.size)/float64(max(1, s.locations.rawSize())))
-	var err error
-	now.state, err = c.owner.Census(func(number uint64, size int64) {
-		if now.live.Add(number) {
-			now.bodies += size + bodyOverhead
-		}
-	})
-	now.onDisk = int64((float64(now.bodies) + c.stateFactor*float64(now.state)) * now.compression)
-	return now, err
+	return took, nil
 }
 
 // shed brings the live data down to three quarters of the cap. Queues share
@@ -207,7 +205,7 @@ func (c *compactor) shed(now *census) (*census, error) {
 	target, sharing := c.store.space.maxBytes/4*3, 1.0
 	for round := 0; round < shedRounds && now.onDisk > target+target/64; round++ {
 		need := now.onDisk - target
-		if found, err := c.owner.Shed(int64(float64(need) * sharing / now.compression)); !found || err != nil {
+		if found, err := c.owner.Shed(int64(float64(need) * sharing / now.bodyCompression)); !found || err != nil {
 			return now, err
 		}
 		next, err := c.takeCensus()
@@ -226,10 +224,15 @@ func (c *compactor) shed(now *census) (*census, error) {
 // the bytes that it has freed.
 func (c *compactor) pass(now *census) (freed int64, err error) {
 	s := c.store
-	if err := c.needRoom(int64(c.stateFactor * float64(now.state))); err != nil {
+	if len(now.finished) == 0 {
+		return 0, nil
+	}
+	// A pass that gave up before its first removal would only have used up room.
+	if err := c.needRoom(int64(c.stateFactor*float64(now.state)) + now.liveIn(now.finished[0])); err != nil {
 		return 0, err
 	}
 	start := time.Now()
+	s.opts.Logger.Debug("compacting the log", "bytes", now.size, "live_bytes", now.onDisk)
 	s.mark()
 	state, err := c.owner.Restate()
 	if err == nil {
@@ -239,7 +242,7 @@ func (c *compactor) pass(now *census) (freed int64, err error) {
 		return 0, err
 	}
 	c.stateFactor = max(1, float64(state)/float64(max(1, now.state)))
-	freed = -int64(float64(state) * now.compression)
+	freed = -int64(float64(state) * now.stateCompression)
 	for _, segment := range now.finished {
 		copied, err := c.evacuate(segment.ID, &now.live)
 		if err != nil {
@@ -281,8 +284,7 @@ func (c *compactor) evacuate(segment uint64, live *Numbers) (written int64, err 
 		for i, r := range c.copies.records {
 			moved = append(moved, span{record.BodyNumber(r), c.copies.positions[i]})
 		}
-		// Syncing as we go keeps the next commit's sync short.
-		return s.log.Sync()
+		return nil
 	}
 	var current span
 	var next uint64
@@ -298,8 +300,14 @@ func (c *compactor) evacuate(segment uint64, live *Numbers) (written int64, err 
 			return true // an interrupted pass has copied it already
 		}
 		if copied.Body, failure = record.DecodeBody(r); failure == nil {
-			if c.copies.add(&copied); len(c.copies.bytes) >= copyBytes {
-				failure = write()
+			c.copied.bodies++
+			c.copied.overhead += int64(c.copies.add(&copied) - copied.Body.Size())
+			// Room is asked for before compression, and a segment's worth is kept free.
+			if int64(len(c.copies.bytes)) >= min(copyBytes, s.space.segment) {
+				// Syncing as we go keeps the next commit's sync short.
+				if failure = write(); failure == nil {
+					failure = s.log.Sync()
+				}
 			}
 		}
 		return failure == nil
@@ -312,7 +320,7 @@ func (c *compactor) evacuate(segment uint64, live *Numbers) (written int64, err 
 	}
 	c.rewritten.Add(uint64(written))
 	s.locations.vacate(segment, moved)
-	err = s.log.RemoveOldest()
+	err = s.log.RemoveOldest() // which first syncs the copies
 	s.measure()
 	return written, err
 }

@@ -35,24 +35,36 @@ func (s Space) SegmentSize() int {
 
 // space is what the store last found out about its room.
 type space struct {
-	maxBytes int64
+	maxBytes, minFree, segment int64
 	// measuring keeps an older measurement from replacing a newer one.
 	measuring sync.Mutex
 	size      atomic.Int64
 	free      atomic.Int64
-	// stuck says that the log is near maxBytes and compaction cannot shrink it.
-	stuck atomic.Bool
-	// short says that a message was refused for lack of free space.
-	short atomic.Bool
+	// stuckAt is the size at which compaction last failed to shrink the log, or 0.
+	stuckAt atomic.Int64
+	// wakeAt is the size at which the compactor wants to know.
+	wakeAt atomic.Int64
 }
 
 func (s *space) init(limits Space) {
-	s.maxBytes = cmp.Or(limits.MaxBytes, math.MaxInt64)
+	s.maxBytes, s.minFree, s.segment = cmp.Or(limits.MaxBytes, math.MaxInt64), limits.MinFree, int64(limits.SegmentSize())
 	s.free.Store(math.MaxInt64)
 }
 
 // crowded reports that the log is close enough to its cap to make room.
 func (s *space) crowded() bool { return s.size.Load() > s.maxBytes-s.maxBytes/8 }
+
+// tight reports that the disk is close enough to minFree to make room.
+func (s *space) tight() bool { return s.free.Load()-s.minFree < slackSegments*s.segment }
+
+// stuck reports that compaction cannot shrink the log. That verdict lapses once
+// the log has grown by a segment, since what was added may be dead already.
+func (s *space) stuck() bool {
+	at := s.stuckAt.Load()
+	return at != 0 && s.size.Load() < at+s.segment
+}
+
+func (s *space) giveUp(size int64) { s.stuckAt.Store(max(1, size)) }
 
 func (s *Store) measure() {
 	s.space.measuring.Lock()
@@ -64,7 +76,7 @@ func (s *Store) measure() {
 			s.space.free.Store(free)
 		}
 	}
-	if s.space.crowded() && !s.space.stuck.Load() {
+	if s.space.crowded() && !s.space.stuck() || s.Size() >= s.space.wakeAt.Load() {
 		s.compactor.wake()
 	}
 }
@@ -77,10 +89,9 @@ func (s *Store) Size() int64 { return s.space.size.Load() }
 func (s *Store) Admit(size int) drop.Reason {
 	need := s.pending.Load() + int64(size)
 	switch {
-	case s.opts.Space.MinFree > 0 && s.space.free.Load()-need < s.opts.Space.MinFree:
-		s.space.short.Store(true)
+	case s.space.minFree > 0 && s.space.free.Load()-need < s.space.minFree:
 		return drop.StoreMinFree
-	case s.space.stuck.Load() && s.space.size.Load()+need > s.space.maxBytes:
+	case int64(size) > s.space.maxBytes, s.space.stuck() && s.space.size.Load()+need > s.space.maxBytes:
 		return drop.StoreMaxBytes
 	}
 	return drop.None
@@ -90,5 +101,5 @@ func (s *Store) Admit(size int) drop.Reason {
 // compaction to bring the log under its cap. Both go on without their input.
 func (s *Store) Behind() bool {
 	pending := s.pending.Load()
-	return pending > maxPending || s.space.size.Load()+pending > s.space.maxBytes && !s.space.stuck.Load()
+	return pending > maxPending || s.space.size.Load()+pending > s.space.maxBytes && !s.space.stuck()
 }
