@@ -32,7 +32,7 @@ func segmentPath(dir string, id uint64) string {
 func lockDirectory(path string, how int) (*directory, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the log directory: %w", err)
+		return nil, fmt.Errorf("cannot use the log directory: %w; name a directory that this user may read and write", err)
 	}
 	if err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err != nil {
 		_ = file.Close()
@@ -56,7 +56,7 @@ func (d *directory) sync() error { return d.file.Sync() }
 // checkWritable finds out now what would otherwise end the log at its next segment.
 func (d *directory) checkWritable() error {
 	if err := unix.Faccessat(unix.AT_FDCWD, d.path, unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
-		return fmt.Errorf("cannot write to the log directory %s: %w", d.path, err)
+		return fmt.Errorf("cannot write to the log directory %s: %w; let this user write there, or use another directory", d.path, err)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func Open(dir string, opts Options, replay func(at Position, record []byte) erro
 			path, opts.SegmentSize, maxSegmentSize)
 	}
 	if err := makeDirectory(path); err != nil {
-		return nil, fmt.Errorf("cannot create the log directory %s: %w", path, err)
+		return nil, fmt.Errorf("cannot create the log directory %s: %w; create it for this user, or use another directory", path, err)
 	}
 	locked, err := lockDirectory(path, unix.LOCK_EX)
 	if err != nil {
