@@ -119,3 +119,22 @@ func TestMaxInputMemoryClosesTheLargestPartialPacket(t *testing.T) {
 	announcer.Abandon()
 	b.awaitMetric("weir_input_memory_bytes", 0)
 }
+
+func TestMaxQueueMemoryChargesADurableBacklogsReferences(t *testing.T) {
+	acrossRuns(t, func(t *testing.T, interrupt func(*testBroker)) {
+		const limit = 64 << 10
+		b := startBroker(t, func(c *engine.Config) { c.Limits.MaxQueueMemory = limit })
+		backlog := numberedStream{topic: "t", count: 3000, size: 8, qos: 1}
+		b.leaveSubscribed("c", "t")
+		backlog.publish(b.connect("publisher"))
+		interrupt(b)
+		if !eventually(func() bool { return b.metric("weir_queue_memory_bytes") <= limit*3/4 }) { // the rest is for bodies
+			t.Fatalf("queues hold %v bytes", b.metric("weir_queue_memory_bytes"))
+		}
+		kept := int(b.metric("weir_queued_messages"))
+		if kept < 1000 || kept == backlog.count {
+			t.Fatalf("%d of %d messages are kept", kept, backlog.count)
+		}
+		backlog.receive(b.connect("c", mqtttest.Resume), backlog.count-kept, backlog.count)
+	})
+}
