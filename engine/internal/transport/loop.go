@@ -44,19 +44,23 @@ func newLoop(client *gnet.Client) (*Loop, error) {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	l := &Loop{bell: pair[0], parked: make(map[*Socket]struct{})}
+	// The watch may ring at once, so it is in place before the loop can answer.
+	if l.writable, err = newWritableWatch(l.Ring); err != nil {
+		closeFD(pair[0])
+		closeFD(pair[1])
+		return nil, err
+	}
 	var enrolled gnet.Conn
 	far, err := connOf(pair[1])
 	if err == nil {
 		enrolled, err = client.EnrollContext(far, l)
 	}
-	if err == nil {
-		l.gnet = enrolled.EventLoop()
-		l.writable, err = newWritableWatch(l.Ring)
-	}
 	if err != nil {
+		l.writable.close()
 		closeFD(pair[0])
 		return nil, err
 	}
+	l.gnet = enrolled.EventLoop()
 	l.timer = time.AfterFunc(time.Hour, l.Ring)
 	return l, nil
 }
