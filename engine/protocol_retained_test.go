@@ -194,3 +194,18 @@ func TestLargeRetainedValue(t *testing.T) {
 	b.restart()
 	b.subscriber("late", "devices", 1).Receive("devices", list)
 }
+
+// 3.1.1 [MQTT-3.3.1-7]
+func TestValueThatIsNotStoredStillDisplacesTheOldOne(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, func(c *engine.Config) { c.Retained.MaxBytes = 10 })
+	watcher, c := b.subscriber("watcher", "a", 0), b.connect("device")
+	for i, payload := range []string{"old", "too long to be stored"} {
+		retain(c, "a", payload, byte(1-i))
+		watcher.Receive("a", payload)
+	}
+	expectNothingBefore(t, c, watcher, "a")
+	b.wantNoValue("a")
+	b.crash()
+	b.wantNoValue("a")
+}

@@ -16,7 +16,7 @@ func presenceWill(topic string) mqtttest.Option {
 
 func TestWillPrecedesWhatTheNextConnectionPublishes(t *testing.T) {
 	t.Parallel()
-	inEveryVersion(t, func(t *testing.T, b *testBroker, version mqtttest.Option) {
+	inEveryVersion(t, func(_ *testing.T, b *testBroker, version mqtttest.Option) {
 		watcher := b.subscriber("watcher", "status", 1)
 		device := b.connect("device", version, presenceWill("status"))
 		for i := range 20 {
