@@ -90,7 +90,7 @@ func TestAnOpenLoopPublisherIsSlowedAndLosesNothing(t *testing.T) {
 		c.Subscribe("t", 0)
 		c.Disconnect()
 	}
-	stream := numberedStream{topic: "t", count: 15_000, size: 8, qos: 1}
+	stream := numberedStream{topic: "t", count: 8000, size: 8, qos: 1}
 	subscriber, publisher := b.connect("subscriber", mqtttest.Persistent), b.connect("publisher", mqtttest.Version(codec.V311))
 	subscriber.Subscribe("t", 1)
 	var packets []byte

@@ -73,9 +73,9 @@ func (b *testBroker) wordsUpToMarker(c *mqtttest.Client) string {
 }
 
 // backlogOf resumes a session that is subscribed to "#", and ends it.
-func (b *testBroker) backlogOf(id string, options ...mqtttest.Option) string {
+func (b *testBroker) backlogOf(id string) string {
 	b.tb.Helper()
-	c := b.connect(id, append(options, mqtttest.Resume)...)
+	c := b.connect(id, mqtttest.Resume)
 	defer c.Disconnect()
 	return b.wordsUpToMarker(c)
 }

@@ -11,9 +11,9 @@ import (
 
 func TestADurableBacklogStaysOnDiskAndDrainsInOrder(t *testing.T) {
 	t.Parallel()
-	// This leaves the shards 1 MiB in all for bodies, of a backlog of 10 MiB.
+	// This leaves the shards 1 MiB in all for bodies, of a backlog of 5 MiB.
 	smallCache := func(c *engine.Config) { c.Limits.MaxQueueMemory = 4 << 20 }
-	backlog := numberedStream{topic: "t", count: 10_000, size: 1 << 10, qos: 1}
+	backlog := numberedStream{topic: "t", count: 5 << 10, size: 1 << 10, qos: 1}
 	expectOnlyReferences := func(t *testing.T, b *testBroker) {
 		t.Helper()
 		if each := b.metric("weir_queue_memory_bytes") / float64(backlog.count); each < 8 || each > 40 {

@@ -23,6 +23,9 @@ const (
 // the other, beside a client of each version that is subscribed to everything.
 // The second may resume or take over the first one's session. Each byte of plan
 // cuts one read and says what happens after it; settings picks the caps.
+//
+// Run it with -fuzzminimizetime 0, or nearly all the time goes on minimising inputs
+// that are only new, not failing.
 func FuzzConnection(f *testing.F) {
 	streams := seedStreams()
 	for i, stream := range streams {
