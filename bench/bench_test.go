@@ -68,7 +68,7 @@ func TestCompareGoesOnPastABrokerThatFails(t *testing.T) {
 	var output, progress bytes.Buffer
 	o := CompareOptions{
 		Options: tiny(&output, "pairs-durable"), Runs: 2, NoPin: true, Directory: t.TempDir(),
-		Brokers: []string{"weir", "mosquitto"}, WeirPath: "false",
+		Brokers: []string{"weir", "mosquitto"}, WeirPath: "false", OutputDirectory: filepath.Join(t.TempDir(), "new"),
 	}
 	o.Progress = &progress
 	if err := Compare(t.Context(), o); err == nil || err.Error() != "1 of 2 measurements failed" {
@@ -84,6 +84,11 @@ func TestCompareGoesOnPastABrokerThatFails(t *testing.T) {
 	}
 	if version := comparison.Brokers[1].Version; !strings.Contains(version, ".") {
 		t.Errorf("mosquitto's version is %q", version)
+	}
+	for _, name := range []string{"comparison.md", "comparison.json", "comparison.svg"} {
+		if saved, err := os.ReadFile(filepath.Join(o.OutputDirectory, name)); !bytes.Contains(saved, []byte("acknowledges from memory")) {
+			t.Errorf("%s does not say what mosquitto promises: %v\n%s", name, err, saved)
+		}
 	}
 	if left, err := os.ReadDir(o.Directory); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
@@ -166,7 +171,7 @@ func TestBacklogsGoThroughARestart(t *testing.T) {
 
 func TestMemoryBesideStalledAndIdleClients(t *testing.T) {
 	o := scaled("stalled", "idle")
-	o.Publishers, o.Subscribers = nil, nil
+	o.Publishers, o.Subscribers, o.PayloadBytes = nil, nil, new(64)
 	figures := compareMosquitto(t, o)
 	for _, f := range figures[:2] {
 		if f.Deliveries != 625 || f.PeakBytes == 0 {
@@ -190,8 +195,7 @@ func TestFurtherSteadyWorkloads(t *testing.T) {
 func TestTransportsAndAStormWithAPassword(t *testing.T) {
 	o := scaled("fanout-tls", "fanout-ws", "reconnect")
 	o.User, o.Password = "ann", "a secret"
-	// A payload this long spans TLS records and WebSocket frames, and outgrows what is carried between reads.
-	o.PayloadBytes, o.Window = new(70_000), new(2)
+	o.Window = new(4)
 	figures := compareMosquitto(t, o)
 	if figures[0].Deliveries == 0 || figures[1].Deliveries == 0 || figures[2].StormSeconds == 0 || figures[2].MaxMilliseconds == 0 {
 		t.Errorf("a figure is lacking: %+v", figures)
@@ -215,6 +219,8 @@ func TestRunNeedsTheCertificateAndThePassword(t *testing.T) {
 		var output bytes.Buffer
 		o := RunOptions{Options: tiny(&output, "fanout-tls"), Address: process.URL(), AuthorityFile: test.authority}
 		o.User, o.Password = "ann", test.password
+		// A payload this long spans records, and outgrows what is carried between reads.
+		o.PayloadBytes, o.Window = new(70_000), new(2)
 		if err := Run(t.Context(), o); !strings.Contains(output.String(), test.want) {
 			t.Errorf("got error %v and no %q in\n%s", err, test.want, &output)
 		}

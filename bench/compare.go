@@ -3,17 +3,21 @@
 package bench
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/weirmq/weir/bench/internal/compare"
 	"github.com/weirmq/weir/bench/internal/host"
 	"github.com/weirmq/weir/bench/internal/launch"
+	"github.com/weirmq/weir/bench/internal/report"
 )
 
 // CompareOptions configures Compare.
@@ -30,6 +34,9 @@ type CompareOptions struct {
 	Runs int
 	// Directory receives the brokers' temporary directories. Empty means the system's.
 	Directory string
+	// OutputDirectory, unless empty, also receives the report, as comparison.md,
+	// comparison.json and the chart comparison.svg. It is made if need be.
+	OutputDirectory string
 	// BrokerProcessor is the one to which brokers are pinned. If it or
 	// Options.Processor is nil, Compare chooses.
 	BrokerProcessor *int
@@ -77,6 +84,11 @@ func Compare(ctx context.Context, o CompareOptions) error {
 		_, _ = fmt.Fprintln(o.progress(), note)
 	}
 
+	if o.OutputDirectory != "" {
+		if err := os.MkdirAll(o.OutputDirectory, 0o755); err != nil {
+			return usageError{err}
+		}
+	}
 	vacate, err := occupy(o.Processor)
 	if err != nil {
 		return err
@@ -87,11 +99,30 @@ func Compare(ctx context.Context, o CompareOptions) error {
 		return err
 	}
 	comparison.Notes = notes
-	if err := cmp.Or(err, o.write(comparison)); err != nil {
+	if err := cmp.Or(err, o.write(comparison), o.save(comparison)); err != nil {
 		return err
 	}
 	if failures := comparison.Failures(); failures > 0 {
 		return fmt.Errorf("%d of %d measurements failed", failures, len(plan.Brokers)*len(plan.Workloads))
+	}
+	return nil
+}
+
+// save writes the report in every form to the output directory, if there is one.
+func (o CompareOptions) save(comparison report.Comparison) error {
+	if o.OutputDirectory == "" {
+		return nil
+	}
+	for name, write := range map[string]func(io.Writer) error{
+		"comparison.md": comparison.WriteMarkdown, "comparison.json": comparison.WriteJSON, "comparison.svg": comparison.WriteSVG,
+	} {
+		var content bytes.Buffer
+		if err := write(&content); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(o.OutputDirectory, name), content.Bytes(), 0o644); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -109,6 +109,7 @@ except where a workload needs otherwise and the report says so.` + workloadHelp(
 	flags.StringArrayVar(&o.WeirArguments, "weir-arg", nil, "one more `ARGUMENT` for weir serve; repeatable")
 	flags.IntVar(&o.Runs, "runs", 3, "take the median of `N` runs")
 	flags.StringVar(&o.Directory, "dir", "", "`DIRECTORY` for the brokers' temporary data, best on a real disk (default $TMPDIR)")
+	flags.StringVar(&o.OutputDirectory, "out", "", "also write the tables, JSON and an SVG chart to `DIRECTORY`")
 	flags.BoolVar(&o.NoPin, "no-pin", false, "let the broker and the driver share all processors")
 	flags.Var(number(&o.BrokerProcessor), "broker-cpu", "pin the brokers to processor `N`")
 	addCommonFlags(flags, &o.Options)

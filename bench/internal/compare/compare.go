@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/weirmq/weir/bench/internal/driver"
 	"github.com/weirmq/weir/bench/internal/host"
@@ -35,8 +36,10 @@ type Plan struct {
 func (p Plan) Run(ctx context.Context) (report.Comparison, error) {
 	comparison := report.Comparison{Hardware: host.Describe(), Pinned: p.Placement.Processor != nil, Runs: p.Runs}
 	for _, broker := range p.Brokers {
-		comparison.Brokers = append(comparison.Brokers,
-			report.Broker{Name: string(broker.Kind), Version: broker.Version(ctx), Arguments: broker.Arguments})
+		broker.Persistence = slices.ContainsFunc(p.Workloads, persists)
+		comparison.Brokers = append(comparison.Brokers, report.Broker{
+			Name: string(broker.Kind), Version: broker.Version(ctx), Arguments: broker.Arguments, Durability: broker.Durability(),
+		})
 	}
 	for _, w := range p.Workloads {
 		row, err := p.row(ctx, w)
@@ -78,10 +81,13 @@ func (p Plan) row(ctx context.Context, w workload.Workload) (report.Row, error) 
 	return row, nil
 }
 
+// persists reports whether peers must keep their sessions through a restart.
+func persists(w workload.Workload) bool { return w.Scenario == workload.Backlog }
+
 // once measures a fresh broker.
 func (p Plan) once(ctx context.Context, broker launch.Broker, w workload.Workload) (driver.Result, error) {
 	broker.Needs = launch.Needs{
-		Persistence: w.Scenario == workload.Backlog, Bounded: w.Scenario == workload.Stalled,
+		Persistence: persists(w), Bounded: w.Scenario == workload.Stalled,
 		Transport: w.Transport, User: p.User, Password: p.Password,
 	}
 	process, err := broker.Start(ctx, p.Placement)

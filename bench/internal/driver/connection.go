@@ -35,6 +35,7 @@ type connection struct {
 	token    int // its place in run.connections
 	clientID string
 	filters  []string
+	pings    int  // PINGREQs that await an answer
 	resumes  bool // whether it has left a session that the broker must still have
 }
 

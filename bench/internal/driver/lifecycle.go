@@ -131,6 +131,7 @@ func (r *run) ping() error {
 			if err := c.write(appendPing(r.output[:0])); err != nil {
 				return r.drop(c, err)
 			}
+			c.pings++
 			r.unansweredPings++
 		}
 	}
@@ -198,6 +199,8 @@ func (r *run) disconnect() { _ = r.leave(context.Background(), r.connections, en
 func (r *run) drop(c *connection, cause error) error {
 	c.close()
 	r.open--
+	r.unansweredPings -= c.pings
+	c.pings = 0
 	r.progress++
 	if c.stage == leaving {
 		return nil

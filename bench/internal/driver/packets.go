@@ -108,7 +108,8 @@ func (r *run) onControl(c *connection, packet []byte) error {
 		return nil
 	case (header.Type == codec.SUBACK || header.Type == codec.UNSUBACK) && r.churn.unanswered > 0:
 		return r.onChanged(header, body)
-	case header.Type == codec.PINGRESP && r.unansweredPings > 0:
+	case header.Type == codec.PINGRESP && c.pings > 0:
+		c.pings--
 		r.unansweredPings--
 		return nil
 	case header.Type == codec.DISCONNECT:

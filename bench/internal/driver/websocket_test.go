@@ -45,6 +45,25 @@ func TestFramesMaySplitAnywhere(t *testing.T) {
 	})
 }
 
+func TestSentFramesAreMaskedAtEveryLength(t *testing.T) {
+	for size, header := range map[int]string{
+		125: "\x82\xfd", 126: "\x82\xfe\x00\x7e", 65535: "\x82\xfe\xff\xff", 65536: "\x82\xff\x00\x00\x00\x00\x00\x01\x00\x00",
+	} {
+		data := payloads{size: size}.append(nil, 1, 1)
+		w := webSocket{below: func([]byte) error { return nil }}
+		if err := w.write(data); err != nil {
+			t.Fatal(err)
+		}
+		mask, payload := w.frame[len(header):], w.frame[len(header)+4:]
+		for i := range payload {
+			payload[i] ^= mask[i%4]
+		}
+		if !bytes.HasPrefix(w.frame, []byte(header)) || !bytes.Equal(payload, data) {
+			t.Errorf("the frame of %d bytes is wrong; it starts % x", size, w.frame[:10])
+		}
+	}
+}
+
 func TestWebSocketErrors(t *testing.T) {
 	for stream, want := range map[string]string{
 		"HTTP/1.1 404 Not Found\r\n\r\n":           "answered 404 Not Found",

@@ -147,3 +147,18 @@ func TestVersion(t *testing.T) {
 		t.Errorf("got version %q, want 1.2.3", got)
 	}
 }
+
+func TestDurabilityFollowsTheSettings(t *testing.T) {
+	for want, broker := range map[string]Broker{
+		"before it acknowledges":   {Kind: Weir, Arguments: []string{"--set", "store.sync_interval=2s"}},
+		"at intervals":             {Kind: Weir, Arguments: []string{"--set", "store.sync=memory", "--set=store.sync='interval'"}},
+		"keeps nothing on disk":    {Kind: Weir, Arguments: []string{"--set", "store.sync=memory"}},
+		"configuration file":       {Kind: Weir, Arguments: []string{"--config", "weir.toml"}},
+		"acknowledges from memory": {Kind: FlashMQ},
+		"stopped cleanly":          {Kind: Mosquitto, Needs: Needs{Persistence: true}},
+	} {
+		if got := broker.Durability(); !strings.Contains(got, want) {
+			t.Errorf("%+v: got %q, want %q in it", broker, got, want)
+		}
+	}
+}

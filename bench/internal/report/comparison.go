@@ -29,6 +29,8 @@ type Broker struct {
 	Name      string   `json:"name"`
 	Version   string   `json:"version"`
 	Arguments []string `json:"arguments,omitempty"`
+	// Durability is what it promises as it was configured, worded to follow its name.
+	Durability string `json:"durability"`
 }
 
 // Row is one workload, with a cell for each of Comparison.Brokers in turn.
@@ -128,7 +130,7 @@ func (c Comparison) WriteMarkdown(w io.Writer) error {
 		}
 	}
 	parts = append(parts, c.caveats()...)
-	_, err := io.WriteString(w, paragraphs(append(parts, c.conditions())))
+	_, err := io.WriteString(w, paragraphs(append(parts, c.promises(), c.conditions())))
 	return err
 }
 
@@ -204,23 +206,40 @@ func (c Comparison) caveats() []string {
 	return slices.Concat(notes, c.scenarioNotes(), c.Notes)
 }
 
-func (c Comparison) conditions() string {
-	versions := make([]string, len(c.Brokers))
-	for i, broker := range c.Brokers {
-		versions[i] = broker.Name + " " + broker.Version
-		if len(broker.Arguments) > 0 {
-			versions[i] += " with `" + strings.Join(broker.Arguments, " ") + "`"
-		}
+func (c Comparison) promises() string {
+	lines := []string{"Durability, as configured:", ""}
+	for _, broker := range c.Brokers {
+		lines = append(lines, "- "+broker.Name+" "+broker.Durability+".")
 	}
-	runs, placement, ratios := "One run", "the broker and the driver sharing all processors", ""
+	return strings.Join(lines, "\n")
+}
+
+// title is the broker's name and version, with any arguments that it was given.
+func (b Broker) title() string {
+	if len(b.Arguments) > 0 {
+		return b.Name + " " + b.Version + " with `" + strings.Join(b.Arguments, " ") + "`"
+	}
+	return b.Name + " " + b.Version
+}
+
+func (c Comparison) method() string {
+	runs, placement := "One run", "the broker and the driver sharing all processors"
 	if c.Runs > 1 {
 		runs = fmt.Sprintf("Median of %d runs", c.Runs)
 	}
 	if c.Pinned {
 		placement = "the broker pinned to one processor and the driver to another"
 	}
+	return runs + ", " + placement
+}
+
+func (c Comparison) conditions() string {
+	titles, ratios := make([]string, len(c.Brokers)), ""
+	for i, broker := range c.Brokers {
+		titles[i] = broker.title()
+	}
 	if len(c.peers()) > 0 {
 		ratios = " A ratio above 1 means that Weir is ahead."
 	}
-	return fmt.Sprintf("%s, %s.%s\nBrokers: %s.\nHardware: %s.", runs, placement, ratios, strings.Join(versions, ", "), c.Hardware)
+	return fmt.Sprintf("%s.%s\nBrokers: %s.\nHardware: %s.", c.method(), ratios, strings.Join(titles, ", "), c.Hardware)
 }

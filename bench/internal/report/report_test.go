@@ -57,6 +57,13 @@ func paced(p99 time.Duration) Figures {
 	})
 }
 
+func drained(peakBytes int64, restart time.Duration) Figures {
+	return NewFigures(driver.Result{
+		Deliveries: 1_000_000, Elapsed: 2 * restart,
+		State: driver.State{FilledPeakBytes: peakBytes, PeakBytes: peakBytes / 2, DiskBytes: 1 << 30, Restart: restart},
+	})
+}
+
 func TestRunReport(t *testing.T) {
 	standard := workload.Standard()
 	changed := standard[1]
@@ -75,7 +82,7 @@ func TestComparisonReport(t *testing.T) {
 	standard := workload.Standard()
 	comparison := Comparison{
 		Hardware: "2 x Example", Pinned: true, Runs: 3, Notes: []string{"Left out: mosquitto was not found."},
-		Brokers: []Broker{{Name: "weir", Version: "1.0", Arguments: []string{"--set", "shards=1"}}, {Name: "flashmq", Version: "2.0"}},
+		Brokers: []Broker{{Name: "weir", Version: "1.0", Arguments: []string{"--set", "shards=1"}, Durability: "syncs"}, {Name: "flashmq", Version: "2.0 <beta>", Durability: "does not"}},
 		Rows: []Row{
 			{standard[0], []Cell{
 				{Broker: "weir", Runs: []Figures{second(20_000_000, 800, 500), second(1_000_000, 800, 500), second(8_000_000, 800, 500)}},
@@ -91,10 +98,19 @@ func TestComparisonReport(t *testing.T) {
 			}},
 		},
 	}
+	backlog, err := workload.Select([]string{"backlog"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	comparison.Rows = append(comparison.Rows, Row{backlog[0], []Cell{
+		{Broker: "weir", Runs: []Figures{drained(100<<20, time.Second)}},
+		{Broker: "flashmq", Runs: []Figures{drained(1500<<20, 4*time.Second)}},
+	}})
 	for _, row := range comparison.Rows {
 		row.Conclude()
 	}
 	checkGolden(t, "comparison.md", comparison.WriteMarkdown)
+	checkGolden(t, "comparison.svg", comparison.WriteSVG)
 	if got := comparison.Failures(); got != 1 {
 		t.Errorf("counted %d failures, want 1", got)
 	}
