@@ -1,0 +1,60 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/mqtttest"
+)
+
+// withSeveralIDs runs a test with client ids that land on different shards.
+func withSeveralIDs(t *testing.T, test func(t *testing.T, id string)) {
+	t.Parallel()
+	for i := range 4 {
+		id := fmt.Sprint("medium", i)
+		t.Run(id, func(t *testing.T) { test(t, id) })
+	}
+}
+
+func TestTheLargestQueueIsShedThoughAnotherShardPassesTheLimit(t *testing.T) {
+	withSeveralIDs(t, func(t *testing.T, id string) {
+		const limit = 1 << 20
+		b := startBroker(t, func(c *engine.Config) { c.Store.Sync, c.Limits.MaxQueueMemory = "memory", limit })
+		large := numberedStream{topic: "large", count: 700, size: 1 << 10, qos: 1}
+		medium := numberedStream{topic: "medium", count: 300, size: 1 << 10, qos: 1}
+		b.leaveSubscribed("large", "large")
+		b.leaveSubscribed(id, "medium")
+		publisher := b.connect("publisher")
+		large.publish(publisher)
+		b.awaitMetric("weir_queued_messages", float64(large.count))
+		medium.publish(publisher)
+		if !eventually(func() bool { return b.metric(dropSeries("limits_max_queue_memory")) > 0 }) {
+			t.Fatal("nothing is shed")
+		}
+		medium.receive(b.connect(id, mqtttest.Resume), 0, medium.count)
+	})
+}
+
+func TestTheLargestInputIsClosedThoughAnotherShardPassesTheLimit(t *testing.T) {
+	withSeveralIDs(t, func(t *testing.T, id string) {
+		b := startBroker(t, func(c *engine.Config) { c.Limits.MaxInputMemory = 1 << 20 })
+		sendAllButAByte := func(id string, size int) *mqtttest.Client {
+			c := b.connect(id)
+			packet := mqtttest.Message{Topic: "t", Payload: strings.Repeat("x", size), QoS: 1}.Packet(1).Append(nil, codec.V5)
+			c.Write(packet[:len(packet)-1])
+			return c
+		}
+		large := sendAllButAByte("large", 750<<10)
+		if !eventually(func() bool { return b.metric("weir_input_memory_bytes") >= 750<<10 }) {
+			t.Fatal("the large packet is not counted")
+		}
+		medium := sendAllButAByte(id, 350<<10)
+		b.awaitMetric(closeSeries("limits_max_input_memory"), 1)
+		medium.Write([]byte("x"))
+		medium.ExpectAck(codec.PUBACK, 1)
+		large.ExpectDisconnect(codec.QuotaExceeded)
+	})
+}
