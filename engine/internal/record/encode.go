@@ -36,7 +36,7 @@ const (
 // viaFollows is a bit that message.Options leaves unused.
 const viaFollows = 8
 
-func flag(set bool, bit byte) byte {
+func bitIf(set bool, bit byte) byte {
 	if set {
 		return bit
 	}
@@ -84,11 +84,11 @@ func (r *Session) Append(dst []byte) []byte { return r.appendFields(append(dst, 
 
 func (r *Session) appendFields(dst []byte) []byte {
 	dst = appendNumber(dst, r.Number)
-	dst = append(dst, flag(r.Durable, sessionDurable)|flag(r.Assigned, sessionAssigned)|flag(r.Will != nil, sessionHasWill))
+	dst = append(dst, bitIf(r.Durable, sessionDurable)|bitIf(r.Assigned, sessionAssigned)|bitIf(r.Will != nil, sessionHasWill))
 	dst = appendText(appendText(dst, r.ClientID), r.User)
 	dst = appendNumber(appendNumber(appendNumber(dst, r.Expiry), r.Window), r.OfflineSince)
 	if w := r.Will; w != nil {
-		dst = append(dst, w.QoS|flag(w.Retain, bodyRetain)|flag(w.HasExpiry, bodyExpires))
+		dst = append(dst, w.QoS|bitIf(w.Retain, bodyRetain)|bitIf(w.HasExpiry, bodyExpires))
 		dst = appendNumber(appendNumber(dst, w.Delay), w.Expiry)
 		dst = appendText(appendText(appendText(dst, w.Topic), w.Properties), w.Payload)
 	}
@@ -99,7 +99,7 @@ func (r *Session) appendFields(dst []byte) []byte {
 func (r *End) Append(dst []byte) []byte { return appendNumber(append(dst, byte(KindEnd)), r.Session) }
 
 func (s *Subscription) appendFields(dst []byte) []byte {
-	return append(appendNumber(appendText(dst, s.Filter), s.Grant), flag(s.NoLocal, 1))
+	return append(appendNumber(appendText(dst, s.Filter), s.Grant), bitIf(s.NoLocal, 1))
 }
 
 // Append implements Record.
@@ -124,10 +124,10 @@ func (r *Publish) Empty() bool { return r.flags() == 0 }
 func (r *Publish) IsCopy() bool { return r.flags() == publishBody }
 
 func (r *Publish) flags() byte {
-	return flag(r.Body.Number != 0, publishBody) | flag(r.Retains, publishRetains) |
-		flag(r.Set != 0, publishSet) | flag(len(r.List) > 0, publishList) |
-		flag(r.Received.Session != 0, publishReceived) | flag(r.WillOf != 0, publishWill) |
-		flag(r.Moved.Session != 0, publishMoved)
+	return bitIf(r.Body.Number != 0, publishBody) | bitIf(r.Retains, publishRetains) |
+		bitIf(r.Set != 0, publishSet) | bitIf(len(r.List) > 0, publishList) |
+		bitIf(r.Received.Session != 0, publishReceived) | bitIf(r.WillOf != 0, publishWill) |
+		bitIf(r.Moved.Session != 0, publishMoved)
 }
 
 // Append implements Record.
@@ -135,7 +135,7 @@ func (r *Publish) Append(dst []byte) []byte {
 	flags := r.flags()
 	dst = append(dst, byte(KindPublish), flags)
 	if b := &r.Body; flags&publishBody != 0 {
-		dst = append(appendNumber(dst, b.Number), b.QoS|flag(b.Retain, bodyRetain)|flag(b.Expires != 0, bodyExpires))
+		dst = append(appendNumber(dst, b.Number), b.QoS|bitIf(b.Retain, bodyRetain)|bitIf(b.Expires != 0, bodyExpires))
 		if b.Expires != 0 {
 			dst = appendNumber(dst, b.Expires)
 		}
