@@ -21,6 +21,10 @@ type history struct {
 	retained map[string]int
 	sets     map[uint64]struct{} // the last record.MaxSets
 
+	// mark is the last Mark. Sessions with higher numbers began after it.
+	mark      record.Mark
+	markEpoch int
+
 	lastSession, lastMessage uint64
 	// counting says that lastMessage is known, and not only a lower bound.
 	counting bool
@@ -38,7 +42,7 @@ type sessionHistory struct {
 	clientID string
 	// defined says that a Session, Snapshot or End record was read.
 	defined, ended bool
-	// whole is the epoch of the session's first record or last Snapshot.
+	// whole is an epoch before which no lost record can concern the session.
 	whole int
 	// named is the epoch in which a record last named it.
 	named int
@@ -71,9 +75,8 @@ func (h *history) session(number uint64) *sessionHistory {
 	s := h.sessions[number]
 	if s == nil {
 		s = new(sessionHistory)
-		// Numbers ascend, so only one that directly follows began after the hole.
-		if number == h.lastSession+1 {
-			s.whole = h.epoch
+		if number > h.mark.LastSession {
+			s.whole = h.markEpoch
 		}
 		h.sessions[number], h.lastSession = s, max(h.lastSession, number)
 	}
@@ -84,7 +87,7 @@ func (h *history) session(number uint64) *sessionHistory {
 func (h *history) note(r record.Record) {
 	switch r := r.(type) {
 	case *record.Mark:
-		h.lastSession = max(h.lastSession, r.LastSession)
+		h.mark, h.markEpoch, h.lastSession = *r, h.epoch, max(h.lastSession, r.LastSession)
 		h.reach(r.LastMessage)
 	case *record.Session:
 		h.define(r)

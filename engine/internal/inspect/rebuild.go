@@ -92,7 +92,7 @@ func (s *survey) write(w *groupWriter, source string) error {
 // check makes sure that a rebuilt log holds what was saved.
 func (s *survey) check(dir string) error {
 	rebuilt, err := takeSurvey(dir)
-	if err == nil && (rebuilt.damaged() || rebuilt.tear != nil || rebuilt.held != s.held || len(rebuilt.values) != len(s.values)) {
+	if err == nil && (rebuilt.damaged() || rebuilt.torn() || rebuilt.held != s.held || len(rebuilt.values) != len(s.values)) {
 		err = errors.New("the new log does not read back as it was written")
 	}
 	return err

@@ -59,7 +59,7 @@ func (r report) findings() {
 		r.line("damage: %s", place(&damage))
 		unreadable += damage.Length
 	}
-	if r.tear != nil {
+	if r.torn() {
 		r.line("torn tail: %s; a crash leaves this, and the next start cuts it", place(r.tear))
 	}
 	if unreadable > 0 {
@@ -83,7 +83,11 @@ func (r report) findings() {
 		}
 	}
 	for _, value := range r.lostRetained {
-		r.line("missing body: message %d, the retained value of %q", value.Number, value.Topic)
+		cause := ""
+		if !r.damaged() {
+			cause = "; compaction leaves this of a value that has expired"
+		}
+		r.line("missing body: message %d, the retained value of %q%s", value.Number, value.Topic, cause)
 	}
 }
 

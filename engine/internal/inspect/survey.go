@@ -20,10 +20,12 @@ type survey struct {
 	salvage
 }
 
-// damaged reports whether the log needs a repair.
-func (s *survey) damaged() bool {
-	return len(s.damage) > 0 || len(s.lostBodies) > 0 || len(s.lostRetained) > 0
-}
+// damaged reports whether the log needs a repair. A retained value without a body
+// is no sign of that: no record says that a value has expired, so compaction may
+// drop its body before the Retain record that names it.
+func (s *survey) damaged() bool { return len(s.damage) > 0 || len(s.lostBodies) > 0 }
+
+func (s *survey) torn() bool { return s.tear != nil }
 
 func takeSurvey(dir string) (*survey, error) {
 	segments, err := listSegments(dir)
@@ -33,7 +35,7 @@ func takeSurvey(dir string) (*survey, error) {
 	s := &survey{segments: segments, history: newHistory()}
 	replayer := store.NewReplayer(store.TopicNeeds{})
 	err = wal.Inspect(dir, func(at wal.Position, b []byte) error {
-		if s.tear != nil {
+		if s.torn() {
 			return nil
 		}
 		r, err := s.decoder.Decode(b)
@@ -66,7 +68,7 @@ func takeSurvey(dir string) (*survey, error) {
 
 func (s *survey) noteDamage(damage *wal.DamageError) {
 	switch {
-	case s.tear != nil:
+	case s.torn():
 	case damage.Tail:
 		tear := *damage
 		for _, segment := range s.segments {
