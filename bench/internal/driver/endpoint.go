@@ -89,11 +89,12 @@ func (r *run) readLayered(c *connection) (data []byte, more bool, err error) {
 	data = r.input[:n]
 	for i, l := range c.layers {
 		dst := &r.unwrapped[i]
-		if i < len(c.layers)-1 {
+		switch {
+		case i < len(c.layers)-1:
 			*dst = (*dst)[:0]
-		} else if len(c.partial) > carryBytes {
+		case len(c.partial) > carryBytes:
 			dst = &c.partial
-		} else {
+		default:
 			*dst = append((*dst)[:0], c.partial...)
 		}
 		if *dst, err = l.unwrap(*dst, data); err != nil {

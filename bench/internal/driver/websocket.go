@@ -60,7 +60,8 @@ func (w *webSocket) write(data []byte) error {
 }
 
 func (w *webSocket) send(opcode byte, data []byte) error {
-	frame := append(w.frame[:0], finalBit|opcode)
+	frame := w.frame[:0]
+	frame = append(frame, finalBit|opcode)
 	switch {
 	case len(data) < length16:
 		frame = append(frame, maskBit|byte(len(data)))

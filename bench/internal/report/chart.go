@@ -73,11 +73,11 @@ type canvas struct {
 }
 
 func (c *canvas) text(x, y int, style, text string) {
-	fmt.Fprintf(c, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, style, html.EscapeString(text))
+	fmt.Fprintf(&c.Builder, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, style, html.EscapeString(text))
 }
 
 func (c *canvas) bar(x, width int, broker string) {
-	fmt.Fprintf(c, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"2\" fill=\"%s\"/>\n", x, c.y, width, barHeight, colour(broker))
+	fmt.Fprintf(&c.Builder, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"2\" fill=\"%s\"/>\n", x, c.y, width, barHeight, colour(broker))
 }
 
 // group draws a workload's bars, to a scale of their own that starts at 0.
@@ -150,7 +150,7 @@ func (c Comparison) WriteSVG(w io.Writer) error {
 	for _, row := range c.Rows {
 		drawing.smallPrint(strings.Join(departures(row.Workload), " "))
 	}
-	for _, note := range c.Notes {
+	for _, note := range slices.Concat(c.scenarioNotes(), c.Notes) {
 		drawing.smallPrint(note)
 	}
 	for _, broker := range c.Brokers {
