@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxLead keeps publishers from leaving the subscribers ever further behind.
-	maxLead = 4000
+	maxLead = 800
 	// absentees is enough recipients for the log to name them by a shared list.
 	absentees = 36
 )

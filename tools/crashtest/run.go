@@ -16,7 +16,7 @@ const (
 	// longestTraffic is the latest that an unaimed kill comes after the ready line.
 	longestTraffic = 160 * time.Millisecond
 	// compactionWait is how long a kill that is aimed at a compaction waits for one.
-	compactionWait = 300 * time.Millisecond
+	compactionWait = 200 * time.Millisecond
 	progressEvery  = 100
 
 	compactionBegins = "compacting the log"
@@ -25,7 +25,7 @@ const (
 
 // baseSettings lift the caps, so that no message may be dropped, and make
 // segments small, so that compaction is frequent.
-var baseSettings = []string{"log.level=debug", "session.max_messages=0", "session.max_bytes=0", "store.max_bytes=0", "store.min_free=256KiB"}
+var baseSettings = []string{"log.level=debug", "session.max_messages=0", "session.max_bytes=0", "store.max_bytes=0", "store.min_free=512KiB"}
 
 type options struct {
 	binary, dir string
@@ -106,7 +106,12 @@ func (k *killer) cycle() error {
 		if aim >= 0.5 {
 			sleep(longestTraffic)
 		} else if _, err := broker.Await(compactionBegins, compactionWait); err == nil {
-			sleep(k.compaction)
+			// Some passes must end, or their last steps would never be tested.
+			if aim < 0.3 {
+				_, _ = broker.Await(compactionEnds, 10*compactionWait) // or the kill falls within it
+			} else {
+				sleep(min(k.compaction, longestTraffic))
+			}
 		}
 	}
 	killed := broker.Kill()
