@@ -16,7 +16,8 @@ const (
 	slackSegments = 4
 	// checkInterval is the time between two measurements of an idle log and its disk.
 	checkInterval = 500 * time.Millisecond
-	// retryInterval is the wait after a pass that found no room.
+	// retryInterval is the wait after a pass that found no room, and the longest
+	// rest while room is short.
 	retryInterval = 5 * time.Second
 	// idleInterval is the time between two censuses of a log that stands still.
 	idleInterval = 30 * time.Second
@@ -159,6 +160,8 @@ func (c *compactor) due() bool {
 		return since >= retryInterval
 	case s.tight() && (!last.tight || size >= last.size+s.segment):
 		return true
+	case s.stuck() || s.tight(): // messages may be being refused
+		last.rest = min(last.rest, retryInterval)
 	}
 	return since >= last.rest && (size != last.size || since >= idleInterval)
 }

@@ -76,3 +76,18 @@ func TestFullLogAtRestIsNotRewritten(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowCensusDoesNotProlongRefusals(t *testing.T) {
+	const maxBytes = 1 << 20
+	for size, want := range map[int64]bool{maxBytes: true, maxBytes / 2: false} {
+		var s Store
+		s.space.init(Space{MaxBytes: maxBytes})
+		if s.space.size.Store(size); s.space.crowded() {
+			s.space.giveUp(size)
+		}
+		c := compactor{store: &s, last: look{at: time.Now().Add(-retryInterval), size: size - 1, rest: time.Hour}}
+		if got := c.due(); got != want {
+			t.Errorf("with %d of %d bytes, due = %v", size, maxBytes, got)
+		}
+	}
+}
