@@ -181,7 +181,8 @@ func (o *Output) encode(m *Message, ref Ref, id uint16, dup bool) bool {
 
 // deliveryProperties adds to a message's own properties those of this delivery.
 func (o *Output) deliveryProperties(m *Message, ref Ref) codec.Properties {
-	properties := append(o.properties[:0], m.Properties()...)
+	properties := o.properties[:0]
+	properties = append(properties, m.Properties()...)
 	if expires := o.table.Expires(ref.Slot); expires != 0 {
 		left := max(0, expires-o.now+999) / 1000 // [MQTT-3.3.2-6]
 		properties = properties.AppendUint(codec.MessageExpiryInterval, uint32(left))

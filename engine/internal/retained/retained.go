@@ -83,6 +83,12 @@ func (v *Values) Check(m *message.Message) drop.Reason {
 	return drop.None
 }
 
+// Has reports whether a topic has a value. The caller holds the lock.
+func (v *Values) Has(topic []byte) bool {
+	_, ok := v.topics.Get(string(topic))
+	return ok
+}
+
 // Put makes m, which has its number, its topic's value; an empty payload deletes
 // the value [MQTT-3.3.1-6]. The caller holds the lock.
 func (v *Values) Put(m *message.Message) {

@@ -49,13 +49,16 @@ var commands = map[string]func(*world, arguments){
 		}
 	},
 	// send prints what goes out, and why the rest does not.
-	"send": func(w *world, _ arguments) {
+	"send": func(w *world, a arguments) {
 		packets, stop := w.flush()
 		for _, p := range packets {
 			w.print("%s", describePublish(p))
 		}
 		if stop != session.Drained {
 			w.print("%s", stops[stop])
+		}
+		if stop == session.NeedsLog && !w.session.HasProgress() {
+			a.fail("Send waits for the log, but there is nothing to commit")
 		}
 	},
 	// blocked is a turn in which the socket takes nothing.

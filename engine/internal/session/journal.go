@@ -16,7 +16,7 @@ const keptJournal = 16
 // that was sent and acknowledged in between costs only a change of through.
 type journal struct {
 	changed bool
-	// diverged says that the next packet id no longer follows from the log.
+	// diverged says that the next message and its id no longer follow from the log.
 	diverged bool
 	through  uint64
 	done     []record.IDs
@@ -82,10 +82,10 @@ func (s *Session) TakeProgress(p *record.Progress) {
 
 // take copies list into dst, and empties it.
 func take[T record.Run | record.IDs](dst, list []T) (copied, emptied []T) {
-	if copied = append(dst[:0], list...); cap(list) > keptJournal {
-		return copied, nil
+	if dst = append(dst[:0], list...); cap(list) > keptJournal {
+		return dst, nil
 	}
-	return copied, list[:0]
+	return dst, list[:0]
 }
 
 // logFlights appends the flights from a position on, and marks them as logged.
@@ -131,7 +131,7 @@ func (s *Session) Snapshot(snapshot *record.Snapshot) {
 	}
 	table := s.env.Table
 	snapshot.Subscriptions = slices.Collect(s.Subscriptions())
-	snapshot.Received = slices.Collect(maps.Keys(s.received))
+	snapshot.Received = slices.Sorted(maps.Keys(s.received))
 	snapshot.LastID = s.window.lastID
 	for _, ref := range s.queue.all() {
 		if number := table.At(ref.Slot).Number; number != 0 && ref.Options.QoS() > 0 {

@@ -36,7 +36,8 @@ func (s *Session) Send(o *message.Output) Stop {
 	}
 	stop := s.sendQueue(o)
 	if s.window.unsent > 0 {
-		s.journal.diverged = false
+		// With only QoS 0 staged there may be no progress, but there must be a commit.
+		s.journal.diverged, s.journal.changed = false, true
 		return NeedsLog
 	}
 	if s.window.open == 0 {
@@ -142,10 +143,11 @@ func (s *Session) sendStretch(head message.Ref, o *message.Output) bool {
 
 // mustStage reports whether the message may leave only after a sync. A QoS 2
 // message must never come back under another id. A QoS 1 message needs no
-// record as long as ids follow the logged queue, one by one.
+// record as long as ids follow the logged queue, one by one. No message, even at
+// QoS 0, passes a drop that is not logged: a crash would bring the dropped one
+// back, behind it.
 func (s *Session) mustStage(ref message.Ref) bool {
-	qos := ref.Options.QoS()
-	return s.durable && (s.window.unsent > 0 || qos == 2 || qos == 1 && s.journal.diverged)
+	return s.durable && (s.window.unsent > 0 || ref.Options.QoS() == 2 || s.journal.diverged)
 }
 
 // obstacle returns what keeps a message from leaving, or Drained.

@@ -6,6 +6,8 @@ package session
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/message"
@@ -191,10 +193,11 @@ func (s *Session) Unsubscribe(filter string) (existed bool) {
 	return existed
 }
 
-// Subscriptions yields the subscriptions in no particular order.
+// Subscriptions yields the subscriptions in the order of their filters.
 func (s *Session) Subscriptions() iter.Seq[record.Subscription] {
 	return func(yield func(record.Subscription) bool) {
-		for filter, g := range s.subscriptions {
+		for _, filter := range slices.Sorted(maps.Keys(s.subscriptions)) {
+			g := s.subscriptions[filter]
 			if !yield(record.Subscription{Filter: filter, Grant: g.options, NoLocal: g.noLocal}) {
 				return
 			}

@@ -40,6 +40,12 @@ func (s *Session) takeFresh() []message.Ref {
 		fresh = append(fresh, ref)
 		s.count(ref, s.env.Table.At(ref.Slot), -1)
 	}
+	// Fewer of them may come back, so a cursor among them must find its place again.
+	for _, r := range s.replays {
+		if start.Before(q.within(r.at)) {
+			r.at, r.placed = start, false
+		}
+	}
 	q.refs.Truncate(start)
 	q.fresh, s.env.scratch = start, fresh
 	return fresh

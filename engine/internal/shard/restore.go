@@ -15,7 +15,8 @@ func (h *Hub) Restore(state *store.State) {
 		if summary, _, ok := state.Message(number); ok {
 			h.retained.Restore(topic, summary)
 		} else {
-			h.shards[0].env.Dropped[drop.StoreDamaged]++
+			// Expiry is not logged, so compaction can remove a body before its Retain.
+			h.shards[0].env.Dropped[drop.MessageExpired]++
 		}
 	}
 	h.shards[0].sweepRetained(0)

@@ -49,6 +49,7 @@ func (s *Shard) publish(from *client, m *message.Message, how origin) outcome {
 		}
 		s.env.Dropped[reason]++ // with nobody to refuse, it is delivered and not stored
 		m.Retain = false
+		s.deleteRetained(from, m.Topic())
 		return s.route(from, m, how)
 	}
 	result := s.route(from, m, how)
@@ -58,6 +59,22 @@ func (s *Shard) publish(from *client, m *message.Message, how origin) outcome {
 		s.sweepRetained(m.Expires + 1)
 	}
 	return result
+}
+
+// deleteRetained removes a value that a newer one has replaced without being
+// stored (3.1.1 [MQTT-3.3.1-7]), and tells nobody. The caller holds the values' lock.
+func (s *Shard) deleteRetained(from *client, topic []byte) {
+	// The newer one must not overtake an older value that is still in the log.
+	from.fence = max(from.fence, s.hub.retainedTicket)
+	if !s.hub.retained.Has(topic) {
+		return
+	}
+	deletion := message.New(topic, nil, nil)
+	deletion.Retain = true
+	s.beginPublication().Record.Retains = true
+	from.fence = s.dispatch(deletion, from.fence).ticket
+	s.hub.retained.Put(deletion)
+	s.hub.retainedTicket = from.fence
 }
 
 func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
