@@ -13,7 +13,7 @@ import (
 const shedRounds = 32
 
 // A budget is a limit on memory that all shards share. When it is passed, the
-// shards that hold more than an equal part give some back.
+// shards that hold the most give some back.
 type budget struct {
 	limit int64
 	used  []paddedCounter
@@ -44,15 +44,17 @@ func (b *budget) target(s *Shard, used int64) int64 {
 	if total <= b.limit {
 		return used
 	}
-	if used <= share {
-		for i := range b.used {
-			if b.used[i].Load() > share {
-				s.hub.Ring(i)
-			}
-		}
-		return used
+	sizes := make([]int64, len(b.used))
+	for i := range b.used {
+		sizes[i] = b.used[i].Load()
 	}
-	return max(share-share/10, used-(total-b.limit)-b.limit/10)
+	level := waterLevel(sizes, total-b.limit+b.limit/10)
+	for i := range b.used {
+		if i != s.index && b.used[i].Load() > level {
+			s.hub.Ring(i)
+		}
+	}
+	return min(used, level)
 }
 
 func (s *Shard) keepLimits() {
