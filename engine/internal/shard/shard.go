@@ -130,6 +130,7 @@ func (s *Shard) Turn() {
 	s.flush()
 	for _, task := range tasks {
 		task()
+		s.tick() // a task can be long
 	}
 	s.handOver()
 	s.keepLimits()

@@ -90,6 +90,9 @@ func (s *Store) runCommitter() {
 // commit opens next in place of the open batch, makes that one durable, hands it
 // out, and returns it empty.
 func (s *Store) commit(next *batch) (*batch, error) {
+	if s.opts.BeforeCommit != nil {
+		s.opts.BeforeCommit()
+	}
 	s.mu.Lock()
 	b := s.open
 	s.open, next.ticket = next, b.ticket+1

@@ -37,13 +37,18 @@ func appendSpan(spans []span, body span) []span {
 
 // locations finds a message's body in the log. No loop touches it.
 type locations struct {
-	// reading is held to read, and taken once before a segment is removed.
-	reading sync.RWMutex
-
 	mu    sync.Mutex
 	spans []span
+	// readers counts the reads under way in each segment, and idle is signalled
+	// when one ends.
+	readers map[uint64]int
+	idle    sync.Cond
 	// raw is the bytes of each segment's records before compression.
 	raw map[uint64]int64
+}
+
+func (l *locations) init(state *State) {
+	l.spans, l.raw, l.readers, l.idle.L = state.spans, state.raw, make(map[uint64]int), &l.mu
 }
 
 // appended notes the records that a commit has written.
@@ -89,6 +94,28 @@ func (l *locations) rawSize() (size int64) {
 func (l *locations) find(number uint64) (found span, next uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.search(number)
+}
+
+// pin is find for a reader: the span's segment stays until unpin.
+func (l *locations) pin(number uint64) (found span, next uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	found, next = l.search(number)
+	l.readers[found.at.Segment]++
+	return found, next
+}
+
+func (l *locations) unpin(segment uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.readers[segment]--; l.readers[segment] == 0 {
+		delete(l.readers, segment)
+		l.idle.Broadcast()
+	}
+}
+
+func (l *locations) search(number uint64) (found span, next uint64) {
 	i := sort.Search(len(l.spans), func(i int) bool { return l.spans[i].first > number })
 	if next = ^uint64(0); i < len(l.spans) {
 		next = l.spans[i].first
@@ -103,8 +130,6 @@ func (l *locations) find(number uint64) (found span, next uint64) {
 // returns once nobody reads that segment.
 func (l *locations) vacate(segment uint64, copies []span) {
 	slices.SortFunc(copies, func(a, b span) int { return cmp.Compare(a.first, b.first) })
-	l.reading.Lock()
-	defer l.reading.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	spans := make([]span, 0, len(l.spans))
@@ -121,22 +146,24 @@ func (l *locations) vacate(segment uint64, copies []span) {
 	}
 	l.spans = spans
 	delete(l.raw, segment)
+	for l.readers[segment] > 0 {
+		l.idle.Wait()
+	}
 }
 
 // Read returns the bodies with these numbers, which ascend. A body that is no
 // longer live may be left out. It reads files, so no loop calls it.
 func (s *Store) Read(numbers []uint64) ([]*message.Message, error) {
-	s.locations.reading.RLock()
-	defer s.locations.reading.RUnlock()
 	bodies := make([]*message.Message, 0, len(numbers))
 	for len(numbers) > 0 {
-		where, next := s.locations.find(numbers[0])
+		where, next := s.locations.pin(numbers[0])
 		n, _ := slices.BinarySearch(numbers, next)
+		var err error
 		if where.first != 0 {
-			var err error
-			if bodies, err = s.readSpan(bodies, where, numbers[:n]); err != nil {
-				return nil, fmt.Errorf("reading queued messages: %w", err)
-			}
+			bodies, err = s.readSpan(bodies, where, numbers[:n])
+		}
+		if s.locations.unpin(where.at.Segment); err != nil {
+			return nil, fmt.Errorf("reading queued messages: %w", err)
 		}
 		numbers = numbers[n:]
 	}

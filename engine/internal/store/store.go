@@ -50,7 +50,10 @@ type Options struct {
 	// sync took. Either may be nil.
 	Committed func(records int)
 	Synced    func(time.Duration)
-	Logger    *slog.Logger
+	// BeforeCommit, if not nil, is called before each commit takes what has been
+	// appended. A simulation blocks in it to choose that instant.
+	BeforeCommit func()
+	Logger       *slog.Logger
 }
 
 // Ticket names a commit. What was appended under a ticket is durable, and has
@@ -96,7 +99,7 @@ func New(log Log, state *State, opts Options) *Store {
 	}
 	s.open.ticket = 1
 	s.lastSession.Store(state.lastSession)
-	s.locations.spans, s.locations.raw = state.spans, state.raw
+	s.locations.init(state)
 	s.space.init(opts.Space)
 	s.mark()
 	return s
