@@ -32,7 +32,7 @@ func (b *budget) init(limit int64, shards int) {
 // less than it holds only when the limit is passed, and then a tenth less than
 // needed, so that looking for the largest holders stays rare.
 func (b *budget) target(s *Shard, used int64) int64 {
-	b.used[s.index].Store(used)
+	grown := used > b.used[s.index].Swap(used)
 	share := b.limit / int64(len(b.used))
 	if used < share/64 {
 		return used
@@ -49,8 +49,10 @@ func (b *budget) target(s *Shard, used int64) int64 {
 		sizes[i] = b.used[i].Load()
 	}
 	level := waterLevel(sizes, total-b.limit+b.limit/10)
+	// Only growth rings others, or two shards that can free nothing would ring each
+	// other for ever.
 	for i := range b.used {
-		if i != s.index && b.used[i].Load() > level {
+		if grown && i != s.index && b.used[i].Load() > level {
 			s.hub.Ring(i)
 		}
 	}

@@ -55,7 +55,10 @@ func (s *Shard) logSession(c *client) store.Ticket {
 	}
 	s.logProgress(c)
 	header := s.header(c)
-	return s.append(&header)
+	// The record may cancel a delayed will, which a crash must not bring back
+	// behind what the client has published since.
+	c.fence = s.append(&header)
+	return c.fence
 }
 
 func (s *Shard) header(c *client) record.Session {

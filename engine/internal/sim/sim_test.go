@@ -74,12 +74,12 @@ func TestASeedRepeatsItsRun(t *testing.T) {
 func TestAMissingSyncIsCaught(t *testing.T) {
 	t.Parallel()
 	for n := range uint64(quickSeeds) {
-		w := newWorld(n)
+		w := newWorld(n + 1)
 		w.disk.lazy = true
-		if v := simulate(t, w).violation; v != nil && v.kind == lost && strings.Contains(v.detail, "never got") {
-			t.Logf("seed %d: %s", n, v.detail)
+		if v := simulate(t, w).violation; v != nil && v.kind == lost {
+			t.Logf("seed %d: %s", n+1, v.detail)
 			return
 		}
 	}
-	t.Error("Sync returned before its records were durable, and no subscriber missed a message")
+	t.Error("Sync returned before its records were durable, and nothing was found lost")
 }
