@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weirmq/weir/codec"
@@ -41,7 +42,12 @@ func (c *client) checkBacklog(m *publication, p *codec.Publish) {
 	if (c.caps.DropNewest || len(c.caps.Topics) > 0) && m.sentAt.order < w.restartedAt.order {
 		return
 	}
-	if conn.backlog = append(conn.backlog, m); overflows(c.caps, conn.backlog) || unlisted(c.caps, m.topic) {
+	conn.backlog = append(conn.backlog, m)
+	caps := *c.caps
+	if caps.DropNewest && conn.received > len(conn.backlog) {
+		caps.MaxTopics = math.MaxInt32 // the topics may be those of older messages, which it keeps
+	}
+	if overflows(&caps, conn.backlog) || unlisted(c.caps, m.topic) {
 		w.fail(overLimit, "%s got %v from a queue with the caps %+v", c.id, conn.backlog, *c.caps)
 	}
 }
