@@ -32,7 +32,7 @@ func (c *client) checkBacklog(m *publication, p *codec.Publish) {
 	if p.QoS == 0 {
 		w.fail(overLimit, "%s got %v at QoS 0, which came while it was away", c.id, m)
 	}
-	if m.expiry != 0 && conn.openedAt.time > m.ackedAt.time+int64(m.expiry)*1000 {
+	if m.expiry != 0 && !m.mayLast && conn.openedAt.time > m.ackedAt.time+int64(m.expiry)*1000 {
 		w.fail(overLimit, "%s got %v after it had expired", c.id, m)
 	}
 	if c.caps.KeepsLatest(p.Topic) && slices.ContainsFunc(conn.backlog, func(o *publication) bool { return o.topic == m.topic }) {

@@ -244,6 +244,7 @@ func (c *client) write(m *publication, id uint16, dup bool) {
 	m.last = c.world.moment().order
 	p := codec.Publish{Topic: []byte(m.topic), Payload: m.payload(), ID: id, QoS: m.qos, Retain: m.retain, Dup: dup}
 	if m.expiry != 0 {
+		m.mayLast = m.mayLast || c.session.version != codec.V5
 		p.Properties = p.Properties.AppendUint(codec.MessageExpiryInterval, m.expiry)
 	}
 	c.conn.link.up = p.Append(c.conn.link.up, c.session.version)

@@ -52,7 +52,9 @@ type publication struct {
 	retain bool
 	empty  bool
 	// expiry is in seconds, and 0 is none.
-	expiry  uint32
+	expiry uint32
+	// mayLast says that it was resent in MQTT 3.1.1, which has no expiry.
+	mayLast bool
 	padding int
 	will    *will
 
