@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/weirmq/weir/cmd/weir/internal/heap"
 	"github.com/weirmq/weir/cmd/weir/internal/settings"
 )
 
@@ -36,13 +38,25 @@ func reserveProcessors(shards int, environment []string) int {
 	if shards == 0 {
 		shards = usable
 	}
-	chosen := slices.ContainsFunc(environment, func(variable string) bool {
-		return strings.HasPrefix(variable, "GOMAXPROCS=") && variable != "GOMAXPROCS="
-	})
-	if !chosen && usable < shards+spareProcessors {
+	if !isSet(environment, "GOMAXPROCS") && usable < shards+spareProcessors {
 		runtime.GOMAXPROCS(shards + spareProcessors)
 	}
 	return shards
+}
+
+// paceCollector paces the garbage collector until stop, unless the user has.
+func paceCollector(environment []string) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	if !isSet(environment, "GOGC") {
+		go heap.Pace(ctx)
+	}
+	return stop
+}
+
+func isSet(environment []string, name string) bool {
+	return slices.ContainsFunc(environment, func(variable string) bool {
+		return strings.HasPrefix(variable, name+"=") && variable != name+"="
+	})
 }
 
 // watchSignals returns a channel that receives the first SIGTERM or SIGINT; a

@@ -42,6 +42,8 @@ func serve(p Process, loaded *settings.Loaded, profile string) (err error) {
 		defer func() { err = cmp.Or(err, finish()) }()
 	}
 
+	defer paceCollector(p.Environment)()
+
 	config := loaded.Config
 	config.Logger = logger
 	config.Shards = reserveProcessors(config.Shards, p.Environment)

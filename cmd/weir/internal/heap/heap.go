@@ -1,0 +1,90 @@
+// Package heap paces the garbage collector for a broker's load.
+//
+// Go's default lets the heap double between collections. That is too little for a
+// busy broker with a small heap, which then collects dozens of times a second, and
+// too much for one that holds a large backlog. And after a burst, such as a wave of
+// handshakes, nothing gives the garbage back to the system for minutes.
+package heap
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// The heap may grow by half of what is live, or by what is allocated in
+	// cycleTime if that is more, within these bounds.
+	cycleTime   = 250 * time.Millisecond
+	leastGrowth = 4 << 20
+	mostGrowth  = 40 << 20
+
+	interval = 500 * time.Millisecond
+	// quietRate is the bytes a second below which the broker is taken to be idle.
+	quietRate = 512 << 10
+	// leastBurst is how much must have been allocated for a release to be worth it.
+	leastBurst = 8 << 20
+	// releaseShare keeps releases to one part in this many of the time.
+	releaseShare = 20
+)
+
+// percent returns the GOGC for a live heap and a rate of allocation a second.
+func percent(live uint64, rate float64) int {
+	size := float64(max(live, leastGrowth))
+	growth := max(size/2, min(max(rate*cycleTime.Seconds(), leastGrowth), mostGrowth))
+	return int(100 * growth / size)
+}
+
+// Pace runs until ctx ends.
+func Pace(ctx context.Context) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	collected := make(chan struct{}, 1)
+	afterEachCollection(ctx, collected)
+
+	var rate float64
+	var lastAllocated, released uint64
+	var nextRelease time.Time
+	lastTick, current := time.Now(), 0
+	for {
+		ticked := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-collected:
+		case <-ticker.C:
+			ticked = true
+		}
+		metrics.Read(samples)
+		live, allocated, now := samples[0].Value.Uint64(), samples[1].Value.Uint64(), time.Now()
+		if ticked {
+			rate = float64(allocated-lastAllocated) / max(now.Sub(lastTick), interval/2).Seconds()
+			lastAllocated, lastTick = allocated, now
+		}
+		// Setting it stops the world for a moment, so small changes are let pass.
+		if next := percent(live, rate); next > current+current/4 || next < current-current/8 {
+			current = next
+			debug.SetGCPercent(next)
+		}
+		if ticked && rate < quietRate && allocated-released > max(leastBurst, live/8) && now.After(nextRelease) {
+			debug.FreeOSMemory()
+			released, nextRelease = allocated, now.Add(releaseShare*time.Since(now))
+		}
+	}
+}
+
+// afterEachCollection signals on collected whenever a collection has finished.
+func afterEachCollection(ctx context.Context, collected chan<- struct{}) {
+	runtime.AddCleanup(new([32]byte), func(struct{}) {
+		select {
+		case collected <- struct{}{}:
+		default:
+		}
+		if ctx.Err() == nil {
+			afterEachCollection(ctx, collected)
+		}
+	}, struct{}{})
+}
