@@ -2,6 +2,7 @@ package index
 
 import (
 	"iter"
+	"math"
 	"strings"
 	"unsafe"
 )
@@ -14,30 +15,45 @@ import (
 // Ranges of topics that cannot match are jumped over, not visited. The loop
 // body may call Set and Delete: the scan goes on after the topic last yielded.
 func (t *Topics[V]) Scan(filter, after string) iter.Seq2[string, V] {
-	return func(yield func(string, V) bool) { t.scan(filter, after, yield) }
+	return func(yield func(string, V) bool) {
+		budget := math.MaxInt
+		t.ScanWithin(filter, after, &budget, yield)
+	}
 }
 
-func (t *Topics[V]) scan(filter, after string, yield func(string, V) bool) {
+// ScanWithin is Scan for a caller that cannot wait: a filter such as "+/x" may
+// look at many topics for each that it yields. Each topic looked at takes one
+// from budget. If that runs out, ScanWithin returns the last of them, after which
+// to go on; otherwise it returns "".
+func (t *Topics[V]) ScanWithin(filter, after string, budget *int, yield func(string, V) bool) (resume string) {
 	var scratch [128]byte
 	target := scratch[:0]
 	for c := t.root.seekAfter(after); c.valid(); {
 		topic := c.topic()
+		*budget--
 		if filter != "" && !Match(filter, topic) {
 			var ok bool
 			if target, ok = skipTarget(target, filter, topic); !ok {
-				return
+				return ""
+			}
+			if *budget <= 0 {
+				return topic
 			}
 			c = t.skip(c, unsafe.String(unsafe.SliceData(target), len(target)))
 			continue
 		}
 		changes := t.changes
 		if !yield(topic, c.value()) {
-			return
+			return ""
+		}
+		if *budget <= 0 {
+			return topic
 		}
 		if c.i++; changes != t.changes || c.i == len(c.leaf.keys) {
 			c = t.root.seekAfter(topic)
 		}
 	}
+	return ""
 }
 
 // skip moves c forward to the first topic that is not less than target. Most

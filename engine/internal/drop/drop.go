@@ -29,6 +29,7 @@ const (
 	SessionEnded
 	ClientMaxPacketSize
 	ClientRefused
+	ConnectionClosed
 	ReservedTopic
 	StoreDamaged
 	count
@@ -56,6 +57,7 @@ var names = [count]string{
 	SessionExpired:      "session_expired",
 	SessionEnded:        "session_ended",
 	ClientMaxPacketSize: "client_max_packet_size",
+	ConnectionClosed:    "connection_closed",
 	ClientRefused:       "client_refused",
 	ReservedTopic:       "reserved_topic",
 	StoreDamaged:        "store_damaged",

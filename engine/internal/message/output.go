@@ -38,8 +38,10 @@ type frame struct {
 type Output struct {
 	// Bytes is written first.
 	Bytes []byte
-	// Tail, if not nil, is the payload of the last packet in Bytes.
-	Tail []byte
+	// Tail, if not nil, is the payload of the last packet in Bytes, and TailOf its
+	// message.
+	Tail   []byte
+	TailOf *Message
 	// Published counts the PUBLISH packets ever added.
 	Published uint64
 
@@ -66,7 +68,7 @@ func (o *Output) EndTurn() {
 	for _, i := range o.framed {
 		o.frames[i].message = nil
 	}
-	o.framed, o.arena, o.Tail = o.framed[:0], o.arena[:0], nil
+	o.framed, o.arena, o.Tail, o.TailOf = o.framed[:0], o.arena[:0], nil, nil
 	o.stretch.misses = 0
 }
 
@@ -168,7 +170,7 @@ func (o *Output) encode(m *Message, ref Ref, id uint16, dup bool) bool {
 		}
 	}
 	if len(p.Payload) >= largePayload {
-		o.Bytes, o.Tail = p.AppendHead(o.Bytes, o.wire.Version), p.Payload
+		o.Bytes, o.Tail, o.TailOf = p.AppendHead(o.Bytes, o.wire.Version), p.Payload, m
 	} else {
 		o.Bytes = p.Append(o.Bytes, o.wire.Version)
 	}

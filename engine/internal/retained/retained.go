@@ -147,19 +147,25 @@ func (v *Values) remove(topic string) {
 // caller holds the lock, for reading at least.
 func (v *Values) Newest() uint64 { return v.newest }
 
-// Scan implements session.RetainedValues.
+// scanStep is how many topics Scan looks at under one hold of the lock.
+const scanStep = 4096
+
+// Scan is ScanWithin for a caller that can wait. It lets go of the lock now and then.
 func (v *Values) Scan(filter, after string, through uint64, now int64, visit func(string, *message.Message, message.Summary) bool) {
+	for more := true; more; more = after != "" {
+		budget := scanStep
+		after = v.ScanWithin(filter, after, through, now, &budget, visit)
+	}
+}
+
+// ScanWithin implements session.RetainedValues.
+func (v *Values) ScanWithin(filter, after string, through uint64, now int64, budget *int, visit func(string, *message.Message, message.Summary) bool) (resume string) {
 	v.RLock()
 	defer v.RUnlock()
-	for topic, value := range v.topics.Scan(filter, after) {
+	return v.topics.ScanWithin(filter, after, budget, func(topic string, value *value) bool {
 		summary := value.summary()
-		if summary.Number > through || summary.Expires != 0 && now > summary.Expires {
-			continue
-		}
-		if !visit(topic, value.body, summary) {
-			return
-		}
-	}
+		return summary.Number > through || summary.Expires != 0 && now > summary.Expires || visit(topic, value.body, summary)
+	})
 }
 
 // Each visits every value that exists throughout the call. No value changes

@@ -25,13 +25,15 @@ var nowhere Route
 // The route of a single filter is kept on that filter. A topic that several
 // filters match has its route here, under their ids, so all such topics share it.
 type Cache struct {
-	router  *Router
-	recent  [recentTopics]recentTopic
-	merged  map[string]*mergedRoute
-	weight  int
-	empty   atomic.Pointer[Route]
-	matches []*filter
-	key     []byte
+	router *Router
+	recent [recentTopics]recentTopic
+	merged map[string]*mergedRoute
+	// borrowed has the routes that merged ones share, which count once.
+	borrowed map[*Route]bool
+	weight   int
+	empty    atomic.Pointer[Route]
+	matches  []*filter
+	key      []byte
 }
 
 // A recentTopic refers to the place of its route, not to the route, so that it
@@ -49,7 +51,7 @@ type mergedRoute struct {
 
 // NewCache returns an empty cache.
 func NewCache(router *Router) *Cache {
-	c := &Cache{router: router, merged: make(map[string]*mergedRoute)}
+	c := &Cache{router: router, merged: make(map[string]*mergedRoute), borrowed: make(map[*Route]bool)}
 	c.empty.Store(&nowhere)
 	return c
 }
@@ -77,11 +79,8 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 	case 0:
 		return &c.empty
 	case 1:
-		f := c.matches[0]
-		if f.route.Load() == nil {
-			f.route.Store(compile(c.matches))
-		}
-		return &f.route
+		c.matches[0].compiled()
+		return &c.matches[0].route
 	}
 	var versions uint64
 	c.key = c.key[:0]
@@ -90,28 +89,45 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 		versions += f.version
 	}
 	m := c.merged[string(c.key)]
+	if m != nil && m.versions == versions {
+		return &m.route
+	}
+	route := borrow(c.matches)
+	if route == nil {
+		route = compile(c.matches)
+	}
+	return c.keep(m, versions, route)
+}
+
+// keep stores the route of the present key, in m if that is not nil.
+func (c *Cache) keep(m *mergedRoute, versions uint64, route *Route) *atomic.Pointer[Route] {
+	if c.weight > maxMergedWeight {
+		c.merged, c.borrowed, c.weight, m = make(map[string]*mergedRoute), make(map[*Route]bool), 0, nil
+		clear(c.recent[:])
+	}
 	if m == nil {
-		if c.weight > maxMergedWeight {
-			c.merged, c.weight = make(map[string]*mergedRoute), 0
-			clear(c.recent[:])
-		}
 		m = new(mergedRoute)
 		m.route.Store(&nowhere)
 		c.merged[string(c.key)] = m
-		c.weight += mergedWeight
+		c.weight += mergedWeight + len(c.key)/8
 	}
-	if m.versions != versions {
-		route := compile(c.matches)
-		c.weight += route.weight() - m.route.Swap(route).weight()
-		m.versions = versions
+	if base := route.borrowed; base != nil && !c.borrowed[base] {
+		c.borrowed[base] = true
+		c.weight += min(base.weight(), maxMergedWeight/4) // one huge filter must not empty the cache each time
 	}
+	m.versions = versions
+	c.weight += route.weight() - m.route.Swap(route).weight()
 	return &m.route
 }
 
+// weight counts the targets that the route alone may keep in memory.
 func (r *Route) weight() int {
-	weight := r.targets
+	weight := r.targets + len(r.Shards)
 	for _, g := range r.Groups {
 		weight += len(g.members)
+	}
+	if r.borrowed != nil {
+		weight += len(r.borrowed.Shards) + len(r.borrowed.Groups) - r.borrowed.weight()
 	}
 	return weight
 }

@@ -12,12 +12,15 @@ import (
 type Route struct {
 	// Shards has the ordinary subscribers, each once.
 	Shards []ShardTargets
-	// Durable lists those among them that are logged at QoS 1 and 2.
-	Durable record.RecipientList
+	// Durable and MoreDurable list those among them that are logged at QoS 1 and 2.
+	// MoreDurable is short, and empty if any subscription here has No Local.
+	Durable, MoreDurable record.RecipientList
 	// Groups has the shared groups, of which one member each gets a message.
 	Groups []*Group
 
 	targets int
+	// borrowed is the route of a large filter, whose lists this one shares.
+	borrowed *Route
 	// own has, for each session with a No Local subscription here, what its
 	// other subscriptions grant; Recipient is nil if it has no other.
 	own map[uint64]Choice

@@ -196,7 +196,7 @@ func TestRoutesStayRightWhenTheCacheOverflows(t *testing.T) {
 	var router route.Router
 	cache := route.NewCache(&router)
 	for i := range 1000 {
-		router.Subscribe(&route.Recipient{Session: uint64(i + 1)}, record.Subscription{Filter: "#"})
+		router.Subscribe(&route.Recipient{Session: uint64(i + 1)}, record.Subscription{Filter: "#", NoLocal: true}) // which is never shared
 	}
 	for i := range 300 { // each of these topics has a merged route of 1,001
 		router.Subscribe(&route.Recipient{Session: uint64(5000 + i), Shard: 1}, record.Subscription{Filter: fmt.Sprint(i)})

@@ -36,6 +36,17 @@ var Uncapped = &Caps{
 // TopicKey.
 func (c *Caps) NeedsTopicKeys() bool { return c.countsTopics() || len(c.KeepLatest) > 0 }
 
+// A session's filters may average filterAllowance bytes at MaxSubscriptions, and
+// may always take leastFilterBytes.
+const (
+	filterAllowance  = 256
+	leastFilterBytes = 128 << 10
+)
+
+func (c *Caps) allowSubscriptions(count, filterBytes int) bool {
+	return count <= c.MaxSubscriptions && (filterBytes <= leastFilterBytes || filterBytes/filterAllowance < c.MaxSubscriptions)
+}
+
 func (c *Caps) countsTopics() bool { return c.MaxTopics != math.MaxInt32 }
 
 // KeepsLatest reports whether a queue holds only the topic's newest message.

@@ -230,32 +230,3 @@ func (s *Session) Expire() (next int64) {
 	})
 	return next
 }
-
-// Shed drops the oldest waiting messages, and keeps a fraction of the queue's
-// weight. An empty message weighs something too.
-func (s *Session) Shed(keep float64, reason drop.Reason) {
-	q := &s.queue
-	weight := func() float64 { return float64(q.bytes + int64(q.waiting)*message.RefCost) }
-	for most := keep * weight(); weight() > most; {
-		s.remove(q.refs.Head(), reason)
-	}
-	s.tidy()
-}
-
-// Memory estimates, from a sample, the bytes that the queue and the window keep
-// in memory, as though no other session shared their messages.
-func (s *Session) Memory() (queued, inflight int64) {
-	const samples = 16
-	q, w, table := &s.queue, &s.window, s.env.Table
-	step := max(1, q.refs.Len()/samples)
-	for i := 0; i < q.refs.Len(); i += step {
-		queued += int64(step) * table.Cost(q.refs.At(q.refs.Head()+ring.Position(i)).Slot)
-	}
-	step = max(1, w.flights.Len()/samples)
-	for i := 0; i < w.flights.Len(); i += step {
-		if f := w.flights.At(w.flights.Head() + ring.Position(i)); f.is(flightLive) {
-			inflight += int64(step) * table.Cost(f.ref.Slot)
-		}
-	}
-	return queued, inflight
-}

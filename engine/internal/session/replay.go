@@ -16,14 +16,20 @@ const (
 	// spareReplays is how many cursors a session may have beyond one a
 	// subscription, for a client that repeats a SUBSCRIBE without reading.
 	spareReplays = 64
+	// turnScan is how many topics the cursors of a shard look at in one turn, and
+	// firstLook how many a SUBSCRIBE does to see whether it needs a cursor at all.
+	turnScan  = 16 << 10
+	firstLook = 8
 )
 
 // RetainedValues is where cursors read.
 type RetainedValues interface {
-	// Scan visits, in a fixed order, the values that match filter, come after the
+	// ScanWithin visits, in a fixed order, the values that match filter, come after the
 	// topic after, are numbered through or less and have not expired by now. The
-	// message is nil if its body is only on disk.
-	Scan(filter, after string, through uint64, now int64, visit func(topic string, m *message.Message, s message.Summary) bool)
+	// message is nil if its body is only on disk. Each topic looked at takes one from
+	// budget; if that runs out, it returns the topic after which to go on.
+	ScanWithin(filter, after string, through uint64, now int64, budget *int,
+		visit func(topic string, m *message.Message, s message.Summary) bool) (resume string)
 }
 
 // A replay is a cursor over the retained values that a subscription is owed. It
@@ -56,7 +62,7 @@ func (r *replay) releaseBatch(table *message.Table) {
 // Unless applied, some of those are still on their way through the log, and
 // Send must not be called before they have arrived.
 func (s *Session) Replay(sub record.Subscription, through uint64, applied bool) {
-	if applied && !s.anyRetained(sub.Filter, through) {
+	if applied && !s.mayBeOwed(sub.Filter, through) {
 		return
 	}
 	if len(s.replays) >= len(s.subscriptions)+spareReplays {
@@ -72,12 +78,14 @@ func (s *Session) Replay(sub record.Subscription, through uint64, applied bool) 
 	s.noteReplay(r)
 }
 
-func (s *Session) anyRetained(filter string, through uint64) (found bool) {
-	s.env.Retained.Scan(filter, "", through, s.env.Now, func(string, *message.Message, message.Summary) bool {
+// mayBeOwed reports false if a short look shows that no value matches.
+func (s *Session) mayBeOwed(filter string, through uint64) (found bool) {
+	budget := firstLook
+	resume := s.env.Retained.ScanWithin(filter, "", through, s.env.Now, &budget, func(string, *message.Message, message.Summary) bool {
 		found = true
 		return false
 	})
-	return found
+	return found || resume != ""
 }
 
 func (s *Session) cancelReplays(filter string) {
@@ -115,7 +123,16 @@ func (s *Session) replayDue() bool {
 // sendReplay sends the first cursor's values, and removes it at their end.
 func (s *Session) sendReplay(o *message.Output) Stop {
 	r, table := s.replays[0], s.env.Table
-	for len(r.batch) > 0 || s.refill(r) {
+	for {
+		if len(r.batch) == 0 {
+			if s.env.Scanned >= turnScan {
+				return TurnOver
+			}
+			if !s.refill(r) {
+				break
+			}
+			continue
+		}
 		value := r.batch[0]
 		if table.Expired(value.ref.Slot, s.env.Now) {
 			s.discard(value.ref, drop.MessageExpired)
@@ -138,13 +155,18 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 	return Drained
 }
 
+// refill takes the next values, and reports false if there are no more.
 func (s *Session) refill(r *replay) bool {
 	var bytes uint32
-	s.env.Retained.Scan(r.Filter, r.After, r.Through, s.env.Now, func(topic string, m *message.Message, summary message.Summary) bool {
+	budget := turnScan - s.env.Scanned
+	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Summary) bool {
 		options := message.NewOptions(min(summary.QoS, r.Grant.QoS()), true, r.Grant.ID()) // [MQTT-3.3.1-9]
 		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary, nil, 1), Options: options}})
 		bytes += summary.Size
 		return len(r.batch) < replayBatch && bytes < replayBatchBytes
 	})
-	return len(r.batch) > 0
+	if s.env.Scanned = turnScan - budget; len(r.batch) == 0 && resume != "" {
+		r.After = resume
+	}
+	return len(r.batch) > 0 || resume != ""
 }

@@ -5,8 +5,15 @@ import (
 	"github.com/weirmq/weir/engine/internal/message"
 )
 
-// maxStaged bounds the messages that wait in the window for one sync.
-const maxStaged = 4096
+const (
+	// maxStaged bounds the messages that wait in the window for one sync, and
+	// maxStagedBytes those among them at QoS 0, whose bodies are not on disk.
+	maxStaged      = 4096
+	maxStagedBytes = 64 << 10
+	// stagedGrace is how long, in milliseconds, a staged message outlives its expiry:
+	// it could have left in time, but for the sync.
+	stagedGrace = 1000
+)
 
 // Stop is why Send has stopped.
 type Stop uint8
@@ -24,6 +31,8 @@ const (
 	// could not derive. The session's Progress must be durable before Send is
 	// called again.
 	NeedsLog
+	// TurnOver means that Send must be called again in the next turn.
+	TurnOver
 )
 
 // Send adds to o what the connection can take: resends first, then the queue,
@@ -34,6 +43,7 @@ func (s *Session) Send(o *message.Output) Stop {
 			return stop
 		}
 	}
+	s.env.stagedBytes = 0
 	stop := s.sendQueue(o)
 	if s.window.unsent > 0 {
 		// With only QoS 0 staged there may be no progress, but there must be a commit.
@@ -57,7 +67,8 @@ func (s *Session) resend(o *message.Output) Stop {
 		}
 		e := table.At(f.ref.Slot)
 		switch {
-		case f.is(flightPresumed) && table.Expired(f.ref.Slot, s.env.Now):
+		case f.is(flightPresumed) && table.Expired(f.ref.Slot, s.env.Now),
+			!f.is(flightSent) && table.Expired(f.ref.Slot, s.env.Now-stagedGrace):
 			s.env.Dropped[drop.MessageExpired]++
 			s.finish(f)
 		case f.id != 0 && w.onWire >= w.limit: // [MQTT-3.3.4-9]
@@ -157,7 +168,10 @@ func (s *Session) obstacle(ref message.Ref, e *message.Entry, stage bool, o *mes
 	case ref.Options.QoS() > 0 && w.open >= w.limit:
 		return WindowFull
 	case stage:
-		if w.unsent >= maxStaged {
+		if ref.Options.QoS() == 0 {
+			s.env.stagedBytes += e.Size()
+		}
+		if w.unsent >= maxStaged || w.unsent > 0 && s.env.stagedBytes > maxStagedBytes {
 			return NeedsLog
 		}
 	case o.Full():

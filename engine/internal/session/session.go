@@ -20,6 +20,8 @@ type Env struct {
 	Retained RetainedValues
 	// Now is the shard's time in milliseconds.
 	Now int64
+	// Scanned counts the retained topics looked at. The shard clears it each turn.
+	Scanned int
 
 	// Dropped counts every message that a session did not deliver.
 	Dropped drop.Counts
@@ -28,7 +30,8 @@ type Env struct {
 	WaitingBytes int64
 	Inflight     int64
 
-	scratch []message.Ref
+	stagedBytes int64
+	scratch     []message.Ref
 }
 
 // Session is the state that outlives a connection.
@@ -163,10 +166,13 @@ func (s *Session) End(reason drop.Reason) {
 	s.queue.fresh = s.queue.refs.Tail()
 }
 
-// Subscribe adds or replaces a subscription. It returns false for ok, and
-// changes nothing, if the session has all the subscriptions that it may.
+// FilterBytes returns the sum of the lengths of the subscriptions' filters.
+func (s *Session) FilterBytes() int { return s.filterBytes }
+
+// Subscribe adds or replaces a subscription. It returns false for ok, and changes
+// nothing, if the session has all the subscriptions that it may, by count or bytes.
 func (s *Session) Subscribe(sub record.Subscription) (existed, ok bool) {
-	if _, existed = s.subscriptions[sub.Filter]; !existed && len(s.subscriptions) >= s.caps.MaxSubscriptions {
+	if _, existed = s.subscriptions[sub.Filter]; !existed && !s.caps.allowSubscriptions(len(s.subscriptions)+1, s.filterBytes+len(sub.Filter)) {
 		return false, false
 	}
 	s.putSubscription(sub, existed)

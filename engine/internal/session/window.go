@@ -248,18 +248,22 @@ func (s *Session) Pubrec(id uint16, refused bool) bool {
 	case refused:
 		s.acknowledged(f, !f.is(flightReleased))
 	case !f.is(flightReleased):
-		s.env.Table.Release(f.ref.Slot)
-		f.ref.Slot = 0
-		f.flags |= flightReleased
-		if !f.is(flightOnWire) {
+		if s.release(f); !f.is(flightOnWire) {
 			s.window.putOnWire(f)
-		}
-		if f.is(flightLogged) {
-			s.journal.released = record.AppendIDs(s.journal.released, record.IDs{First: id, Count: 1})
-			s.journal.changed = true
 		}
 	}
 	return true
+}
+
+// release takes a QoS 2 flight to its second stage.
+func (s *Session) release(f *flight) {
+	s.env.Table.Release(f.ref.Slot)
+	f.ref.Slot = 0
+	f.flags |= flightReleased
+	if f.is(flightLogged) {
+		s.journal.released = record.AppendIDs(s.journal.released, record.IDs{First: f.id, Count: 1})
+		s.journal.changed = true
+	}
 }
 
 // Pubcomp finishes a QoS 2 message whose PUBREC has come.

@@ -59,15 +59,17 @@ func (b *budget) target(s *Shard, used int64) int64 {
 	return min(used, level)
 }
 
+func (s *Shard) queueMemory() int64 { return s.table.Memory() + s.blocked.bytes }
+
 func (s *Shard) keepLimits() {
 	s.keepOfflineLimit()
 	if target := s.hub.inputBudget.target(s, s.inputBytes); target < s.inputBytes {
 		s.closeLargestInputs(target)
 		s.hub.inputBudget.used[s.index].Store(s.inputBytes)
 	}
-	if target := s.hub.queueBudget.target(s, s.table.Memory()); target < s.table.Memory() {
+	if target := s.hub.queueBudget.target(s, s.queueMemory()); target < s.queueMemory() {
 		s.shedMemory(target)
-		s.hub.queueBudget.used[s.index].Store(s.table.Memory())
+		s.hub.queueBudget.used[s.index].Store(s.queueMemory())
 	}
 }
 
@@ -109,27 +111,36 @@ func (s *Shard) shedMemory(target int64) {
 		queued, inflight int64
 	}
 	sharing := 1.0
-	for round := 0; round < shedRounds && s.table.Memory() > target; round++ {
+	for round := 0; round < shedRounds && s.queueMemory() > target; round++ {
 		var holders []holder
 		var sizes []int64
 		for _, c := range s.clients {
-			if c != nil && c.session.Backlog() > 0 {
-				queued, inflight := c.session.Memory()
+			if c == nil {
+				continue
+			}
+			queued, inflight := c.session.Memory()
+			if c.conn != nil {
+				inflight += c.conn.blocked.cost()
+			}
+			if queued+inflight > 0 {
 				holders, sizes = append(holders, holder{c, queued, inflight}), append(sizes, queued+inflight)
 			}
 		}
-		before := s.table.Memory()
+		before := s.queueMemory()
 		level := waterLevel(sizes, int64(float64(before-target)*sharing))
 		for _, h := range holders {
 			switch {
-			case h.queued+h.inflight <= level || s.table.Memory() <= target:
+			case h.queued+h.inflight <= level || s.queueMemory() <= target:
 			case h.queued > 0:
 				s.shed(h.client, float64(max(0, level-h.inflight))/float64(h.queued), drop.MaxQueueMemory)
 			default:
 				s.shedWindow(h.client)
 			}
 		}
-		sharing *= min(8, max(1, float64(before-target)/float64(max(1, before-s.table.Memory()))))
+		if before == s.queueMemory() && level == 0 {
+			return
+		}
+		sharing *= min(8, max(1, float64(before-target)/float64(max(1, before-s.queueMemory()))))
 	}
 }
 
@@ -140,18 +151,19 @@ func (s *Shard) shed(c *client, keep float64, reason drop.Reason) {
 	}
 }
 
-// shedWindow frees a window, which can only be done by ending its session. A
-// durable one is spared: it holds references alone.
+// shedWindow frees what has been sent to a client and not taken or acknowledged.
+// That cannot be done under a connection, which counts on the window.
 func (s *Shard) shedWindow(c *client) {
-	if c.session.Durable() || c.session.Ended() {
-		return
+	if conn := c.conn; conn != nil {
+		c.endReason = drop.MaxQueueMemory
+		conn.close(closeMaxQueueMemory, "messages that are unread or unacknowledged have reached limits.max_queue_memory, and this client has the most")
+		if c.endReason = drop.SessionEnded; conn.blocked != nil {
+			conn.release() // a client that does not read will not see the DISCONNECT
+		}
+		if c.session.Durable() {
+			return // what it still holds may now be little
+		}
 	}
-	c.expiry, c.endReason = 0, drop.MaxQueueMemory
-	if c.conn != nil {
-		c.conn.close(closeMaxQueueMemory, "unacknowledged messages have reached limits.max_queue_memory, and this client has the most")
-		return
-	}
-	s.stats.Evicted++
-	s.hub.log.evicted(c.id, "limits.max_queue_memory")
-	s.end(c, drop.MaxQueueMemory)
+	c.session.ShedWindow(drop.MaxQueueMemory)
+	s.changed(c)
 }

@@ -100,17 +100,17 @@ func (h *Hub) Restate() (stateBytes int64, err error) {
 
 // Shed implements store.Owner.
 func (h *Hub) Shed(bytes int64) (bool, error) {
-	offlineBytes := func(c *client) int64 {
+	offlineBytes := func(c *client) (queued, inflight int64) {
 		if c.conn != nil || !c.session.Durable() {
-			return 0
+			return 0, 0
 		}
 		waiting, bytes := c.session.Waiting()
-		return bytes + int64(waiting)*message.RefCost
+		return bytes + int64(waiting)*message.RefCost, c.session.WindowBytes()
 	}
 	var sizes []int64
 	err := h.eachClient(func(c *client) int {
-		if size := offlineBytes(c); size > 0 {
-			sizes = append(sizes, size)
+		if queued, inflight := offlineBytes(c); queued+inflight > 0 {
+			sizes = append(sizes, queued+inflight)
 		}
 		return 0
 	}, noPause)
@@ -120,8 +120,14 @@ func (h *Hub) Shed(bytes int64) (bool, error) {
 	level := waterLevel(sizes, bytes)
 	return true, h.eachClient(func(c *client) int {
 		before := c.session.Backlog()
-		if size := offlineBytes(c); size > level {
-			c.shard.shed(c, float64(level)/float64(size), drop.StoreMaxBytes)
+		queued, inflight := offlineBytes(c)
+		if inflight > level {
+			c.session.ShedWindow(drop.StoreMaxBytes)
+			c.shard.changed(c)
+			inflight = 0
+		}
+		if queued+inflight > level {
+			c.shard.shed(c, float64(level-inflight)/float64(queued), drop.StoreMaxBytes)
 		}
 		return before - c.session.Backlog()
 	}, noPause)

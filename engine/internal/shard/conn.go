@@ -67,6 +67,7 @@ type Conn struct {
 
 	problemInfo, bridge bool
 	dirty, awaiting     bool
+	yielded             bool
 	sendMore            bool // the session stopped sending at a full window
 	hungUp              bool // nothing more will be received
 	broken              bool // nothing more can be written
@@ -119,6 +120,7 @@ func (c *Conn) closeWith(cause Cause, code codec.Reason, detail string) {
 	}
 	s.stats.Closed[cause]++
 	s.hub.log.closed(cause, client.id, c.remote, detail)
+	c.countUnread()
 	c.client, c.stall, c.aliases = nil, nil, nil
 	c.keepInput(nil)
 	// A client that sees the close knows that its will is gone for good.
@@ -149,7 +151,8 @@ func (c *Conn) finishClosing() {
 
 func (c *Conn) release() {
 	c.closed, c.broken = true, true
-	c.replies, c.holds, c.blocked = nil, nil, nil
+	c.replies, c.holds = nil, nil
+	c.unblock()
 	c.link.Close()
 	c.shard.timers.Stop(&c.timer)
 	c.shard.stats.Connections--

@@ -1,24 +1,12 @@
 package shard
 
 import (
-	"slices"
-
 	"github.com/weirmq/weir/engine/internal/session"
 )
 
 // turnBytes is how much one connection is written before others have their turn.
 // It is above sliceCost, so that a reader which keeps up is never left behind.
 const turnBytes = 8 << 20
-
-// blocked is the rest of a write that a socket took only part of. The session's
-// other messages wait in its queue, under its caps.
-type blocked struct {
-	bytes []byte
-	// tail is a large payload, which is shared and not copied.
-	tail []byte
-	// since is when the socket last took a byte.
-	since int64
-}
 
 func (c *Conn) markDirty() {
 	if !c.dirty {
@@ -57,11 +45,14 @@ func (c *Conn) flush() {
 			c.write(out.Bytes, out.Tail)
 		}
 		delayed = c.blocked == nil && !c.sendMore
-		if stop != session.OutputFull {
+		written += len(out.Bytes) + len(out.Tail)
+		if stop == session.TurnOver || stop == session.OutputFull && written >= turnBytes {
+			if !c.yielded {
+				c.yielded, s.yielded = true, append(s.yielded, c)
+			}
 			break
 		}
-		if written += len(out.Bytes) + len(out.Tail); written >= turnBytes {
-			s.yielded = append(s.yielded, c)
+		if stop != session.OutputFull {
 			break
 		}
 	}
@@ -76,7 +67,7 @@ func (c *Conn) flush() {
 // write writes scratch bytes and then a payload, and keeps what is left over.
 func (c *Conn) write(bytes, tail []byte) {
 	if bytes, tail, _ = c.send(bytes, tail); len(bytes)+len(tail) > 0 {
-		c.blocked = &blocked{slices.Clone(bytes), tail, c.shard.env.Now}
+		c.block(bytes, tail, c.shard.output.TailOf)
 		c.schedule()
 	}
 }
@@ -104,7 +95,7 @@ func (c *Conn) Writable() {
 		b.since = c.shard.config.Clock.Now()
 	}
 	if len(b.bytes)+len(b.tail) == 0 {
-		c.blocked = nil
+		c.unblock()
 		c.markDirty()
 		c.shard.loop.Ring()
 	}

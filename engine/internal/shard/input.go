@@ -146,6 +146,22 @@ func (c *Conn) consumePubacks(data []byte) []byte {
 	return data
 }
 
+// countUnread counts the QoS 0 messages in input that will never be acted on. Their
+// publisher, unlike one at QoS 1 or 2, has no other way to learn of it.
+func (c *Conn) countUnread() {
+	for data := c.input; c.stall != nil; {
+		header, err := codec.DecodeHeader(data, c.wire.Version)
+		if err != nil || header.Size+header.Length > len(data) {
+			return
+		}
+		var packet codec.Publish
+		if body := data[header.Size:][:header.Length]; header.Type == codec.PUBLISH && packet.Decode(header, body, c.wire.Version) == nil && packet.QoS == 0 {
+			c.shard.env.Dropped[drop.ConnectionClosed]++
+		}
+		data = data[header.Size+header.Length:]
+	}
+}
+
 func (c *Conn) malformed(err error) {
 	problem := &codec.Error{Reason: codec.MalformedPacket, Cause: err.Error()}
 	errors.As(err, &problem)

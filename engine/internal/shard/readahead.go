@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/store"
 )
 
 const (
@@ -14,6 +16,7 @@ const (
 	readBytes = 2 << 20
 	// minSessionRead keeps each session's part of that worth a write.
 	minSessionRead = 32 << 10
+	readRetry      = 50 * time.Millisecond
 )
 
 type wantedBody struct {
@@ -44,22 +47,30 @@ func (s *Shard) readAhead() {
 	}
 	clients := slices.Clone(s.starved[:served])
 	s.starved = slices.Delete(s.starved, 0, served)
-	wanted := make([]wantedBody, len(slots))
+	wanted, numbers := make([]wantedBody, len(slots)), make([]uint64, 0, len(slots))
+	var held []*message.Message
 	for i, slot := range slots {
 		wanted[i] = wantedBody{slot, s.table.At(slot).Number}
+		if m := s.blocked.logged[wanted[i].number]; m != nil {
+			held = append(held, m)
+		} else {
+			numbers = append(numbers, wanted[i].number)
+		}
 	}
 	s.reading = true
 	s.hub.readers.Go(func() {
 		slices.SortFunc(wanted, func(a, b wantedBody) int { return cmp.Compare(a.number, b.number) })
-		numbers := make([]uint64, len(wanted))
-		for i, w := range wanted {
-			numbers[i] = w.number
-		}
+		slices.Sort(numbers)
 		bodies, err := s.store.Read(slices.Compact(numbers))
+		if store.Passing(err) {
+			time.Sleep(readRetry)
+			wanted, err = nil, nil // the sessions will ask again
+		}
 		if err != nil {
 			s.store.Fail(err)
 			return
 		}
+		bodies = append(bodies, held...)
 		slices.SortFunc(bodies, func(a, b *message.Message) int { return cmp.Compare(a.Number, b.Number) })
 		s.run(func() { s.loaded(clients, wanted, bodies) })
 	})

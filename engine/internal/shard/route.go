@@ -11,11 +11,20 @@ import (
 	"github.com/weirmq/weir/engine/internal/store"
 )
 
+const (
+	// freeDeletion is the bytes of properties with which a deletion passes a full log.
+	freeDeletion = 1 << 10
+	// maxGroupList keeps a message to very many groups within one record.
+	maxGroupList = 128 << 20
+)
+
 // origin is how a message came to be published.
 type origin struct {
 	// id is the packet id of a PUBLISH.
 	id   uint16
 	will bool
+	// retains says that the message changes a retained value, and has been admitted.
+	retains bool
 }
 
 // outcome is what became of a publish.
@@ -40,7 +49,13 @@ func (s *Shard) publish(from *client, m *message.Message, how origin) outcome {
 	values.Lock()
 	defer values.Unlock()
 	reason := values.Check(m)
-	if reason == drop.None && len(m.Payload()) > 0 && !how.will {
+	deletes := len(m.Payload()) == 0
+	if deletes && !values.Has(m.Topic()) {
+		// There is nothing to log, once the deletion that may have come first is durable.
+		from.fence = max(from.fence, s.hub.retainedTicket)
+		return s.route(from, m, how)
+	}
+	if reason == drop.None && !how.will && (!deletes || len(m.Properties()) > freeDeletion) {
 		reason = s.store.Admit(m.Size())
 	}
 	if reason != drop.None {
@@ -52,6 +67,7 @@ func (s *Shard) publish(from *client, m *message.Message, how origin) outcome {
 		s.deleteRetained(from, m.Topic())
 		return s.route(from, m, how)
 	}
+	how.retains = true
 	result := s.route(from, m, how)
 	values.Put(m)
 	s.hub.retainedTicket = result.ticket
@@ -91,6 +107,10 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	}
 	chosen := s.choices[:0]
 	for _, group := range r.Groups {
+		if len(p.Record.List) > maxGroupList {
+			s.env.Dropped[drop.StoreMaxBytes]++
+			continue
+		}
 		chosen = append(chosen, group.Choose(s.config.Strategy, xxhash.Sum64String(from.id)))
 		s.addChoice(m, chosen[len(chosen)-1])
 	}
@@ -98,15 +118,18 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	if m.QoS > 0 && len(r.Durable) > 0 {
 		p.Recipients, p.Record.Except = r.Durable, publisher.Except
 	}
-	if len(p.Recipients)+len(p.Record.List) > 0 && !m.Retain && !how.will {
-		if reason := s.store.Admit(m.Size()); reason != drop.None {
+	if m.QoS > 0 {
+		p.Record.List = append(p.Record.List, r.MoreDurable...)
+	}
+	if len(p.Recipients)+len(p.Record.List) > 0 && !how.retains && !how.will {
+		if reason := s.store.Admit(m.Size() + len(p.Record.List)); reason != drop.None {
 			return outcome{rejection: overQuota[reason]}
 		}
 	}
 	for _, choice := range chosen {
 		choice.Recipient.Routed.Add(1)
 	}
-	p.Record.Retains = m.Retain
+	p.Record.Retains = how.retains
 	if how.will && from.stored {
 		p.Record.WillOf = from.Session
 	} else if !how.will && m.QoS == 2 && from.Durable {

@@ -78,6 +78,7 @@ type Shard struct {
 	retainedExpiry wheel.Timer[timed]
 
 	inputBytes int64
+	blocked    blockedOutput
 	topicKeys  bool
 	stopping   bool
 	stats      Stats
@@ -114,6 +115,7 @@ func (s *Shard) tick() { s.env.Now = s.config.Clock.Now() }
 // something to be written.
 func (s *Shard) Turn() {
 	s.tick()
+	s.env.Scanned = 0
 	s.resumeStalled()
 	s.timers.Advance(s.env.Now, func(t *wheel.Timer[timed]) { t.Owner.timeout() })
 	s.postOutboxes()
@@ -158,6 +160,7 @@ func (s *Shard) commit() {
 
 func (s *Shard) scheduleTurn() {
 	for _, c := range s.yielded {
+		c.yielded = false
 		c.markDirty()
 	}
 	s.yielded = emptied(s.yielded)

@@ -50,7 +50,7 @@ func (s *Shard) addStats(sum *Stats) {
 	sum.Queued += s.env.Waiting
 	sum.QueuedBytes += s.env.WaitingBytes
 	sum.Inflight += s.env.Inflight
-	sum.QueueMemory += s.table.Memory()
+	sum.QueueMemory += s.queueMemory()
 	sum.InputMemory += s.inputBytes
 	sum.Accepted += s.stats.Accepted
 	sum.Received += s.stats.Received

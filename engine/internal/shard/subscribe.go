@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
 	"github.com/weirmq/weir/engine/internal/route"
@@ -15,6 +16,14 @@ import (
 const (
 	retainedAlways = 0
 	retainedIfNew  = 1
+)
+
+const (
+	// maxSharedFilter bounds what the log repeats with each message of a group.
+	maxSharedFilter = 1024
+	// reservedFilterBytes is how much a session may subscribe to while the log is
+	// full, so that ordinary devices can still come back.
+	reservedFilterBytes = 4 << 10
 )
 
 // checkFilter makes a filter that breaks the syntax a protocol error.
@@ -66,6 +75,14 @@ func (c *Conn) addSubscription(asked codec.Subscription, id uint32) (codec.Reaso
 	if bytes.Count(rest, []byte{'/'}) >= s.config.MaxTopicLevels {
 		return codec.TopicFilterInvalid, fmt.Sprintf("the filter has more levels than limits.max_topic_levels, %d", s.config.MaxTopicLevels)
 	}
+	if group != nil && len(asked.Filter) > maxSharedFilter {
+		return codec.TopicFilterInvalid, fmt.Sprintf("a shared subscription's filter may have %d bytes", maxSharedFilter)
+	}
+	if client.session.Durable() && client.session.FilterBytes()+len(asked.Filter) > reservedFilterBytes {
+		if reason := s.store.Admit(len(asked.Filter)); reason != drop.None {
+			return codec.QuotaExceeded, overQuota[reason].cause
+		}
+	}
 	// A bridge gets neither its own messages back nor their RETAIN flags cleared.
 	sub := record.Subscription{
 		Filter:  string(asked.Filter),
@@ -74,7 +91,7 @@ func (c *Conn) addSubscription(asked codec.Subscription, id uint32) (codec.Reaso
 	}
 	existed, ok := client.session.Subscribe(sub)
 	if !ok {
-		return codec.QuotaExceeded, fmt.Sprintf("the session has session.max_subscriptions, %d", client.session.Caps().MaxSubscriptions)
+		return codec.QuotaExceeded, fmt.Sprintf("the session has session.max_subscriptions, %d, or the bytes of filters that go with that", client.session.Caps().MaxSubscriptions)
 	}
 	c.subscribe(sub, group == nil && (asked.RetainHandling == retainedAlways || asked.RetainHandling == retainedIfNew && !existed))
 	if client.session.Durable() {

@@ -141,6 +141,10 @@ func (c *compactor) run() {
 			c.last.failed = true
 		case errors.Is(err, ErrStopped):
 			return
+		case Passing(err):
+			s.opts.Logger.Warn("compaction is put off", "cause", err.Error())
+			c.last.failed = true
+			time.Sleep(checkInterval)
 		case err != nil:
 			s.Fail(fmt.Errorf("compacting the log: %w", err))
 			return

@@ -2,10 +2,12 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
 	"sync"
+	"syscall"
 
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
@@ -150,6 +152,9 @@ func (l *locations) vacate(segment uint64, copies []span) {
 		l.idle.Wait()
 	}
 }
+
+// Passing reports whether a read has failed only for want of a file descriptor.
+func Passing(err error) bool { return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) }
 
 // Read returns the bodies with these numbers, which ascend. A body that is no
 // longer live may be left out. It reads files, so no loop calls it.

@@ -1,0 +1,49 @@
+package route
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A route borrows from a filter with at least leastBorrowed subscribers, if that is
+// borrowRatio times as many as the other filters have.
+const (
+	leastBorrowed = 64
+	borrowRatio   = 4
+)
+
+// borrow returns the route of a topic that one large filter and some small ones
+// match, without copying the large one's lists: a fleet's own topics under one
+// broadcast filter would otherwise each hold the whole fleet. It returns nil if the
+// lists must be merged, as when a session is in both.
+func borrow(filters []*filter) *Route {
+	large := slices.MaxFunc(filters, func(a, b *filter) int { return cmp.Compare(len(a.subscribers.list), len(b.subscribers.list)) })
+	if len(large.subscribers.list) < leastBorrowed {
+		return nil
+	}
+	small := slices.DeleteFunc(slices.Clone(filters), func(f *filter) bool { return f == large })
+	room := len(large.subscribers.list) / borrowRatio
+	for _, f := range small {
+		if room -= len(f.subscribers.list); room < 0 ||
+			slices.ContainsFunc(f.subscribers.list, func(sub subscriber) bool { return sub.noLocal || large.subscribers.find(sub.to) >= 0 }) {
+			return nil
+		}
+	}
+	base := large.compiled()
+	if base.own != nil {
+		return nil
+	}
+	r := compile(small)
+	r.Shards, r.Groups = slices.Concat(base.Shards, r.Shards), slices.Concat(base.Groups, r.Groups)
+	r.Durable, r.MoreDurable = base.Durable, r.Durable
+	r.targets, r.borrowed = r.targets+base.targets, base
+	return r
+}
+
+// compiled returns the route of the topics that only this filter matches.
+func (f *filter) compiled() *Route {
+	if f.route.Load() == nil {
+		f.route.CompareAndSwap(nil, compile([]*filter{f}))
+	}
+	return f.route.Load()
+}
