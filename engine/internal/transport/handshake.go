@@ -1,119 +1,213 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/weirmq/weir/codec"
 )
 
 const (
-	// maxConnect bounds a CONNECT, which comes from a client not yet admitted.
-	maxConnect   = 512 << 10
 	firstRead    = 256
 	refuseLinger = time.Second
 )
 
-// HandshakeLimits bounds a connection before it is admitted.
-type HandshakeLimits struct {
-	// Timeout, unless 0, is the time from accept to a whole CONNECT.
-	Timeout   time.Duration
-	MaxPacket int
+// The layers at which a handshake can fail. Errors wrap them.
+var (
+	ErrProxy     = errors.New("PROXY header")
+	ErrTLS       = errors.New("TLS handshake")
+	ErrWebSocket = errors.New("WebSocket upgrade")
+)
+
+// A handshake takes a connection from its accept to its loop, in blocking code.
+type handshake struct {
+	server   *Server
+	settings *Settings
+	raw      net.Conn
+	peer     Peer
+	place    place
+	// excess, if not nil, is the limit for which the client will be refused.
+	excess  error
+	cleanUp func()
+
+	// stream carries MQTT: raw, or the layers on top of it.
+	stream io.ReadWriter
+	layers *layers
+	// buffer has what has been read of stream, and is only ever appended to, so
+	// that decoded packets stay valid. next is where the next packet starts.
+	buffer  []byte
+	next    int
+	connect codec.Connect
 }
 
-// Gate decides on connections. Its methods are called from many goroutines.
-type Gate interface {
-	// Admit returns the loop that a client belongs on and what to call there, or a
-	// *codec.Error with which to refuse it. It copies what it keeps of connect.
-	Admit(connect *codec.Connect, remote net.Addr) (loop int, open func(*Socket) Receiver, err error)
-	// Refused is told of each connection that ends before it is on a loop.
-	Refused(remote net.Addr, err error)
+func (h *handshake) run(timeout time.Duration) {
+	s := h.server
+	_ = h.raw.SetDeadline(time.Now().Add(timeout)) // if it fails, so does the read
+	defer context.AfterFunc(s.ctx, func() { _ = h.raw.Close() })()
+	err := h.admit()
+	if err == nil {
+		return
+	}
+	if errors.Is(err, syscall.EMFILE) {
+		err = ErrNoDescriptors
+	}
+	if s.ctx.Err() == nil {
+		s.gate.Refused(h.peer.Remote, h.connect.ClientID, cmp.Or(h.excess, err))
+	}
+	h.refuse(err)
+	h.place.leave()
 }
 
-func (s *Server) handshake(conn net.Conn) {
-	if s.limits.Timeout > 0 {
-		_ = conn.SetDeadline(time.Now().Add(s.limits.Timeout)) // if it fails, so does the read
+func (h *handshake) admit() error {
+	s := h.server
+	if err := h.openLayers(); err != nil {
+		return err
 	}
-	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
-
-	var connect codec.Connect
-	early, err := readConnect(conn, &connect, min(s.limits.MaxPacket, maxConnect))
-	var loop int
-	var open func(*Socket) Receiver
-	if err == nil {
-		loop, open, err = s.gate.Admit(&connect, conn.RemoteAddr())
+	if err := h.readConnect(); err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.loops.Loop(loop).Attach(conn, early, open)
+	if h.excess != nil {
+		return h.excess
 	}
+	h.peer.Exchange = h.exchange
+	loop, open, err := s.gate.Admit(s.ctx, &h.connect, &h.peer)
 	if err != nil {
-		if s.ctx.Err() == nil {
-			s.gate.Refused(conn.RemoteAddr(), err)
-		}
-		refuse(conn, &connect, err)
+		return err
 	}
+	s.attaching <- struct{}{}
+	defer func() { <-s.attaching }()
+	return s.loops.Loop(loop).attach(h.raw, h.place, h.layers, h.buffer[h.next:], open)
 }
 
-// readConnect reads the first packet, and returns the bytes that came after it.
-// The buffer grows with what has arrived, not with what the header promises.
-func readConnect(conn net.Conn, connect *codec.Connect, limit int) (early []byte, err error) {
-	buffer := make([]byte, 0, firstRead)
-	for {
-		if len(buffer) == cap(buffer) {
-			buffer = slices.Grow(buffer, len(buffer))
-		}
-		n, err := conn.Read(buffer[len(buffer):cap(buffer)])
+// openLayers goes through PROXY, TLS and the WebSocket upgrade, as far as the
+// listener has them.
+func (h *handshake) openLayers() error {
+	address, settings := h.server.listeners[h.peer.Listener].Address, &h.settings.Listeners[h.peer.Listener]
+	h.stream = h.raw
+	if isProxy(settings.Proxies, h.raw.RemoteAddr()) {
+		source, err := readProxyHeader(h.raw)
 		if err != nil {
-			return nil, err
+			return fmt.Errorf("%w: %w", ErrProxy, err)
 		}
-		buffer = buffer[:len(buffer)+n]
-		if codec.Type(buffer[0]>>4) != codec.CONNECT { // [MQTT-3.1.0-1]
-			return nil, &codec.Error{Reason: codec.ProtocolError, Cause: "the first packet is not a CONNECT"}
+		h.peer.Remote = cmp.Or(source, h.peer.Remote)
+	}
+	if h.excess == nil {
+		if h.excess = h.place.from(h.peer.Remote, h.settings.MaxPerAddress); h.excess != nil {
+			// One address must not keep the places that it has been refused.
+			select {
+			case h.server.refusing <- struct{}{}:
+				h.cleanUp = func() { <-h.server.refusing }
+				_ = h.raw.SetDeadline(time.Now().Add(refuseLinger))
+			default:
+				return net.ErrClosed
+			}
 		}
-		header, err := codec.DecodeHeader(buffer, 0)
-		size := header.Size + header.Length
+	}
+	if !address.TLS && !address.WebSocket {
+		return nil
+	}
+	h.layers = &layers{carrier: carrier{conn: h.raw}}
+	h.stream = h.layers
+	if address.TLS {
+		var err error
+		if h.peer.Verified, err = h.layers.startTLS(settings.TLS); err != nil {
+			return fmt.Errorf("%w: %w", ErrTLS, err)
+		}
+	}
+	if address.WebSocket {
+		if err := h.layers.upgrade(settings.Origins); err != nil {
+			return fmt.Errorf("%w: %w", ErrWebSocket, err)
+		}
+	}
+	return nil
+}
+
+// readPacket reads a packet that must be of one type. The buffer grows with what
+// has arrived, not with what the header promises. If the packet is too large, its
+// body is what has arrived.
+func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.Header, body []byte, err error) {
+	for {
+		data := h.buffer[h.next:]
+		if len(data) > 0 && codec.Type(data[0]>>4) != want { // [MQTT-3.1.0-1]
+			return header, nil, &codec.Error{Reason: codec.ProtocolError, Cause: fmt.Sprintf("the client sent something else where %v was due", want)}
+		}
+		header, err = codec.DecodeHeader(data, v)
+		size, limit := header.Size+header.Length, h.settings.MaxConnect
 		switch {
 		case errors.Is(err, codec.ErrIncomplete):
 		case err != nil:
-			return nil, err
+			return header, nil, err
 		case size > limit:
-			_ = connect.Decode(buffer[header.Size:]) // only to learn the version
-			return nil, &codec.Error{Reason: codec.PacketTooLarge, Cause: fmt.Sprintf("a CONNECT of %d bytes is over the limit of %d", size, limit)}
-		case size <= len(buffer):
-			if err := connect.Decode(buffer[header.Size:size]); err != nil {
-				return nil, err
-			}
-			_, err := codec.DecodeHeader(buffer, connect.Version) // MQTT 5 is stricter
-			return buffer[size:], err
+			cause := fmt.Sprintf("a %v of %d bytes is beyond limits.max_connect_size or limits.max_packet_size, %d", want, size, limit)
+			return header, data[header.Size:min(size, len(data))], &codec.Error{Reason: codec.PacketTooLarge, Cause: cause}
+		case size <= len(data):
+			h.next += size
+			return header, data[header.Size:size], nil
+		}
+		if len(h.buffer) == cap(h.buffer) {
+			h.buffer = slices.Grow(h.buffer, max(firstRead, len(h.buffer)))
+		}
+		n, err := h.stream.Read(h.buffer[len(h.buffer):cap(h.buffer)])
+		if h.buffer = h.buffer[:len(h.buffer)+n]; n == 0 && err != nil {
+			return header, nil, err
 		}
 	}
+}
+
+func (h *handshake) readConnect() error {
+	_, body, err := h.readPacket(codec.CONNECT, 0)
+	if decodeErr := h.connect.Decode(body); err != nil || decodeErr != nil { // even a part gives the version
+		return cmp.Or(err, decodeErr)
+	}
+	_, err = codec.DecodeHeader(h.buffer, h.connect.Version) // MQTT 5 is stricter
+	return err
+}
+
+func (h *handshake) exchange(challenge *codec.Auth) (*codec.Auth, error) {
+	if _, err := h.stream.Write(challenge.Append(nil, codec.V5)); err != nil {
+		return nil, err
+	}
+	header, body, err := h.readPacket(codec.AUTH, codec.V5)
+	if err != nil {
+		return nil, err
+	}
+	answer := new(codec.Auth)
+	return answer, answer.Decode(header, body, codec.V5)
 }
 
 // refuse sends a CONNACK where the client's version has one for the cause, and
 // closes without a reset that could overtake it.
-func refuse(conn net.Conn, connect *codec.Connect, cause error) {
-	defer func() { _ = conn.Close() }()
+func (h *handshake) refuse(cause error) {
+	defer func() { _ = h.raw.Close() }()
+	if h.cleanUp != nil {
+		defer h.cleanUp()
+	}
 	var refusal *codec.Error
-	if !errors.As(cause, &refusal) || connect.Version != codec.V5 && !hasReturnCode(refusal.Reason) {
+	if !errors.As(cause, &refusal) || h.connect.Version != codec.V5 && !hasReturnCode(refusal.Reason) {
 		return
 	}
 	connack := codec.Connack{Reason: refusal.Reason, Properties: codec.Properties(nil).AppendBytes(codec.ReasonString, []byte(refusal.Cause))}
-	packet := connack.Append(nil, connect.Version)
-	if limit, ok := connect.Properties.Uint(codec.MaximumPacketSize); ok && len(packet) > int(limit) {
+	packet := connack.Append(nil, h.connect.Version)
+	if limit, ok := h.connect.Properties.Uint(codec.MaximumPacketSize); ok && len(packet) > int(limit) {
 		connack.Properties = nil // [MQTT-3.2.2-19]
-		packet = connack.Append(nil, connect.Version)
+		packet = connack.Append(nil, h.connect.Version)
 	}
-	_ = conn.SetDeadline(time.Now().Add(refuseLinger))
-	if _, err := conn.Write(packet); err != nil {
+	_ = h.raw.SetDeadline(time.Now().Add(refuseLinger))
+	if _, err := h.stream.Write(packet); err != nil {
 		return
 	}
-	if half, ok := conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, conn) // until the client closes, or the deadline
+	if h.layers != nil {
+		h.layers.sayGoodbye()
+	}
+	if half, ok := h.raw.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, h.raw) // until the client closes, or the deadline
 	}
 }
 
@@ -121,8 +215,8 @@ func refuse(conn net.Conn, connect *codec.Connect, cause error) {
 // word on a CONNECT that breaks the protocol.
 func hasReturnCode(reason codec.Reason) bool {
 	switch reason {
-	case codec.UnsupportedProtocolVersion, codec.ClientIdentifierNotValid, codec.ServerUnavailable,
-		codec.BadUserNameOrPassword, codec.NotAuthorized:
+	case codec.UnsupportedProtocolVersion, codec.ClientIdentifierNotValid, codec.ServerUnavailable, codec.ServerBusy,
+		codec.QuotaExceeded, codec.BadUserNameOrPassword, codec.NotAuthorized:
 		return true
 	}
 	return false

@@ -3,16 +3,14 @@ package transport
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"net"
-	"sync"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
 	"time"
-)
-
-const (
-	// maxHandshakes bounds the goroutines of connections before their CONNECT.
-	// Beyond it, new ones wait in the kernel's backlog.
-	maxHandshakes = 4096
-	acceptRetry   = 50 * time.Millisecond
 )
 
 // keepAlive finds dead peers among the clients that have turned MQTT's own
@@ -25,59 +23,103 @@ func tune(conn net.Conn) {
 	}
 }
 
-// Listen binds a TCP address. Connections wait until a Server accepts them.
-func Listen(address string) (net.Listener, error) {
+// Address is where and how to listen.
+type Address struct {
+	// Network is "tcp" or "unix".
+	Network string
+	// Place is host:port, or a path.
+	Place          string
+	TLS, WebSocket bool
+}
+
+// ParseAddress reads host:port or a URL.
+func ParseAddress(text string) (Address, error) {
+	scheme, place, ok := strings.Cut(text, "://")
+	if !ok {
+		scheme, place = "tcp", text
+	}
+	a := Address{Network: "tcp", Place: place}
+	switch scheme {
+	case "tcp", "mqtt":
+	case "tls", "mqtts":
+		a.TLS = true
+	case "ws", "wss":
+		a.WebSocket, a.TLS = true, scheme == "wss"
+		a.Place, _, _ = strings.Cut(place, "/") // every path is served
+	case "unix":
+		if a.Network = "unix"; place == "" {
+			return Address{}, fmt.Errorf("%q has no path; write unix:///run/weir.sock", text)
+		}
+		return a, nil
+	default:
+		return Address{}, fmt.Errorf("%q has the unknown scheme %q; use tcp, tls, ws, wss or unix", text, scheme)
+	}
+	_, port, err := net.SplitHostPort(a.Place)
+	if err != nil {
+		return Address{}, fmt.Errorf("%q is not an address; write host:port, such as 127.0.0.1:1883", text)
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return Address{}, fmt.Errorf("%q has no port between 0 and 65535", text)
+	}
+	return a, nil
+}
+
+// Local reports whether only this machine can connect.
+func (a Address) Local() bool {
+	host, _, _ := net.SplitHostPort(a.Place)
+	return a.Network == "unix" || host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
+// At writes a bound address in the form that ParseAddress reads.
+func (a Address) At(bound net.Addr) string {
+	switch {
+	case a.Network == "unix":
+		return "unix://" + bound.String()
+	case a.WebSocket && a.TLS:
+		return "wss://" + bound.String()
+	case a.WebSocket:
+		return "ws://" + bound.String()
+	case a.TLS:
+		return "tls://" + bound.String()
+	}
+	return bound.String()
+}
+
+// Listener is a bound Address. Connections wait until a Server accepts them.
+type Listener struct {
+	net.Listener
+	Address Address
+}
+
+func (l Listener) String() string { return l.Address.At(l.Addr()) }
+
+// Listen binds an address.
+func Listen(a Address) (Listener, error) {
 	config := net.ListenConfig{KeepAliveConfig: keepAlive}
 	config.SetMultipathTCP(false)
-	return config.Listen(context.Background(), "tcp", address)
-}
-
-// Server accepts connections and runs their handshakes.
-type Server struct {
-	loops     *Loops
-	gate      Gate
-	limits    HandshakeLimits
-	listeners []net.Listener
-	slots     chan struct{}
-	ctx       context.Context
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
-}
-
-// Serve takes over listeners and accepts on them.
-func Serve(listeners []net.Listener, loops *Loops, gate Gate, limits HandshakeLimits) *Server {
-	s := &Server{loops: loops, gate: gate, limits: limits, listeners: listeners, slots: make(chan struct{}, maxHandshakes)}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	for _, listener := range listeners {
-		s.running.Go(func() { s.accept(listener) })
-	}
-	return s
-}
-
-func (s *Server) accept(listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
+	network := a.Network
+	// Left to itself, Go would serve IPv6 on 0.0.0.0 too, and so refuse [::] beside it.
+	if host, _, _ := net.SplitHostPort(a.Place); network == "tcp" && net.ParseIP(host) != nil {
+		if network = "tcp6"; net.ParseIP(host).To4() != nil {
+			network = "tcp4"
 		}
-		if err != nil { // most likely out of descriptors, which passes
-			s.gate.Refused(listener.Addr(), err)
-			time.Sleep(acceptRetry)
-			continue
-		}
-		s.slots <- struct{}{}
-		s.running.Go(func() {
-			defer func() { <-s.slots }()
-			s.handshake(conn)
-		})
 	}
+	listener, err := config.Listen(context.Background(), network, a.Place)
+	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) && abandoned(a.Place) && os.Remove(a.Place) == nil {
+		listener, err = config.Listen(context.Background(), network, a.Place)
+	}
+	return Listener{listener, a}, err
 }
 
-// Close stops accepting, cuts handshakes short and waits for them.
-func (s *Server) Close() {
-	for _, listener := range s.listeners {
-		_ = listener.Close() // there is nothing to flush
+// abandoned reports whether a path is a socket that nothing listens on, as a crash
+// leaves it. Anything else there is never removed.
+func abandoned(path string) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return false
 	}
-	s.cancel()
-	s.running.Wait()
+	conn, err := net.DialTimeout("unix", path, time.Second)
+	if err == nil {
+		_ = conn.Close() // it was only a probe
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
 }

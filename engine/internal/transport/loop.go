@@ -36,6 +36,12 @@ type Loop struct {
 	enrolling sync.RWMutex
 	stopping  atomic.Bool
 	resuming  sync.WaitGroup
+	// toResume has the parked sockets that wait for fewer to be resumingNow.
+	toResume    []*Socket
+	resumingNow int
+
+	// plain and wrapped are scratch space for TLS and WebSocket.
+	plain, wrapped []byte
 }
 
 func newLoop(client *gnet.Client) (*Loop, error) {
@@ -75,6 +81,13 @@ func connOf(fd int) (net.Conn, error) {
 
 // closeFD closes a socket or an epoll descriptor, which cannot lose data by it.
 func closeFD(fd int) { _ = unix.Close(fd) }
+
+func (l *Loop) plainBuffer() []byte {
+	if l.plain == nil {
+		l.plain = make([]byte, readBufferBytes)
+	}
+	return l.plain
+}
 
 // Bind sets what the loop calls when it is rung, and rings it.
 func (l *Loop) Bind(turn func()) {

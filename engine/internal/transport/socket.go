@@ -11,8 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// resumeRetry is the pause before another try at enrolling a parked socket.
-const resumeRetry = 10 * time.Millisecond
+const (
+	// resumeRetry is the pause before another try at enrolling a parked socket.
+	resumeRetry = 10 * time.Millisecond
+	// maxResuming bounds a loop's enrolments of parked sockets, each of which holds
+	// two more descriptors while it lasts.
+	maxResuming = 8
+)
 
 // Receiver is told what happens on a socket, on the socket's loop.
 type Receiver interface {
@@ -23,6 +28,18 @@ type Receiver interface {
 	// HungUp says that nothing more will be received. The socket stays open for
 	// writing until it is closed.
 	HungUp()
+	// Garbled comes before HungUp when the bytes were not valid TLS or WebSocket.
+	Garbled(err error)
+}
+
+// Link is a connection's byte stream, on the loop from which alone it is used.
+// Socket describes the methods.
+type Link interface {
+	Write(first, second []byte) (int, error)
+	Pause() bool
+	Resume()
+	CloseWrite()
+	Close()
 }
 
 // Socket is a connection on a loop, from which alone its methods are called.
@@ -36,6 +53,7 @@ type Socket struct {
 	open     func(*Socket) // called at the first enrolment
 	conn     gnet.Conn     // nil while parked
 	fd       int           // -1 once closed
+	place    place
 
 	paused    bool
 	enrolling bool
@@ -43,13 +61,22 @@ type Socket struct {
 	watched   bool
 }
 
-// Attach moves a connection to the loop, and there calls open for its receiver,
+// attach moves a connection to the loop, and there calls open for its receiver,
 // which is then given the bytes that the handshake read too many.
-func (l *Loop) Attach(conn net.Conn, early []byte, open func(*Socket) Receiver) error {
-	return l.enrol(conn, &Socket{loop: l, open: func(s *Socket) {
-		if s.receiver = open(s); len(early) > 0 {
-			s.receiver.Received(early)
+func (l *Loop) attach(conn net.Conn, counted place, over *layers, early []byte, open func(Link) Receiver) error {
+	return l.enrol(conn, &Socket{loop: l, place: counted, open: func(s *Socket) {
+		if over == nil {
+			if s.receiver = open(s); len(early) > 0 {
+				s.receiver.Received(early)
+			}
+			return
 		}
+		link := &layeredLink{Socket: s, layers: over}
+		over.carrier.conn, s.receiver = nil, link
+		if link.above = open(link); len(early) > 0 {
+			link.above.Received(early)
+		}
+		link.Received(nil) // the layers may hold more, and no event would say so
 	}})
 }
 
@@ -150,23 +177,44 @@ func (s *Socket) Resume() {
 		return
 	}
 	s.enrolling = true
-	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
-	s.loop.resuming.Go(func() {
-		var conn net.Conn
-		if err == nil {
-			conn, err = connOf(fd)
+	s.loop.toResume = append(s.loop.toResume, s)
+	s.loop.resumeNext()
+}
+
+// resumeNext starts to enrol the parked sockets whose turn it is.
+func (l *Loop) resumeNext() {
+	for l.resumingNow < maxResuming && len(l.toResume) > 0 {
+		s := l.toResume[0]
+		if l.toResume[0], l.toResume = nil, l.toResume[1:]; s.fd < 0 || s.paused {
+			s.enrolling = false
+			continue
 		}
-		if err == nil {
-			tune(conn)
-			err = s.loop.enrol(conn, s)
-		}
-		if err != nil && !errors.Is(err, errStopping) {
-			if !errors.Is(err, unix.ENOTCONN) {
+		l.resumingNow++
+		fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+		l.resuming.Go(func() {
+			if err == nil {
+				err = s.enrolAgain(fd)
+			}
+			if err != nil && !errors.Is(err, unix.ENOTCONN) {
 				time.Sleep(resumeRetry)
 			}
-			s.loop.execute(s.readParked)
-		}
-	})
+			l.execute(func() {
+				if l.resumingNow--; err != nil {
+					s.readParked()
+				}
+				l.resumeNext()
+			})
+		})
+	}
+}
+
+func (s *Socket) enrolAgain(fd int) error {
+	conn, err := connOf(fd)
+	if err != nil {
+		return err
+	}
+	tune(conn)
+	return s.loop.enrol(conn, s)
 }
 
 // readParked stands in for gnet when a socket could not be enrolled again:
@@ -212,7 +260,7 @@ func (s *Socket) CloseWrite() {
 
 // Close closes the socket. The receiver hears nothing more.
 func (s *Socket) Close() {
-	if s.fd < 0 {
+	if s.place.leave(); s.fd < 0 {
 		return
 	}
 	s.loop.writable.remove(s)

@@ -1,0 +1,126 @@
+// Package acl decides who may read and write which topics, from a file in
+// Mosquitto's format and with its meaning.
+package acl
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/lines"
+)
+
+type access uint8
+
+const (
+	deny  access = 0
+	read  access = 1
+	write access = 2
+)
+
+var accessWords = map[string]access{"deny": deny, "read": read, "write": write, "readwrite": read | write}
+
+type rule struct {
+	filter string
+	access access
+}
+
+// Rules is an ACL file. It does not change once loaded.
+type Rules struct {
+	anonymous *Policy
+	users     map[string]*Policy
+	patterns  []rule
+	// nothing is the policy of a user that the file does not name.
+	nothing *Policy
+}
+
+// Load reads an ACL file.
+func Load(path string) (*Rules, error) {
+	file, err := lines.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	r := &Rules{anonymous: new(Policy), users: make(map[string]*Policy), nothing: new(Policy)}
+	section := r.anonymous
+	for _, line := range file {
+		switch keyword, rest := firstWord(line.Text); keyword {
+		case "":
+		case "user":
+			if err := checkUser(line, rest); err != nil {
+				return nil, err
+			}
+			if section = r.users[rest]; section == nil {
+				section = new(Policy)
+				r.users[rest] = section
+			}
+		case "topic", "pattern":
+			next, err := parseRule(line, rest)
+			if err != nil {
+				return nil, err
+			}
+			if keyword == "topic" {
+				section.own = insert(section.own, next)
+			} else {
+				r.patterns = insert(r.patterns, next)
+			}
+		default:
+			return nil, line.Errorf("a line must start with user, topic, pattern or #")
+		}
+	}
+	return r, nil
+}
+
+// insert keeps denials ahead of grants, so that the first rule that applies decides.
+func insert(rules []rule, next rule) []rule {
+	if next.access == deny {
+		return slices.Insert(rules, 0, next)
+	}
+	return append(rules, next)
+}
+
+func firstWord(text string) (word, rest string) {
+	if i := strings.IndexAny(text, lines.Blanks); i >= 0 {
+		return text[:i], strings.TrimLeft(text[i:], lines.Blanks)
+	}
+	return text, ""
+}
+
+// hasComment reports a blank before a #. No valid filter has that.
+func hasComment(text string) bool {
+	return strings.Contains(text, " #") || strings.Contains(text, "\t#")
+}
+
+func checkUser(line lines.Line, name string) error {
+	switch {
+	case name == "":
+		return line.Errorf("user needs a name")
+	case hasComment(name):
+		return line.Errorf("%q could be a name or a name and a comment; put comments on lines of their own", name)
+	}
+	return nil
+}
+
+func parseRule(line lines.Line, text string) (rule, error) {
+	word, rest := firstWord(text)
+	level, named := accessWords[word]
+	switch {
+	case text == "" || named && rest == "":
+		return rule{}, line.Errorf("the rule needs a topic filter")
+	case named:
+		text = rest
+	case rest != "":
+		return rule{}, line.Errorf("%q is not read, write, readwrite or deny; a filter with spaces needs one of those before it", word)
+	default:
+		level = read | write
+	}
+	switch {
+	case hasComment(text):
+		return rule{}, line.Errorf("%q is not a topic filter; put comments on lines of their own", text)
+	case len(text) > 1 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\''):
+		return rule{}, line.Errorf("the quotes in %s would be part of the filter; leave them out", text)
+	}
+	if err := codec.CheckFilter([]byte(text)); err != nil {
+		return rule{}, line.Errorf("%q is not a topic filter: %v", text, err)
+	}
+	return rule{text, level}, nil
+}

@@ -1,0 +1,149 @@
+package acl
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weir/index"
+)
+
+// Policy is what one client may do. A nil Policy allows everything. The first
+// rule that applies decides, in the order: the user's denials, the user's grants,
+// pattern denials, pattern grants. If none does, the answer is no.
+type Policy struct {
+	own      []rule
+	patterns []rule
+}
+
+// For returns a client's policy; an anonymous one has no user. r may be nil.
+func (r *Rules) For(user, clientID string) *Policy {
+	if r == nil {
+		return nil
+	}
+	p := r.anonymous
+	if user != "" {
+		if p = r.users[user]; p == nil {
+			p = r.nothing
+		}
+	}
+	// Such a name would match other clients' topics, or slip past a denial.
+	if len(r.patterns) == 0 || strings.ContainsAny(user, "+#/") || strings.ContainsAny(clientID, "+#/") {
+		return p
+	}
+	expanded := &Policy{own: p.own, patterns: make([]rule, 0, len(r.patterns))}
+	for _, pattern := range r.patterns {
+		if user == "" && strings.Contains(pattern.filter, "%u") {
+			continue
+		}
+		filter := expand(pattern.filter, user, clientID)
+		if pattern.access == deny || filter[0] != '$' || pattern.filter[0] == '$' { // no client names itself $SYS
+			expanded.patterns = append(expanded.patterns, rule{filter, pattern.access})
+		}
+	}
+	return expanded
+}
+
+// expand fills in %u and %c, in one pass so that a name is never expanded itself.
+func expand(pattern, user, clientID string) string {
+	if !strings.Contains(pattern, "%") {
+		return pattern
+	}
+	var filter strings.Builder
+	for len(pattern) > 0 {
+		switch {
+		case strings.HasPrefix(pattern, "%u"):
+			filter.WriteString(user)
+			pattern = pattern[2:]
+		case strings.HasPrefix(pattern, "%c"):
+			filter.WriteString(clientID)
+			pattern = pattern[2:]
+		default:
+			filter.WriteByte(pattern[0])
+			pattern = pattern[1:]
+		}
+	}
+	return filter.String()
+}
+
+// Equal reports whether two policies have the same rules.
+func (p *Policy) Equal(q *Policy) bool {
+	if p == nil || q == nil {
+		return p == q
+	}
+	return slices.Equal(p.own, q.own) && slices.Equal(p.patterns, q.patterns)
+}
+
+// CanRead reports whether the client may be sent messages of a topic.
+func (p *Policy) CanRead(topic []byte) bool { return p == nil || allows(p, read, topic) }
+
+// CanReadName is CanRead for a string.
+func (p *Policy) CanReadName(topic string) bool { return p == nil || allows(p, read, topic) }
+
+// CanWrite reports whether the client may publish to a topic.
+func (p *Policy) CanWrite(topic []byte) bool { return p == nil || allows(p, write, topic) }
+
+func allows[T string | []byte](p *Policy, wanted access, topic T) bool {
+	for _, rules := range [...][]rule{p.own, p.patterns} {
+		for _, r := range rules {
+			if (r.access == deny || r.access&wanted != 0) && index.Match(r.filter, topic) {
+				return r.access != deny
+			}
+		}
+	}
+	return false
+}
+
+// ReadsAll reports that the client may read every topic that a filter matches, so
+// that its subscription needs no check. It may say no where several rules together
+// would allow them all.
+func (p *Policy) ReadsAll(filter string) bool {
+	if p == nil {
+		return true
+	}
+	for _, rules := range [...][]rule{p.own, p.patterns} {
+		for _, r := range rules {
+			switch {
+			case r.access == deny && overlaps(r.filter, filter):
+				return false
+			case r.access&read != 0 && covers(r.filter, filter):
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// hides reports that filter a, by its leading wildcard, matches none of the $
+// topics that b is about.
+func hides(a, b string) bool { return b[0] == '$' && (a[0] == '+' || a[0] == '#') }
+
+// covers reports whether outer matches every topic that inner does.
+func covers(outer, inner string) bool {
+	return !hides(outer, inner) && compare(outer, inner, func(o, i string) (decided, result bool) {
+		return o == "#" || i == "#" || o != "+" && o != i, o == "#"
+	}, false)
+}
+
+// overlaps reports whether some topic matches both filters.
+func overlaps(a, b string) bool {
+	return !hides(a, b) && !hides(b, a) && compare(a, b, func(x, y string) (decided, result bool) {
+		either := x == "#" || y == "#"
+		return either || x != "+" && y != "+" && x != y, either
+	}, true)
+}
+
+// compare walks two filters until a pair of levels decides. If one ends first, the
+// other may go on only with a #: a always, b if eitherMayEnd.
+func compare(a, b string, levels func(a, b string) (decided, result bool), eitherMayEnd bool) bool {
+	for {
+		levelA, restA, moreA := strings.Cut(a, "/")
+		levelB, restB, moreB := strings.Cut(b, "/")
+		if decided, result := levels(levelA, levelB); decided {
+			return result
+		}
+		if !moreA || !moreB {
+			return moreA == moreB || restA == "#" || eitherMayEnd && restB == "#"
+		}
+		a, b = restA, restB
+	}
+}

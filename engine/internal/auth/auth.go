@@ -1,0 +1,170 @@
+// Package auth finds out who a client is: by a certificate, a password, a token or
+// a SCRAM exchange.
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/acl"
+	"github.com/weirmq/weir/engine/internal/passwords"
+)
+
+// Rules is who may connect and what they may do. It does not change: a reload
+// makes new Rules. The zero Rules admits nobody.
+type Rules struct {
+	Anonymous bool
+	// TransferSessions lets any user have any client id's session.
+	TransferSessions bool
+	// Passwords, Tokens and ACL are nil where they are not set up.
+	Passwords *passwords.File
+	Tokens    *Tokens
+	ACL       *acl.Rules
+	// Trust has, for each listener, nil or the CAs that its clients must be from.
+	Trust []*Trust
+	// Hashing has a place for each password that may be hashed at once. It is
+	// shared with the Rules before and after these.
+	Hashing chan struct{}
+}
+
+type method uint8
+
+const (
+	anonymous method = iota
+	// claimed is a user name that nothing is set up to check.
+	claimed
+	byPassword
+	byToken
+	byCertificate
+)
+
+// Identity is who a client is, and what that rests on.
+type Identity struct {
+	// User is empty for an anonymous client.
+	User string
+	// Expires, unless 0, is the Unix millisecond at which the connection must end.
+	Expires int64
+
+	method method
+	// proof stands for the password's hash or the token's key.
+	proof [sha256.Size]byte
+	chain *chain
+}
+
+// A Failure refuses a client. The client is told Reason and Public; only the log
+// has Detail, which never holds a password or a token.
+type Failure struct {
+	Public codec.Error
+	User   string
+	Detail string
+}
+
+func (f *Failure) Error() string { return f.Detail }
+
+// Unwrap returns what the client is told.
+func (f *Failure) Unwrap() error { return &f.Public }
+
+// wrong is the one answer to an unknown user, a wrong password and a bad token.
+func wrong(user, detail string) error {
+	return &Failure{codec.Error{Reason: codec.BadUserNameOrPassword, Cause: "the user name or password is wrong"}, user, detail}
+}
+
+func notAuthorized(user, cause string) error {
+	return &Failure{codec.Error{Reason: codec.NotAuthorized, Cause: cause}, user, cause}
+}
+
+// checksUsers reports whether any authentication is set up.
+func (r *Rules) checksUsers() bool {
+	for _, trust := range r.Trust {
+		if trust != nil {
+			return true
+		}
+	}
+	return r.Passwords != nil || r.Tokens != nil
+}
+
+// OwnsSessions reports whether a session is kept from other users than its own.
+// With no authentication and no ACL, a user name means nothing.
+func (r *Rules) OwnsSessions() bool { return !r.TransferSessions && (r.ACL != nil || r.checksUsers()) }
+
+// Authenticate identifies the sender of a CONNECT that has no authentication
+// method. verified is its certificate chain, if its listener asks for one. It may
+// take long, so no loop calls it. Its error is a *Failure, or that of ctx.
+func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, listener int, verified []*x509.Certificate) (*Identity, error) {
+	user := string(connect.UserName)
+	if len(verified) > 0 {
+		return identifyCertificate(listener, verified)
+	}
+	if r.Tokens != nil && looksLikeToken(connect.Password) {
+		identity, err := r.Tokens.verify(user, string(connect.Password))
+		if err == nil || r.Passwords == nil {
+			return identity, err
+		}
+		if identity, passwordErr := r.checkPassword(ctx, user, connect.Password); passwordErr == nil {
+			return identity, nil
+		}
+		return nil, err
+	}
+	switch {
+	case user != "" && r.Passwords != nil:
+		return r.checkPassword(ctx, user, connect.Password)
+	case user != "" && r.Tokens != nil:
+		return nil, wrong(user, "the password is not a token")
+	case !r.Anonymous:
+		return nil, notAuthorized(user, "anonymous clients are not allowed")
+	case user != "" && !r.checksUsers():
+		return &Identity{User: user, method: claimed}, nil
+	}
+	// Where others prove their names, one that is only claimed counts for nothing.
+	return &nobody, nil
+}
+
+var nobody Identity
+
+func (r *Rules) checkPassword(ctx context.Context, user string, password []byte) (*Identity, error) {
+	entry := r.Passwords.Lookup(user)
+	if entry != nil && entry.Remembers(password) {
+		return &Identity{User: user, method: byPassword, proof: entry.Version}, nil
+	}
+	select {
+	case r.Hashing <- struct{}{}:
+		defer func() { <-r.Hashing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	switch {
+	case entry == nil:
+		if decoy := r.Passwords.Decoy(user); decoy != nil {
+			decoy.Matches(password)
+		}
+		return nil, wrong(user, "the user is not in auth.password_file")
+	case entry.Remembers(password) || entry.Verify(password): // another client may have got there first
+		return &Identity{User: user, method: byPassword, proof: entry.Version}, nil
+	}
+	return nil, wrong(user, "the password is wrong")
+}
+
+// Revoked returns why an identity that earlier rules gave no longer holds, or "".
+func (r *Rules) Revoked(id *Identity) string {
+	switch id.method {
+	case anonymous, claimed:
+		if !r.Anonymous || id.method == claimed && r.checksUsers() {
+			return "the client must now authenticate"
+		}
+	case byPassword:
+		if entry := r.Passwords.Lookup(id.User); entry == nil || entry.Version != id.proof {
+			return "the user has been removed or has another password"
+		}
+	case byToken:
+		if !r.Tokens.trusts(id.proof) {
+			return "the token's key or issuer is no longer trusted"
+		}
+	case byCertificate:
+		if !r.Trust[id.chain.listener].trusts(id.chain) {
+			return "the certificate has been revoked, or its CA is no longer trusted"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,83 @@
+package transport
+
+import (
+	"math"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/codec"
+)
+
+// The refusals of a connection for the sake of a limit.
+var (
+	ErrMaxConnections = &codec.Error{Reason: codec.QuotaExceeded, Cause: "the broker has limits.max_connections"}
+	ErrMaxPerAddress  = &codec.Error{Reason: codec.QuotaExceeded, Cause: "this address has limits.max_connections_per_address"}
+	ErrMaxHandshakes  = &codec.Error{Reason: codec.ServerBusy, Cause: "the broker has limits.max_handshakes connections that are not yet admitted"}
+	ErrNoDescriptors  = &codec.Error{Reason: codec.ServerBusy, Cause: "the broker has no file descriptor left"}
+)
+
+// census counts connections from their accept to their close.
+type census struct {
+	connections, handshakes atomic.Int64
+
+	mu        sync.Mutex
+	byAddress map[netip.Addr]int
+}
+
+// A place is one connection's part in the census.
+type place struct {
+	census  *census
+	address netip.Addr // if it is counted by address
+}
+
+// enter counts a connection and its handshake, unless that would pass a limit.
+func (c *census) enter(settings *Settings) (place, error) {
+	if c.connections.Add(1) > int64(settings.MaxConnections) {
+		c.connections.Add(-1)
+		return place{}, ErrMaxConnections
+	}
+	if c.handshakes.Add(1) > int64(settings.MaxHandshakes) {
+		c.handshakes.Add(-1)
+		c.connections.Add(-1)
+		return place{}, ErrMaxHandshakes
+	}
+	return place{census: c}, nil
+}
+
+// from counts the connection against its address, if addresses have a limit.
+func (p *place) from(remote net.Addr, most int) error {
+	tcp, ok := remote.(*net.TCPAddr)
+	if !ok || most == math.MaxInt {
+		return nil
+	}
+	c, address := p.census, tcp.AddrPort().Addr().Unmap()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byAddress[address] >= most {
+		return ErrMaxPerAddress
+	}
+	if c.byAddress == nil {
+		c.byAddress = make(map[netip.Addr]int)
+	}
+	c.byAddress[address]++
+	p.address = address
+	return nil
+}
+
+// leave gives up the place. It does nothing the second time.
+func (p *place) leave() {
+	c := p.census
+	if p.census = nil; c == nil {
+		return
+	}
+	c.connections.Add(-1)
+	if p.address.IsValid() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.byAddress[p.address]--; c.byAddress[p.address] == 0 {
+			delete(c.byAddress, p.address)
+		}
+	}
+}

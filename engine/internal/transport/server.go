@@ -1,0 +1,171 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/weirmq/weir/codec"
+)
+
+const (
+	acceptRetry = 20 * time.Millisecond
+	// maxRefusals is how many connections beyond a limit are told so at once. Any
+	// more are closed without a word.
+	maxRefusals = 16
+	// maxAttaching bounds the enrolments under way, each of which holds a second
+	// descriptor.
+	maxAttaching = 16
+)
+
+// SpareDescriptors returns how many descriptors the transport may hold beyond one
+// for each connection.
+func SpareDescriptors(loops, listeners int) int {
+	return maxRefusals + maxAttaching + 1 + 2*listeners + loops*(5+2*maxResuming)
+}
+
+// Settings is what a reload may change of a Server. In the limits, none is the
+// type's largest value.
+type Settings struct {
+	// Listeners are in the order of the server's.
+	Listeners []ListenerSettings
+	// ConnectTimeout is the time from accept to a whole CONNECT.
+	ConnectTimeout time.Duration
+	// MaxConnect bounds the packets of a client that is not yet admitted.
+	MaxConnect     int
+	MaxConnections int
+	MaxPerAddress  int
+	MaxHandshakes  int
+}
+
+// ListenerSettings is what a reload may change of one listener.
+type ListenerSettings struct {
+	TLS *tls.Config
+	// Proxies are the sources that must begin with a PROXY header. No other may.
+	Proxies []netip.Prefix
+	// Origins are the web origins, beside its own host's, that may open a WebSocket.
+	Origins []string
+}
+
+// Peer is what the handshake has learnt of a client.
+type Peer struct {
+	Listener int
+	// Remote is the client's own address if it came through a proxy.
+	Remote net.Addr
+	// Verified is its certificate chain, if the listener asks for one.
+	Verified []*x509.Certificate
+	// Exchange sends the client an AUTH and returns its answer.
+	Exchange func(challenge *codec.Auth) (*codec.Auth, error)
+}
+
+// Gate decides on connections. Its methods are called from many goroutines.
+type Gate interface {
+	// Admit returns the loop that a client belongs on and what to call there, or an
+	// error. If that wraps a *codec.Error, the client is told. Admit copies what it
+	// keeps of connect.
+	Admit(ctx context.Context, connect *codec.Connect, peer *Peer) (loop int, open func(Link) Receiver, err error)
+	// Refused is told of each connection that ends before it is on a loop. The
+	// client id is empty if the connection did not get that far.
+	Refused(remote net.Addr, clientID []byte, err error)
+}
+
+// Server accepts connections and runs their handshakes.
+type Server struct {
+	loops     *Loops
+	gate      Gate
+	listeners []Listener
+	settings  atomic.Pointer[Settings]
+	census    census
+
+	refusing, attaching chan struct{}
+	ctx                 context.Context
+	cancel              context.CancelFunc
+	running             sync.WaitGroup
+}
+
+// Serve takes over listeners and accepts on them.
+func Serve(listeners []Listener, loops *Loops, gate Gate, settings *Settings) *Server {
+	s := &Server{
+		loops: loops, gate: gate, listeners: listeners,
+		refusing: make(chan struct{}, maxRefusals), attaching: make(chan struct{}, maxAttaching),
+	}
+	s.settings.Store(settings)
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for i := range listeners {
+		s.running.Go(func() { s.accept(i) })
+	}
+	return s
+}
+
+// Reload applies to the connections that are accepted from now on.
+func (s *Server) Reload(settings *Settings) { s.settings.Store(settings) }
+
+func (s *Server) accept(index int) {
+	listener := s.listeners[index]
+	// With no descriptor left, this one is given up to accept a client and close
+	// it, which would otherwise wait in the backlog without an answer.
+	reserve, _ := os.Open(os.DevNull)
+	defer func() { _ = reserve.Close() }()
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+			_ = reserve.Close() // a nil file says so, and no more
+			conn, err = listener.Accept()
+			if reserve, _ = os.Open(os.DevNull); err == nil && reserve == nil {
+				s.gate.Refused(conn.RemoteAddr(), nil, ErrNoDescriptors)
+				_ = conn.Close()
+				reserve, _ = os.Open(os.DevNull)
+				continue
+			}
+		}
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			s.gate.Refused(listener.Addr(), nil, err)
+			time.Sleep(acceptRetry)
+		default:
+			s.begin(index, conn)
+		}
+	}
+}
+
+// begin starts a connection's handshake. Beyond a limit, the handshake only goes
+// as far as is needed to say so.
+func (s *Server) begin(index int, conn net.Conn) {
+	h := &handshake{server: s, settings: s.settings.Load(), raw: conn, peer: Peer{Listener: index, Remote: conn.RemoteAddr()}}
+	if h.place, h.excess = s.census.enter(h.settings); h.excess == nil {
+		s.running.Go(func() {
+			defer s.census.handshakes.Add(-1)
+			h.run(h.settings.ConnectTimeout)
+		})
+		return
+	}
+	select {
+	case s.refusing <- struct{}{}:
+		s.running.Go(func() {
+			defer func() { <-s.refusing }()
+			h.run(refuseLinger)
+		})
+	default:
+		s.gate.Refused(conn.RemoteAddr(), nil, h.excess)
+		_ = conn.Close() // nothing has been written
+	}
+}
+
+// Close stops accepting, cuts handshakes short and waits for them.
+func (s *Server) Close() {
+	for _, listener := range s.listeners {
+		_ = listener.Close() // there is nothing to flush
+	}
+	s.cancel()
+	s.running.Wait()
+}

@@ -1,0 +1,99 @@
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/gobwas/ws"
+)
+
+// maxUpgradeRequest leaves room for a browser's cookies.
+const maxUpgradeRequest = 16 << 10
+
+// upgrade answers the HTTP request that opens a WebSocket.
+func (l *layers) upgrade(origins []string) error {
+	lower := l.lower()
+	request, early, err := readRequest(lower)
+	if err != nil {
+		return err
+	}
+	var host, origin string
+	mqtt := false
+	upgrader := ws.Upgrader{
+		Protocol: func(name []byte) bool {
+			wanted := string(name) == "mqtt" || string(name) == "mqttv3.1"
+			mqtt = mqtt || wanted
+			return wanted
+		},
+		OnHost: func(value []byte) error {
+			host = string(value)
+			return nil
+		},
+		OnHeader: func(key, value []byte) error {
+			if strings.EqualFold(string(key), "Origin") {
+				origin = string(value)
+			}
+			return nil
+		},
+		OnBeforeUpgrade: func() (ws.HandshakeHeader, error) {
+			switch {
+			case !allowedOrigin(origin, host, origins):
+				return nil, rejection(http.StatusForbidden, fmt.Sprintf("the origin %.200q is not in websocket.origins", origin))
+			case !mqtt: // [MQTT-6.0.0-3]
+				return nil, rejection(http.StatusBadRequest, "the client must offer the WebSocket subprotocol mqtt")
+			}
+			return nil, nil
+		},
+	}
+	// The library would swallow whatever it read beyond the request.
+	if _, err := upgrader.Upgrade(struct {
+		io.Reader
+		io.Writer
+	}{bytes.NewReader(request), lower}); err != nil {
+		return err
+	}
+	l.frames = &webSocket{lower: lower, early: early}
+	return nil
+}
+
+func rejection(status int, reason string) error {
+	return ws.RejectConnectionError(ws.RejectionStatus(status), ws.RejectionReason(reason))
+}
+
+// readRequest reads up to the empty line that ends an HTTP header.
+func readRequest(r io.Reader) (request, early []byte, err error) {
+	const end = "\r\n\r\n"
+	var buffer []byte
+	for len(buffer) < maxUpgradeRequest {
+		buffer = slices.Grow(buffer, 512)
+		n, err := r.Read(buffer[len(buffer):cap(buffer)])
+		if n == 0 && err != nil {
+			return nil, nil, err
+		}
+		searched := max(0, len(buffer)-len(end))
+		if buffer = buffer[:len(buffer)+n]; len(buffer) > 0 && (buffer[0] < 'A' || buffer[0] > 'Z') {
+			return nil, nil, errors.New("the client does not speak HTTP; is it set to use WebSocket, and TLS or not, as this listener is?")
+		}
+		if i := bytes.Index(buffer[searched:], []byte(end)); i >= 0 {
+			i += searched + len(end)
+			return buffer[:i], slices.Clone(buffer[i:]), nil
+		}
+	}
+	return nil, nil, errors.New("the request is too long")
+}
+
+// allowedOrigin keeps a page from elsewhere from using its visitor's browser to
+// reach the broker. Clients that are not browsers send no origin, or the host's.
+func allowedOrigin(origin, host string, allowed []string) bool {
+	if origin == "" || slices.ContainsFunc(allowed, func(a string) bool { return a == "*" || strings.EqualFold(a, origin) }) {
+		return true
+	}
+	parsed, err := url.Parse(origin)
+	return err == nil && parsed.Hostname() != "" && strings.EqualFold(parsed.Hostname(), (&url.URL{Host: host}).Hostname())
+}
