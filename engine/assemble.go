@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/admin"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/retained"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/session"
@@ -29,7 +30,7 @@ const (
 var strategies = map[string]route.Strategy{"round-robin": route.RoundRobin, "sticky": route.Sticky, "least-inflight": route.LeastInflight}
 
 // shardConfig translates the settings, in which 0 means no limit.
-func (c *Config) shardConfig() *shard.Config {
+func (c *Config) shardConfig(rules *auth.Rules) *shard.Config {
 	config := &shard.Config{
 		Caps: c.Session.caps(),
 		Retained: retained.Caps{
@@ -48,6 +49,9 @@ func (c *Config) shardConfig() *shard.Config {
 		MaxTopicLevels:  cmp.Or(c.Limits.MaxTopicLevels, math.MaxInt),
 		MaxKeepAlive:    uint16(c.Limits.MaxKeepAlive / time.Second),
 		StallTimeout:    cmp.Or(c.Limits.StallTimeout, noTimeout),
+		PublishRate:     float64(c.Limits.PublishRate),
+		ByteRate:        float64(c.Limits.ByteRate),
+		Auth:            rules,
 		Clock:           shard.SystemClock(),
 		Logger:          c.Logger,
 	}

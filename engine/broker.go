@@ -5,14 +5,15 @@ package engine
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/admin"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/store"
@@ -29,6 +30,13 @@ type Broker struct {
 	hub       *shard.Hub
 	store     *store.Store
 
+	metrics *admin.Metrics
+
+	// started is the settings as given to Start, and access the present rules.
+	started   Config
+	access    atomic.Pointer[access]
+	reloading sync.Mutex
+
 	closeOnce sync.Once
 	closing   chan struct{}
 	done      chan struct{}
@@ -38,45 +46,57 @@ type Broker struct {
 // Start recovers what the data directory holds and serves clients. If it returns
 // an error before it has opened the log, nothing stored has been changed.
 func Start(cfg Config) (*Broker, error) {
-	if err := cfg.Validate(); err != nil {
-		return nil, err
-	}
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	cfg.Shards = cmp.Or(cfg.Shards, min(runtime.GOMAXPROCS(0), maxShards))
-	listeners, err := listen(&cfg)
+	access, err := cfg.load(nil)
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{logger: cfg.Logger, listeners: listeners, closing: make(chan struct{}), done: make(chan struct{})}
-	metrics := admin.NewMetrics()
-	if listeners.admin != nil {
-		b.admin = admin.Serve(listeners.admin, metrics, cfg.Logger)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, closing: make(chan struct{}), done: make(chan struct{})}
+	b.access.Store(access)
+	cfg.Shards = cfg.shardCount()
+	if b.listeners, err = listen(&cfg); err != nil {
+		return nil, err
 	}
-	if err := b.recover(&cfg, metrics); err != nil {
-		listeners.close()
+	b.serveAdmin()
+	if err := b.recover(&cfg); err != nil {
+		b.listeners.close()
 		b.closeAdmin()
 		return nil, err
 	}
-	b.server = transport.Serve(listeners.mqtt, b.loops, gate{b.hub}, transport.HandshakeLimits{
-		Timeout: cfg.Limits.ConnectTimeout, MaxPacket: int(cmp.Or(cfg.Limits.MaxPacketSize, codec.MaxPacketSize)),
-	})
+	settings := cfg.serverSettings(access)
+	b.server = transport.Serve(b.listeners.mqtt, b.loops, gate{b}, settings)
 	b.setReady(true)
-	b.logger.Info("ready", "listen", listeners.String(), "admin", addressOf(listeners.admin), "shards", cfg.Shards, "sync", cfg.Store.Sync)
+	b.logger.Info("ready", "listen", b.listeners.String(), "admin", b.listeners.admin.String(),
+		"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
 	go b.supervise()
 	return b, nil
 }
 
+func (c *Config) shardCount() int { return cmp.Or(c.Shards, min(runtime.GOMAXPROCS(0), maxShards)) }
+
+func (b *Broker) serveAdmin() {
+	listener := b.listeners.admin.Listener
+	if listener == nil {
+		return
+	}
+	var secure *tls.Config
+	if b.listeners.admin.Address.TLS {
+		secure = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return b.access.Load().adminTLS, nil }}
+	}
+	b.admin = admin.Serve(listener, secure, b.metrics, b.logger)
+}
+
 // recover brings up the store and the shards, and returns once the wills that the
 // last run left behind are published.
-func (b *Broker) recover(cfg *Config, metrics *admin.Metrics) error {
+func (b *Broker) recover(cfg *Config) error {
 	start := time.Now()
-	settings := cfg.shardConfig()
+	settings := cfg.shardConfig(b.access.Load().rules)
 	var err error
 	if b.loops, err = transport.StartLoops(cfg.Shards, cfg.Logger); err != nil {
 		return err
 	}
 	var state *store.State
-	if b.store, state, err = openStore(cfg, settings.TopicNeeds(), metrics); err != nil {
+	if b.store, state, err = openStore(cfg, settings.TopicNeeds(), b.metrics); err != nil {
 		_ = b.loops.Stop() // they have done nothing
 		return err
 	}
@@ -98,7 +118,7 @@ func (b *Broker) recover(cfg *Config, metrics *admin.Metrics) error {
 		return cmp.Or(b.stopEngine(), err)
 	}
 	took := time.Since(start)
-	metrics.Attach(b.hub, b.store, took)
+	b.metrics.Attach(b.hub, b.store, took)
 	if b.store.OnDisk() {
 		b.logger.Info("recovered", "dir", cfg.Store.Dir, "sessions", stats.Offline, "queued", stats.Queued+stats.Inflight,
 			"retained", stats.Retained, "took", took.Round(time.Millisecond))
@@ -107,7 +127,7 @@ func (b *Broker) recover(cfg *Config, metrics *admin.Metrics) error {
 }
 
 // Addrs returns the addresses that clients connect to, in the order of
-// Config.Listen.
+// Config.Listen and then Config.Listeners.
 func (b *Broker) Addrs() []net.Addr {
 	addresses := make([]net.Addr, len(b.listeners.mqtt))
 	for i, listener := range b.listeners.mqtt {
@@ -118,7 +138,7 @@ func (b *Broker) Addrs() []net.Addr {
 
 // AdminAddr returns the address of the HTTP server, or nil if there is none.
 func (b *Broker) AdminAddr() net.Addr {
-	if b.listeners.admin == nil {
+	if b.listeners.admin.Listener == nil {
 		return nil
 	}
 	return b.listeners.admin.Addr()
@@ -177,15 +197,4 @@ func (b *Broker) closeAdmin() {
 	if b.admin != nil {
 		b.admin.Close()
 	}
-}
-
-// gate joins the transport's handshakes to the shards.
-type gate struct{ *shard.Hub }
-
-func (g gate) Admit(connect *codec.Connect, remote net.Addr) (int, func(*transport.Socket) transport.Receiver, error) {
-	hello, err := g.Hub.Admit(connect, remote)
-	if err != nil {
-		return 0, nil, err
-	}
-	return hello.Shard, func(socket *transport.Socket) transport.Receiver { return g.Shard(hello.Shard).Open(socket, hello) }, nil
 }

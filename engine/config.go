@@ -12,19 +12,24 @@ import (
 // unit:"bytes" are sizes.
 type Config struct {
 	// Listen lists the addresses that MQTT clients connect to, each as
-	// host:port or tcp://host:port. Port 0 picks a free port.
+	// host:port or a URL: tcp://, tls://, ws://, wss:// or unix://. Port 0 picks a
+	// free port.
 	Listen []string `toml:"listen"`
+	// Listeners are further addresses, with settings of their own.
+	Listeners []ListenerConfig `toml:"listener"`
 	// Shards is the number of event loops; 0 means one a usable processor.
 	Shards int `toml:"shards"`
 
-	Admin    AdminConfig    `toml:"admin"`
-	Auth     AuthConfig     `toml:"auth"`
-	Session  SessionConfig  `toml:"session"`
-	Shared   SharedConfig   `toml:"shared"`
-	Retained RetainedConfig `toml:"retained"`
-	Store    StoreConfig    `toml:"store"`
-	Wills    WillsConfig    `toml:"wills"`
-	Limits   LimitsConfig   `toml:"limits"`
+	Admin     AdminConfig     `toml:"admin"`
+	TLS       TLSConfig       `toml:"tls"`
+	WebSocket WebSocketConfig `toml:"websocket"`
+	Auth      AuthConfig      `toml:"auth"`
+	Session   SessionConfig   `toml:"session"`
+	Shared    SharedConfig    `toml:"shared"`
+	Retained  RetainedConfig  `toml:"retained"`
+	Store     StoreConfig     `toml:"store"`
+	Wills     WillsConfig     `toml:"wills"`
+	Limits    LimitsConfig    `toml:"limits"`
 
 	// Logger receives the broker's log; nil means slog.Default.
 	Logger *slog.Logger `toml:"-"`
@@ -32,15 +37,8 @@ type Config struct {
 
 // AdminConfig sets up the HTTP server for metrics and health checks.
 type AdminConfig struct {
-	// Listen is a host:port; empty means no HTTP server.
+	// Listen is host:port or tls://host:port; empty means no HTTP server.
 	Listen string `toml:"listen"`
-}
-
-// AuthConfig decides who may connect.
-type AuthConfig struct {
-	// AllowAnonymous admits clients without credentials. Left nil, it is true
-	// as long as every listener is on loopback.
-	AllowAnonymous *bool `toml:"allow_anonymous"`
 }
 
 // SessionConfig bounds what one session holds and how long it lives.
@@ -159,6 +157,19 @@ type LimitsConfig struct {
 	MaxTopicLevels int `toml:"max_topic_levels"`
 	// MaxKeepAlive is the ceiling on a client's keep-alive.
 	MaxKeepAlive time.Duration `toml:"max_keep_alive"`
+	// MaxConnections caps the connections, admitted or not. Here 0 means as many
+	// as the descriptor limit has room for beside the store.
+	MaxConnections int `toml:"max_connections"`
+	// MaxConnectionsPerAddress caps those from one IP address.
+	MaxConnectionsPerAddress int `toml:"max_connections_per_address"`
+	// MaxHandshakes caps the connections that are not yet admitted.
+	MaxHandshakes int `toml:"max_handshakes"`
+	// MaxConnectSize caps a packet from a client that is not yet admitted.
+	MaxConnectSize int64 `toml:"max_connect_size" unit:"bytes"`
+	// PublishRate and ByteRate slow a connection to so many messages and bytes a
+	// second.
+	PublishRate int   `toml:"publish_rate"`
+	ByteRate    int64 `toml:"byte_rate" unit:"bytes"`
 	// StallTimeout closes a connection that takes no byte of its pending output
 	// for this long.
 	StallTimeout time.Duration `toml:"stall_timeout"`
@@ -172,6 +183,7 @@ func DefaultConfig() Config {
 	return Config{
 		Listen: []string{"127.0.0.1:1883"},
 		Admin:  AdminConfig{Listen: "127.0.0.1:9883"},
+		Auth:   AuthConfig{JWT: JWTConfig{UserClaim: "sub"}},
 		Session: SessionConfig{
 			MaxMessages:        100_000,
 			MaxBytes:           64 << 20,
@@ -201,6 +213,8 @@ func DefaultConfig() Config {
 			ReceiveMaximum: 1024,
 			TopicAliases:   64,
 			MaxTopicLevels: 128,
+			MaxHandshakes:  16384,
+			MaxConnectSize: 256 << 10,
 			StallTimeout:   5 * time.Minute,
 			ConnectTimeout: 10 * time.Second,
 		},

@@ -13,14 +13,15 @@ import (
 // listeners are bound before the log is opened, so that a port in use changes
 // nothing stored. Clients wait in the kernel's backlog until recovery has ended.
 type listeners struct {
-	mqtt  []net.Listener
-	admin net.Listener
+	mqtt []transport.Listener
+	// admin has a nil Listener if there is no admin address.
+	admin transport.Listener
 }
 
 func listen(cfg *Config) (*listeners, error) {
 	l := new(listeners)
-	for _, address := range cfg.Listen {
-		listener, err := bind(address, "--listen")
+	for _, config := range cfg.allListeners() {
+		listener, err := bind(config.Address, "--listen")
 		if err != nil {
 			l.close()
 			return nil, err
@@ -37,10 +38,10 @@ func listen(cfg *Config) (*listeners, error) {
 	return l, nil
 }
 
-func bind(listen, flag string) (net.Listener, error) {
-	address, err := hostPort(listen)
+func bind(listen, flag string) (transport.Listener, error) {
+	address, err := transport.ParseAddress(listen)
 	if err != nil {
-		return nil, err
+		return transport.Listener{}, err
 	}
 	listener, err := transport.Listen(address)
 	if err == nil {
@@ -48,6 +49,8 @@ func bind(listen, flag string) (net.Listener, error) {
 	}
 	advice := "check the address given with " + flag
 	switch {
+	case address.Network == "unix":
+		advice = "the path must be free, in a directory that can be written"
 	case errors.Is(err, syscall.EADDRINUSE):
 		advice = "stop the program that has it, or choose another port with " + flag
 	case errors.Is(err, syscall.EACCES):
@@ -57,12 +60,12 @@ func bind(listen, flag string) (net.Listener, error) {
 	if errors.As(err, &detail) {
 		err = detail.Err
 	}
-	return nil, fmt.Errorf("cannot listen on %q: %w; %s", listen, err, advice)
+	return transport.Listener{}, fmt.Errorf("cannot listen on %q: %w; %s", listen, err, advice)
 }
 
 func (l *listeners) close() {
 	for _, listener := range append(l.mqtt, l.admin) {
-		if listener != nil {
+		if listener.Listener != nil {
 			_ = listener.Close() // nothing has been accepted
 		}
 	}
@@ -71,14 +74,7 @@ func (l *listeners) close() {
 func (l *listeners) String() string {
 	addresses := make([]string, len(l.mqtt))
 	for i, listener := range l.mqtt {
-		addresses[i] = addressOf(listener)
+		addresses[i] = listener.String()
 	}
 	return strings.Join(addresses, ",")
-}
-
-func addressOf(listener net.Listener) string {
-	if listener == nil {
-		return ""
-	}
-	return listener.Addr().String()
 }

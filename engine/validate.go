@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,10 +30,18 @@ type SettingError struct {
 
 func (e *SettingError) Error() string { return e.Key + ": " + e.Cause }
 
-// Validate returns a *SettingError for the first setting that is wrong.
+// Validate returns a *SettingError for the first setting that is wrong. It reads
+// the password, ACL, key and certificate files that the settings name.
 func (c Config) Validate() error {
-	err := cmp.Or(
-		c.checkAddresses(),
+	_, err := c.load(nil)
+	return err
+}
+
+func (c *Config) check() *SettingError {
+	return cmp.Or(
+		c.checkAdmin(),
+		c.checkListeners(),
+		c.Auth.check(),
 		within("shards", c.Shards, maxShards),
 		c.Session.check("session."),
 		c.Session.checkOverrides(),
@@ -46,60 +52,6 @@ func (c Config) Validate() error {
 		c.Store.check(),
 		c.Limits.check(),
 	)
-	if err != nil {
-		return err
-	}
-	return nil
-}
-
-func (c Config) checkAddresses() *SettingError {
-	if c.Admin.Listen != "" {
-		if _, err := hostPort(c.Admin.Listen); err != nil {
-			return &SettingError{Key: "admin.listen", Cause: err.Error()}
-		}
-	}
-	allowed := c.Auth.AllowAnonymous
-	if allowed != nil && !*allowed {
-		return &SettingError{Key: "auth.allow_anonymous", Cause: "false would refuse every client, since no authentication is set up"}
-	}
-	if len(c.Listen) == 0 {
-		return &SettingError{Key: "listen", Cause: "needs at least one address, such as 127.0.0.1:1883"}
-	}
-	for _, listen := range c.Listen {
-		address, err := hostPort(listen)
-		if err != nil {
-			return &SettingError{Key: "listen", Cause: err.Error()}
-		}
-		if allowed == nil && !isLoopback(address) {
-			return &SettingError{Key: "listen", Cause: fmt.Sprintf(
-				"%q is reachable beyond loopback and no authentication is set up; listen on 127.0.0.1, or pass --allow-anonymous to let anyone connect", listen)}
-		}
-	}
-	return nil
-}
-
-// hostPort returns the host:port of a listening address.
-func hostPort(listen string) (string, error) {
-	address := listen
-	if scheme, rest, ok := strings.Cut(listen, "://"); ok {
-		if scheme != "tcp" && scheme != "mqtt" {
-			return "", fmt.Errorf("%q has the unsupported scheme %q; write host:port or tcp://host:port", listen, scheme)
-		}
-		address = rest
-	}
-	_, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return "", fmt.Errorf("%q is not an address; write host:port, such as 127.0.0.1:1883", listen)
-	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return "", fmt.Errorf("%q has no port between 0 and 65535", listen)
-	}
-	return address, nil
-}
-
-func isLoopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 func (c SessionConfig) check(prefix string) *SettingError {
@@ -177,6 +129,12 @@ func (c LimitsConfig) check() *SettingError {
 		within("limits.topic_aliases", c.TopicAliases, math.MaxUint16),
 		within("limits.max_topic_levels", c.MaxTopicLevels, math.MaxInt32),
 		seconds("limits.max_keep_alive", c.MaxKeepAlive, math.MaxUint16),
+		within("limits.max_connections", c.MaxConnections, math.MaxInt32),
+		within("limits.max_connections_per_address", c.MaxConnectionsPerAddress, math.MaxInt32),
+		within("limits.max_handshakes", c.MaxHandshakes, math.MaxInt32),
+		within("limits.max_connect_size", c.MaxConnectSize, codec.MaxPacketSize),
+		within("limits.publish_rate", c.PublishRate, math.MaxInt32),
+		within("limits.byte_rate", c.ByteRate, math.MaxInt64),
 		within("limits.stall_timeout", c.StallTimeout, math.MaxInt64),
 		within("limits.connect_timeout", c.ConnectTimeout, math.MaxInt64),
 	)

@@ -15,6 +15,7 @@ func main() {
 	os.Exit(cli.Run(cli.Process{
 		Args:        os.Args[1:],
 		Environment: os.Environ(),
+		Stdin:       os.Stdin,
 		Stdout:      os.Stdout,
 		Stderr:      os.Stderr,
 		Version:     version,

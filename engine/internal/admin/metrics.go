@@ -16,6 +16,7 @@ import (
 // Metrics is one broker's metrics.
 type Metrics struct {
 	syncSeconds, commitRecords histogram
+	reloads, failedReloads     atomic.Uint64
 	source                     atomic.Pointer[source]
 }
 
@@ -52,6 +53,15 @@ func (m *Metrics) Synced(took time.Duration) { m.syncSeconds.Update(took.Seconds
 // Committed notes a group commit.
 func (m *Metrics) Committed(records int) { m.commitRecords.Update(float64(records)) }
 
+// Reloaded notes a reload of the settings.
+func (m *Metrics) Reloaded(ok bool) {
+	if ok {
+		m.reloads.Add(1)
+	} else {
+		m.failedReloads.Add(1)
+	}
+}
+
 // Attach adds the figures of a broker that has recovered.
 func (m *Metrics) Attach(hub *shard.Hub, st *store.Store, recovery time.Duration) {
 	m.source.Store(&source{hub, st, recovery})
@@ -85,6 +95,9 @@ func (m *Metrics) write(buffer *bytes.Buffer) error {
 		p.messages(&stats)
 		p.log(source)
 	}
+	p.family("weir_reloads_total", "counter", "Reloads of the settings and the files that they name.")
+	metrics.WriteCounterUint64(p, `weir_reloads_total{result="ok"}`, m.reloads.Load())
+	metrics.WriteCounterUint64(p, `weir_reloads_total{result="failed"}`, m.failedReloads.Load())
 	for _, h := range []histogram{m.syncSeconds, m.commitRecords} {
 		p.family(h.name, "histogram", h.help)
 		h.set.WritePrometheus(p)
@@ -109,6 +122,7 @@ func (p page) connections(s *shard.Stats) {
 	p.counter("weir_sent_bytes_total", "Bytes written to admitted clients.", s.BytesSent)
 	p.gauge("weir_input_memory_bytes", "Memory held by partly received packets.", s.InputMemory)
 	p.counter("weir_backpressure_stalls_total", "Times that a connection's input was made to wait.", s.Stalls)
+	p.counter("weir_rate_limit_stalls_total", "Times that a connection was slowed to limits.publish_rate or limits.byte_rate.", s.Throttles)
 }
 
 func (p page) messages(s *shard.Stats) {

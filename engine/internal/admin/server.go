@@ -3,13 +3,19 @@ package admin
 
 import (
 	"bytes"
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
+
+// MaxConnections bounds the descriptors that HTTP clients can take. More wait.
+const MaxConnections = 32
 
 const (
 	headerTimeout = 10 * time.Second
@@ -25,16 +31,19 @@ type Server struct {
 	done    chan struct{}
 }
 
-// Serve takes over a listener.
-func Serve(listener net.Listener, metrics *Metrics, logger *slog.Logger) *Server {
+// Serve takes over a listener, and speaks TLS on it unless secure is nil.
+func Serve(listener net.Listener, secure *tls.Config, metrics *Metrics, logger *slog.Logger) *Server {
 	s := &Server{metrics: metrics, done: make(chan struct{})}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
 	s.http = http.Server{
-		Handler: mux, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler: mux, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: headerTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+	}
+	if listener = netutil.LimitListener(listener, MaxConnections); secure != nil {
+		listener = tls.NewListener(listener, secure)
 	}
 	go func() {
 		defer close(s.done)

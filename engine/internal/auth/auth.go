@@ -89,14 +89,35 @@ func (r *Rules) checksUsers() bool {
 // With no authentication and no ACL, a user name means nothing.
 func (r *Rules) OwnsSessions() bool { return !r.TransferSessions && (r.ACL != nil || r.checksUsers()) }
 
-// Authenticate identifies the sender of a CONNECT that has no authentication
-// method. verified is its certificate chain, if its listener asks for one. It may
-// take long, so no loop calls it. Its error is a *Failure, or that of ctx.
-func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, listener int, verified []*x509.Certificate) (*Identity, error) {
-	user := string(connect.UserName)
-	if len(verified) > 0 {
-		return identifyCertificate(listener, verified)
+// Peer is how a client is connected.
+type Peer struct {
+	Listener int
+	// Verified is its certificate chain, if its listener asks for one.
+	Verified []*x509.Certificate
+	// Exchange sends it an AUTH and returns its answer.
+	Exchange func(challenge *codec.Auth) (*codec.Auth, error)
+}
+
+// Authenticate identifies the sender of a CONNECT. If that took a SCRAM exchange,
+// it also returns the Authentication Data for the CONNACK. It may take long, so no
+// loop calls it.
+func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer Peer) (id *Identity, scram []byte, err error) {
+	method, enhanced := connect.Properties.Bytes(codec.AuthenticationMethod)
+	switch {
+	case len(peer.Verified) > 0 && enhanced:
+		err = &codec.Error{Reason: codec.BadAuthenticationMethod, Cause: "this listener identifies clients by their certificates"}
+	case len(peer.Verified) > 0:
+		id, err = identifyCertificate(peer.Listener, peer.Verified)
+	case enhanced:
+		return r.runSCRAM(method, connect.Properties, peer)
+	default:
+		id, err = r.checkCredentials(ctx, connect)
 	}
+	return id, nil, err
+}
+
+func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect) (*Identity, error) {
+	user := string(connect.UserName)
 	if r.Tokens != nil && looksLikeToken(connect.Password) {
 		identity, err := r.Tokens.verify(user, string(connect.Password))
 		if err == nil || r.Passwords == nil {

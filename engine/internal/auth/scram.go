@@ -85,15 +85,10 @@ func Data(packet *codec.Auth, reason codec.Reason) ([]byte, error) {
 // maxSCRAMMessage keeps a reply, which repeats the client's nonce, within a property.
 const maxSCRAMMessage = 8 << 10
 
-// Exchange sends a client an AUTH and returns its answer.
-type Exchange func(challenge *codec.Auth) (*codec.Auth, error)
-
-// AuthenticateSCRAM runs the exchange that a CONNECT asks for, and returns the
-// Authentication Data for its CONNACK.
-func (r *Rules) AuthenticateSCRAM(connect *codec.Connect, exchange Exchange) (*Identity, []byte, error) {
-	method, _ := connect.Properties.Bytes(codec.AuthenticationMethod)
+// runSCRAM runs the exchange that a CONNECT with these properties asks for.
+func (r *Rules) runSCRAM(method []byte, first codec.Properties, peer Peer) (*Identity, []byte, error) {
 	s, err := r.BeginSCRAM(method)
-	for packet := (&codec.Auth{Reason: codec.ContinueAuthentication, Properties: connect.Properties}); err == nil; {
+	for packet := (&codec.Auth{Reason: codec.ContinueAuthentication, Properties: first}); err == nil; {
 		var data []byte
 		var id *Identity
 		if data, err = Data(packet, codec.ContinueAuthentication); err != nil {
@@ -102,7 +97,7 @@ func (r *Rules) AuthenticateSCRAM(connect *codec.Connect, exchange Exchange) (*I
 		if data, id, err = s.Step(data); id != nil || err != nil {
 			return id, data, err
 		}
-		packet, err = exchange(&codec.Auth{Reason: codec.ContinueAuthentication, Properties: Properties(nil, data)})
+		packet, err = peer.Exchange(&codec.Auth{Reason: codec.ContinueAuthentication, Properties: Properties(nil, data)})
 	}
 	return nil, nil, err
 }

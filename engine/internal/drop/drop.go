@@ -30,6 +30,7 @@ const (
 	ClientMaxPacketSize
 	ClientRefused
 	ReservedTopic
+	ACL
 	StoreDamaged
 	count
 )
@@ -58,6 +59,7 @@ var names = [count]string{
 	ClientMaxPacketSize: "client_max_packet_size",
 	ClientRefused:       "client_refused",
 	ReservedTopic:       "reserved_topic",
+	ACL:                 "auth_acl_file",
 	StoreDamaged:        "store_damaged",
 }
 

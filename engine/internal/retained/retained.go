@@ -62,6 +62,13 @@ func (v *value) summary() message.Summary {
 // New returns an empty set of values.
 func New(caps Caps, now int64) *Values { return &Values{caps: caps, expiry: wheel.New[string](now)} }
 
+// SetCaps applies to later changes. It removes no value.
+func (v *Values) SetCaps(caps Caps) {
+	v.Lock()
+	defer v.Unlock()
+	v.caps = caps
+}
+
 // Check returns why m cannot become its topic's value, or drop.None. Deleting
 // and shrinking a value always work. The caller holds the lock.
 func (v *Values) Check(m *message.Message) drop.Reason {

@@ -23,7 +23,8 @@ var nowhere Route
 // Cache is one shard's way into a Router. Its methods are not concurrent.
 //
 // The route of a single filter is kept on that filter. A topic that several
-// filters match has its route here, under their ids, so all such topics share it.
+// filters match, or that a guard denies, has its route here, under their ids and
+// answers, so all such topics share it.
 type Cache struct {
 	router  *Router
 	recent  [recentTopics]recentTopic
@@ -73,21 +74,22 @@ func (c *Cache) Match(topic []byte) *Route {
 
 func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 	c.matches = c.router.filters.AppendMatches(c.matches[:0], topic)
-	switch len(c.matches) {
-	case 0:
+	if len(c.matches) == 0 {
 		return &c.empty
-	case 1:
-		f := c.matches[0]
-		if f.route.Load() == nil {
-			f.route.Store(compile(c.matches))
-		}
-		return &f.route
 	}
 	var versions uint64
 	c.key = c.key[:0]
 	for _, f := range c.matches {
 		c.key = binary.AppendUvarint(c.key, f.id)
 		versions += f.version
+	}
+	var anyDenied bool
+	c.key, anyDenied = appendAnswers(append(c.key, 0), c.matches, topic) // no id is 0
+	if f := c.matches[0]; len(c.matches) == 1 && !anyDenied {
+		if f.route.Load() == nil {
+			f.route.Store(compile(c.matches, nil))
+		}
+		return &f.route
 	}
 	m := c.merged[string(c.key)]
 	if m == nil {
@@ -98,10 +100,14 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 		m = new(mergedRoute)
 		m.route.Store(&nowhere)
 		c.merged[string(c.key)] = m
-		c.weight += mergedWeight
+		c.weight += mergedWeight + len(c.key)/8
 	}
 	if m.versions != versions {
-		route := compile(c.matches)
+		var denied denials
+		if anyDenied {
+			denied = denialsOf(c.matches, topic)
+		}
+		route := compile(c.matches, denied)
 		c.weight += route.weight() - m.route.Swap(route).weight()
 		m.versions = versions
 	}

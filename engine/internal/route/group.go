@@ -25,6 +25,7 @@ const (
 type Group struct {
 	members []Choice
 	turn    *atomic.Uint32
+	guarded bool
 }
 
 func (g *group) compiled(full string) *Group {
@@ -35,7 +36,8 @@ func (g *group) compiled(full string) *Group {
 	targets, via := make([]message.Target, len(g.members.list)), &message.Via{Share: full}
 	for i, sub := range g.members.list {
 		targets[i] = message.Target{Session: sub.to.Session, Index: sub.to.Index, Options: sub.grant, Via: via}
-		compiled.members[i] = Choice{sub.to, targets[i : i+1]}
+		compiled.members[i] = Choice{sub.to, targets[i : i+1], sub.guard}
+		compiled.guarded = compiled.guarded || sub.guard != nil
 	}
 	g.choice.Store(compiled)
 	return compiled

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/acl"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
 )
@@ -16,6 +17,8 @@ type Route struct {
 	Durable record.RecipientList
 	// Groups has the shared groups, of which one member each gets a message.
 	Groups []*Group
+	// Denied counts the subscriptions and whole groups that the ACL has left out.
+	Denied int
 
 	targets int
 	// own has, for each session with a No Local subscription here, what its
@@ -34,6 +37,7 @@ type Choice struct {
 	Recipient *Recipient
 	// Target has one element.
 	Target []message.Target
+	guard  *acl.Policy
 }
 
 // Publisher is how a route treats the messages of one session.
@@ -89,9 +93,14 @@ func (m *merged) target() message.Target {
 }
 
 // compile builds the route of a topic that these filters match.
-func compile(filters []*filter) *Route {
+func compile(filters []*filter, denied denials) *Route {
 	r := new(Route)
-	all := merge(filters, true)
+	all := merge(filters, func(sub subscriber) bool {
+		if denied[sub.guard] {
+			r.Denied++
+		}
+		return !denied[sub.guard]
+	})
 	slices.SortStableFunc(all, func(a, b merged) int { return cmp.Compare(a.to.Shard, b.to.Shard) })
 	targets := make([]message.Target, len(all))
 	start := 0
@@ -108,16 +117,22 @@ func compile(filters []*filter) *Route {
 	}
 	r.targets = len(targets)
 	for _, f := range filters {
-		r.Groups = f.appendGroups(r.Groups)
+		for _, g := range f.compiledGroups() {
+			if g = g.without(func(guard *acl.Policy) bool { return denied[guard] }); g != nil {
+				r.Groups = append(r.Groups, g)
+			} else {
+				r.Denied++
+			}
+		}
 	}
-	r.compileOwn(filters)
+	r.compileOwn(filters, denied)
 	return r
 }
 
-func (r *Route) compileOwn(filters []*filter) {
+func (r *Route) compileOwn(filters []*filter, denied denials) {
 	for _, f := range filters {
 		for _, sub := range f.subscribers.list {
-			if !sub.noLocal {
+			if !sub.noLocal || denied[sub.guard] {
 				continue
 			}
 			if r.own == nil {
@@ -129,14 +144,14 @@ func (r *Route) compileOwn(filters []*filter) {
 	if r.own == nil || len(filters) == 1 {
 		return
 	}
-	for _, m := range merge(filters, false) {
+	for _, m := range merge(filters, func(sub subscriber) bool { return !sub.noLocal && !denied[sub.guard] }) {
 		if _, ok := r.own[m.to.Session]; ok {
-			r.own[m.to.Session] = Choice{m.to, []message.Target{m.target()}}
+			r.own[m.to.Session] = Choice{Recipient: m.to, Target: []message.Target{m.target()}}
 		}
 	}
 }
 
-func merge(filters []*filter, withNoLocal bool) []merged {
+func merge(filters []*filter, wanted func(subscriber) bool) []merged {
 	var places map[*Recipient]int
 	if len(filters) > 1 {
 		places = make(map[*Recipient]int)
@@ -145,7 +160,7 @@ func merge(filters []*filter, withNoLocal bool) []merged {
 	for _, f := range filters {
 		all = slices.Grow(all, len(f.subscribers.list))
 		for _, sub := range f.subscribers.list {
-			if sub.noLocal && !withNoLocal {
+			if !wanted(sub) {
 				continue
 			}
 			i, ok := places[sub.to]

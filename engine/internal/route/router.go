@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weirmq/weir/engine/internal/acl"
 	"github.com/weirmq/weir/engine/internal/record"
 	"github.com/weirmq/weir/index"
 )
@@ -22,6 +23,9 @@ type Recipient struct {
 	Durable bool
 	// Persistent says that the session outlives its connection.
 	Persistent bool
+	// Policy is what the session may read. Only its own shard uses this field,
+	// and subscribes again after changing it.
+	Policy *acl.Policy
 
 	// The rest guides the choice among a shared group's members.
 
@@ -54,6 +58,9 @@ type filter struct {
 	groups      map[string]*group
 	// route is compiled by the first publish after a change.
 	route atomic.Pointer[Route]
+	// guarded counts the subscribers with a guard, and guards is compiled like route.
+	guarded int
+	guards  atomic.Pointer[[]*acl.Policy]
 }
 
 type group struct {
@@ -83,6 +90,10 @@ func IsShared(full string) bool {
 // Subscribe adds or replaces a subscription.
 func (r *Router) Subscribe(to *Recipient, sub record.Subscription) {
 	name, shared := treeFilter(sub.Filter)
+	next := subscriber{to: to, grant: sub.Grant, noLocal: sub.NoLocal}
+	if !to.Policy.ReadsAll(name) {
+		next.guard = to.Policy
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f, ok := r.filters.Get(name)
@@ -103,9 +114,11 @@ func (r *Router) Subscribe(to *Recipient, sub record.Subscription) {
 		g.choice.Store(nil)
 		list = &g.members
 	}
-	if list.put(subscriber{to, sub.Grant, sub.NoLocal}) {
+	old := list.put(next)
+	if old.to == nil {
 		r.count++
 	}
+	f.guarded += next.guards() - old.guards()
 	r.changed(f)
 }
 
@@ -118,11 +131,11 @@ func (r *Router) Unsubscribe(from *Recipient, full string) {
 	if shared {
 		g := f.groups[full]
 		g.choice.Store(nil)
-		if g.members.remove(from); len(g.members.list) == 0 {
+		if f.guarded -= g.members.remove(from).guards(); len(g.members.list) == 0 {
 			delete(f.groups, full)
 		}
 	} else {
-		f.subscribers.remove(from)
+		f.guarded -= f.subscribers.remove(from).guards()
 	}
 	if len(f.subscribers.list) == 0 && len(f.groups) == 0 {
 		r.filters.Delete(name)
@@ -134,6 +147,7 @@ func (r *Router) Unsubscribe(from *Recipient, full string) {
 func (r *Router) changed(f *filter) {
 	f.version++
 	f.route.Store(nil)
+	f.guards.Store(nil)
 	r.generation.Add(1)
 }
 
@@ -155,10 +169,10 @@ func (r *Router) Group(full string) *Group {
 	return nil
 }
 
-// appendGroups adds the filter's groups in a fixed order.
-func (f *filter) appendGroups(groups []*Group) []*Group {
+// compiledGroups returns the filter's groups in a fixed order.
+func (f *filter) compiledGroups() (groups []*Group) {
 	if len(f.groups) == 0 {
-		return groups
+		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.groups)) {
 		groups = append(groups, f.groups[name].compiled(name))

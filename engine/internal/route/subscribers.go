@@ -3,6 +3,7 @@ package route
 import (
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/acl"
 	"github.com/weirmq/weir/engine/internal/message"
 )
 
@@ -10,9 +11,18 @@ import (
 const searched = 16
 
 type subscriber struct {
-	to      *Recipient
+	to *Recipient
+	// guard is nil if the session may read all that the filter matches.
+	guard   *acl.Policy
 	grant   message.Options
 	noLocal bool
+}
+
+func (s subscriber) guards() int {
+	if s.guard == nil {
+		return 0
+	}
+	return 1
 }
 
 // subscribers is a set in which adding and removing cost the same at any size.
@@ -31,10 +41,11 @@ func (s *subscribers) find(to *Recipient) int {
 	return -1
 }
 
-func (s *subscribers) put(sub subscriber) (added bool) {
+// put returns the subscriber that it replaced, if any.
+func (s *subscribers) put(sub subscriber) (old subscriber) {
 	if i := s.find(sub.to); i >= 0 {
-		s.list[i] = sub
-		return false
+		old, s.list[i] = s.list[i], sub
+		return old
 	}
 	s.list = append(s.list, sub)
 	if s.places != nil {
@@ -42,11 +53,12 @@ func (s *subscribers) put(sub subscriber) (added bool) {
 	} else {
 		s.reindex()
 	}
-	return true
+	return old
 }
 
-func (s *subscribers) remove(to *Recipient) {
+func (s *subscribers) remove(to *Recipient) (old subscriber) {
 	i, last := s.find(to), len(s.list)-1
+	old = s.list[i]
 	if s.places != nil {
 		s.places[s.list[last].to] = i
 		delete(s.places, to)
@@ -57,6 +69,7 @@ func (s *subscribers) remove(to *Recipient) {
 		s.list = slices.Clone(s.list)
 		s.reindex()
 	}
+	return old
 }
 
 func (s *subscribers) reindex() {

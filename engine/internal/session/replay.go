@@ -141,6 +141,13 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	s.env.Retained.Scan(r.Filter, r.After, r.Through, s.env.Now, func(topic string, m *message.Message, summary message.Summary) bool {
+		if !s.access.policy.CanReadName(topic) {
+			s.env.Dropped[drop.ACL]++
+			if len(r.batch) == 0 {
+				r.After = topic // so that it counts once
+			}
+			return len(r.batch) == 0
+		}
 		options := message.NewOptions(min(summary.QoS, r.Grant.QoS()), true, r.Grant.ID()) // [MQTT-3.3.1-9]
 		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary, nil, 1), Options: options}})
 		bytes += summary.Size

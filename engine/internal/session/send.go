@@ -42,6 +42,7 @@ func (s *Session) Send(o *message.Output) Stop {
 	}
 	if s.window.open == 0 {
 		s.window.flights.Trim()
+		s.access.doubtsWindow = false
 	}
 	return stop
 }
@@ -66,6 +67,9 @@ func (s *Session) resend(o *message.Output) Stop {
 			return OutputFull
 		case e.Message == nil:
 			return NeedsBodies
+		case s.doubtsFlight(f) && !s.access.policy.CanRead(e.Message.Topic()):
+			s.env.Dropped[drop.ACL]++
+			s.finish(f)
 		case !o.Publish(e, f.ref, f.id, f.is(flightSent)): // [MQTT-3.1.2-25]
 			s.env.Dropped[drop.ClientMaxPacketSize]++
 			s.finish(f)
@@ -92,7 +96,15 @@ func (s *Session) sendQueue(o *message.Output) Stop {
 		}
 		ref := *q.refs.Front()
 		e := s.env.Table.At(ref.Slot)
-		if e.Popular() && s.sendStretch(ref, o) {
+		switch {
+		case !s.doubtsHead():
+			if e.Popular() && s.sendStretch(ref, o) {
+				continue
+			}
+		case e.Message == nil:
+			return NeedsBodies
+		case !s.access.policy.CanRead(e.Message.Topic()):
+			s.remove(q.refs.Head(), drop.ACL)
 			continue
 		}
 		if !e.Plain() && s.env.Table.Expired(ref.Slot, s.env.Now) {

@@ -39,6 +39,7 @@ type Session struct {
 	window  window
 	journal journal
 	replays []*replay
+	access  access
 
 	subscriptions map[string]grant
 	// filterBytes sums the lengths of the subscriptions' filters.
@@ -72,6 +73,9 @@ func (s *Session) SetCaps(caps *Caps) {
 		s.reindexTopics()
 	}
 }
+
+// Trim applies caps that have been lowered to an offline session's queue.
+func (s *Session) Trim() { s.dropExcess() }
 
 // Durable reports whether the session's state is logged.
 func (s *Session) Durable() bool { return s.durable }
@@ -192,6 +196,9 @@ func (s *Session) Unsubscribe(filter string) (existed bool) {
 	}
 	return existed
 }
+
+// SubscriptionCount returns the number of subscriptions.
+func (s *Session) SubscriptionCount() int { return len(s.subscriptions) }
 
 // Subscriptions yields the subscriptions in the order of their filters.
 func (s *Session) Subscriptions() iter.Seq[record.Subscription] {

@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/transport"
 )
 
 // Cause is why a connection ended.
@@ -33,6 +35,19 @@ const (
 	closeConnectTimeout
 	closeMaxInputMemory
 	closeMaxQueueMemory
+	closeAuthentication
+	closeRevoked
+	closeTokenExpired
+	closeForeignSession
+	closeWillDenied
+	closeProxy
+	closeTLS
+	closeWebSocket
+	closeGarbled
+	closeMaxConnections
+	closeMaxPerAddress
+	closeMaxHandshakes
+	closeNoDescriptors
 	closeSystemError
 	causeCount
 )
@@ -65,6 +80,19 @@ var causes = [causeCount]struct {
 	closeConnectTimeout:      {"limits_connect_timeout", 0, slog.LevelInfo},
 	closeMaxInputMemory:      {"limits_max_input_memory", codec.QuotaExceeded, slog.LevelWarn},
 	closeMaxQueueMemory:      {"limits_max_queue_memory", codec.QuotaExceeded, slog.LevelWarn},
+	closeAuthentication:      {"authentication_failed", codec.NotAuthorized, slog.LevelWarn},
+	closeRevoked:             {"credentials_revoked", codec.NotAuthorized, slog.LevelInfo},
+	closeTokenExpired:        {"token_expired", codec.NotAuthorized, slog.LevelInfo},
+	closeForeignSession:      {"session_of_another_user", 0, slog.LevelWarn},
+	closeWillDenied:          {"will_denied", 0, slog.LevelWarn},
+	closeProxy:               {"proxy_header", 0, slog.LevelWarn},
+	closeTLS:                 {"tls_handshake", 0, slog.LevelWarn},
+	closeWebSocket:           {"websocket_upgrade", 0, slog.LevelWarn},
+	closeGarbled:             {"transport_error", 0, slog.LevelWarn},
+	closeMaxConnections:      {"limits_max_connections", 0, slog.LevelWarn},
+	closeMaxPerAddress:       {"limits_max_connections_per_address", 0, slog.LevelWarn},
+	closeMaxHandshakes:       {"limits_max_handshakes", 0, slog.LevelWarn},
+	closeNoDescriptors:       {"no_descriptors", 0, slog.LevelError},
 	closeSystemError:         {"system_error", 0, slog.LevelError},
 }
 
@@ -89,22 +117,45 @@ func causeOf(reason codec.Reason) Cause {
 	return closeProtocolError
 }
 
+// handshakeCauses is searched in order for what a handshake's error wraps.
+var handshakeCauses = []struct {
+	err   error
+	cause Cause
+}{
+	{transport.ErrMaxConnections, closeMaxConnections},
+	{transport.ErrMaxPerAddress, closeMaxPerAddress},
+	{transport.ErrMaxHandshakes, closeMaxHandshakes},
+	{transport.ErrNoDescriptors, closeNoDescriptors},
+	{os.ErrDeadlineExceeded, closeConnectTimeout},
+	{io.EOF, closeLost},
+	{io.ErrUnexpectedEOF, closeLost},
+	{syscall.ECONNRESET, closeLost},
+	{syscall.EPIPE, closeLost},
+	{transport.ErrProxy, closeProxy},
+	{transport.ErrTLS, closeTLS},
+	{transport.ErrWebSocket, closeWebSocket},
+	{transport.ErrGarbled, closeGarbled},
+}
+
 // Refused counts and logs a connection that ended in its handshake.
-func (h *Hub) Refused(remote net.Addr, err error) {
-	cause, detail := closeSystemError, err.Error()
-	var refusal *codec.Error
-	switch {
-	case errors.As(err, &refusal):
+func (h *Hub) Refused(remote net.Addr, clientID []byte, err error) {
+	cause, user, detail := closeSystemError, "", err.Error()
+	if failure, ok := errors.AsType[*auth.Failure](err); ok {
+		cause, user = closeAuthentication, failure.User
+	} else if refusal, ok := errors.AsType[*codec.Error](err); ok {
 		cause, detail = causeOf(refusal.Reason), refusal.Cause
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		cause, detail = closeConnectTimeout, "no whole CONNECT came within limits.connect_timeout"
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
-		cause = closeLost
+	}
+	for _, known := range handshakeCauses {
+		if errors.Is(err, known.err) {
+			cause = known.cause
+			break
+		}
+	}
+	if cause == closeConnectTimeout {
+		detail = "the handshake did not finish within limits.connect_timeout"
 	}
 	h.refusedMu.Lock()
 	h.refused[cause]++
 	h.refusedMu.Unlock()
-	named := new(connectError)
-	errors.As(err, &named)
-	h.log.closed(cause, named.clientID, remote, detail)
+	h.log.closed(cause, string(clientID), user, remote, detail)
 }

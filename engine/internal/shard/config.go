@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/retained"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/session"
@@ -17,6 +18,8 @@ type Config struct {
 	Overrides []Override
 	Retained  retained.Caps
 	Strategy  route.Strategy
+	// Auth is nil if anyone may do anything.
+	Auth *auth.Rules
 
 	ReplayOnResume  bool
 	WillsOnShutdown bool
@@ -31,6 +34,8 @@ type Config struct {
 	// MaxKeepAlive is in seconds, and is 0 if clients may turn keep-alive off.
 	MaxKeepAlive uint16
 	StallTimeout time.Duration
+	// PublishRate and ByteRate are for each second and connection; 0 is no limit.
+	PublishRate, ByteRate float64
 
 	Clock  Clock
 	Logger *slog.Logger

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/store"
 	"github.com/weirmq/weir/engine/internal/wheel"
@@ -39,6 +40,12 @@ type Conn struct {
 	// client is nil once the connection is closing.
 	client *client
 	wire   message.Wire
+	// told has the limits that the CONNACK stated, which no reload changes.
+	told *Config
+
+	identity         *auth.Identity
+	reauthentication *reauthentication // nil unless SCRAM admitted the client
+	pace             *pace             // nil without a rate limit
 
 	// input is what has been received and not acted on: part of a packet of need
 	// bytes, or whatever came while the connection was stalled.
@@ -85,6 +92,9 @@ func (c *Conn) HungUp() {
 	c.shard.loop.Ring()
 }
 
+// Garbled says that the bytes under MQTT were not valid TLS or WebSocket.
+func (c *Conn) Garbled(err error) { c.closeWith(closeGarbled, codec.Success, err.Error()) }
+
 // catchUp takes in what has arrived, so that a client is not judged by how far
 // the broker has read. It may close the connection.
 func (c *Conn) catchUp() {
@@ -113,19 +123,24 @@ func (c *Conn) close(cause Cause, detail string) { c.closeWith(cause, causes[cau
 // closeWith parts the connection from its session at once. The socket stays for
 // the replies that are owed, and then a DISCONNECT unless code is 0.
 func (c *Conn) closeWith(cause Cause, code codec.Reason, detail string) {
+	c.closeTelling(cause, code, detail, detail)
+}
+
+// closeTelling is closeWith for a detail that only the log may have.
+func (c *Conn) closeTelling(cause Cause, code codec.Reason, detail, told string) {
 	client, s := c.client, c.shard
 	if client == nil {
 		return
 	}
 	s.stats.Closed[cause]++
-	s.hub.log.closed(cause, client.id, c.remote, detail)
+	s.hub.log.closed(cause, client.id, client.user, c.remote, detail)
 	c.client, c.stall, c.aliases = nil, nil, nil
 	c.keepInput(nil)
 	// A client that sees the close knows that its will is gone for good.
 	c.gate = 0
 	c.await(s.detach(client))
 	if code != codec.Success && c.wire.Version == codec.V5 {
-		c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
+		c.replyExplained(told, func(dst []byte, properties codec.Properties) []byte {
 			return (&codec.Disconnect{Reason: code, Properties: properties}).Append(dst, codec.V5)
 		})
 	}
@@ -173,7 +188,7 @@ func (c *Conn) stallDeadline() int64 {
 // schedule arms the timer, unless it goes off early enough as it is. Traffic only
 // stamps the connection: the timer moves when it fires.
 func (c *Conn) schedule() {
-	next := min(c.silenceDeadline(), c.stallDeadline())
+	next := min(c.silenceDeadline(), c.stallDeadline(), c.paceDeadline(), c.tokenDeadline())
 	if c.client != nil && next != never && (!c.timer.Pending() || next < c.timer.Deadline()) {
 		c.shard.timers.Set(&c.timer, next)
 	}
@@ -188,11 +203,16 @@ func (c *Conn) timeout() {
 	if s.env.Now >= c.stallDeadline() {
 		c.Writable() // the kernel says so only once much of its buffer is free
 	}
-	if s.env.Now >= c.silenceDeadline() {
+	if s.env.Now >= c.paceDeadline() {
+		c.unstall()
+	}
+	if c.client != nil && s.env.Now >= c.silenceDeadline() {
 		c.catchUp()
 	}
 	switch {
 	case c.client == nil:
+	case s.env.Now >= c.tokenDeadline():
+		c.close(closeTokenExpired, "the token has expired")
 	case s.env.Now >= c.silenceDeadline():
 		c.close(closeKeepAlive, fmt.Sprintf("nothing was received for 1.5 times the keep-alive of %d s", c.keepAlive))
 	case s.env.Now >= c.stallDeadline():

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/route"
@@ -14,15 +15,24 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	s.tick()
 	defer s.loop.Ring()
 	conn := &Conn{
-		shard: s, link: link, remote: hello.remote, heard: s.env.Now,
+		shard: s, told: s.config, identity: hello.identity, link: link, remote: hello.remote, heard: s.env.Now,
 		keepAlive: hello.keepAlive, problemInfo: hello.problemInfo, bridge: hello.bridge,
 		wire: message.Wire{Version: hello.version, MaxPacket: hello.maxPacket, Aliases: message.NewAliases(hello.topicAliases)},
 	}
 	conn.timer.Owner = conn
 	s.stats.Connections++
+	policy, cause, detail := s.authorise(hello)
+	if detail != "" {
+		conn.refuse(hello, cause, detail)
+		return conn
+	}
 	s.stats.Accepted++
+	if hello.scram != nil {
+		conn.reauthentication = new(reauthentication)
+	}
 
 	c, present := s.sessionFor(hello)
+	s.setPolicy(c, policy)
 	caps := c.session.Caps()
 	c.expiry = c.cappedExpiry(hello.expiry)
 	c.will = hello.will // in place of one that was delayed [MQTT-3.1.3-9]
@@ -112,6 +122,9 @@ func (h *Hello) connackRoom() int {
 	if h.imposed {
 		properties = properties.AppendUint(codec.ServerKeepAlive, uint32(h.keepAlive))
 	}
+	if h.scram != nil {
+		properties = auth.Properties(properties, h.scram)
+	}
 	return len((&codec.Connack{Properties: properties}).Append(nil, h.version))
 }
 
@@ -127,6 +140,9 @@ func (c *Conn) connack(hello *Hello, present bool) {
 	}
 	if hello.imposed {
 		properties = properties.AppendUint(codec.ServerKeepAlive, uint32(hello.keepAlive))
+	}
+	if hello.scram != nil {
+		properties = auth.Properties(properties, hello.scram) // [MQTT-4.12.0-5]
 	}
 	needed := len(properties)
 	if config.ReceiveMaximum < math.MaxUint16 {

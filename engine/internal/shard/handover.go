@@ -109,6 +109,11 @@ func (s *Shard) offer(from *client, ref message.Ref) session.Verdict {
 		s.starve(from)
 		return session.Later
 	}
+	if group = group.For(e.Message.Topic()); group == nil && ended {
+		return session.Abandoned
+	} else if group == nil || !ended && !group.HasOnline() {
+		return session.Stays
+	}
 	choice := group.Choose(s.config.Strategy, e.Number)
 	if !s.hasRoom(choice.Recipient, ended) {
 		return session.Later

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/record"
 )
 
@@ -19,6 +20,8 @@ type Hello struct {
 
 	remote         netip.AddrPort
 	clientID, user string
+	identity       *auth.Identity
+	scram          []byte
 	will           *record.Will
 	version        codec.Version
 	cleanStart     bool
@@ -39,25 +42,10 @@ func refusal(reason codec.Reason, cause string) error {
 	return &codec.Error{Reason: reason, Cause: cause}
 }
 
-// connectError is a refusal that names the client, for the log.
-type connectError struct {
-	clientID string
-	error
-}
-
-func (e *connectError) Unwrap() error { return e.error }
-
-// Admit checks a CONNECT and copies what its shard needs. Its error wraps a
+// Admit checks a CONNECT and copies what its shard needs. Its error is a
 // *codec.Error. It runs on the handshake's goroutine.
 func (h *Hub) Admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
-	hello, err := h.admit(connect, remote)
-	if err != nil {
-		return nil, &connectError{string(connect.ClientID), err}
-	}
-	return hello, nil
-}
-
-func (h *Hub) admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
+	config := h.config.Load()
 	number := func(id codec.PropertyID, absent uint32) uint32 {
 		if value, ok := connect.Properties.Uint(id); ok {
 			return value
@@ -71,7 +59,7 @@ func (h *Hub) admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
 		expiry:         number(codec.SessionExpiryInterval, 0),
 		receiveMaximum: int(number(codec.ReceiveMaximum, math.MaxUint16)),
 		maxPacket:      int(min(number(codec.MaximumPacketSize, math.MaxUint32), codec.MaxPacketSize)),
-		topicAliases:   min(int(number(codec.TopicAliasMaximum, 0)), h.config.TopicAliases),
+		topicAliases:   min(int(number(codec.TopicAliasMaximum, 0)), config.TopicAliases),
 	}
 	if tcp, ok := remote.(*net.TCPAddr); ok {
 		hello.remote = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), uint16(tcp.Port))
@@ -80,33 +68,38 @@ func (h *Hub) admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
 	if !v5 && !connect.CleanStart {
 		hello.expiry = math.MaxUint32
 	}
-	if _, ok := connect.Properties.Bytes(codec.AuthenticationMethod); ok { // [MQTT-4.12.0-1]
-		return nil, refusal(codec.BadAuthenticationMethod, "this broker offers no authentication method")
-	}
 	if hello.clientID == "" {
 		if connect.Version == codec.V31 || !v5 && !connect.CleanStart {
 			return nil, refusal(codec.ClientIdentifierNotValid, "an empty client id needs MQTT 5, or a clean session in MQTT 3.1.1")
 		}
 		hello.clientID, hello.assigned = "weir"+rand.Text()[:19], true
 	}
-	if most := h.config.MaxKeepAlive; most != 0 && (hello.keepAlive == 0 || hello.keepAlive > most) {
+	if most := config.MaxKeepAlive; most != 0 && (hello.keepAlive == 0 || hello.keepAlive > most) {
 		if !v5 { // which has no way to be told
 			return nil, refusal(codec.ClientIdentifierNotValid, fmt.Sprintf("a keep-alive of %d s is beyond limits.max_keep_alive, %d s", hello.keepAlive, most))
 		}
 		hello.keepAlive, hello.imposed = most, true
 	}
-	// Here, and not on the shard: a refused CONNECT takes nothing over and has no will.
-	if hello.maxPacket < codec.MaxPacketSize && hello.maxPacket < hello.connackRoom() {
-		return nil, refusal(codec.ImplementationSpecificError, fmt.Sprintf("a Maximum Packet Size of %d is too small for the CONNACK", hello.maxPacket))
+	if err := hello.checkRoom(); err != nil {
+		return nil, err
 	}
 	if connect.HasWill {
-		if refused := h.config.checkTopic(connect.Will.Topic); refused != nil {
+		if refused := config.checkTopic(connect.Will.Topic); refused != nil {
 			return nil, refusal(refused.code, "the will is refused: "+refused.cause)
 		}
 		hello.will = copyWill(&connect.Will)
 	}
 	hello.Shard = h.home(hello.clientID)
 	return hello, nil
+}
+
+// checkRoom refuses a client that could not be told that it has been accepted. It
+// comes before the shard: a refused CONNECT takes nothing over and has no will.
+func (h *Hello) checkRoom() error {
+	if h.maxPacket < codec.MaxPacketSize && h.maxPacket < h.connackRoom() {
+		return refusal(codec.ImplementationSpecificError, fmt.Sprintf("a Maximum Packet Size of %d is too small for the CONNACK", h.maxPacket))
+	}
+	return nil
 }
 
 func copyWill(w *codec.Will) *record.Will {

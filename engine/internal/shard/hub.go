@@ -6,6 +6,7 @@ package shard
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -29,7 +30,8 @@ type Loop interface {
 
 // Hub ties the shards together. Its methods are safe for concurrent use.
 type Hub struct {
-	config   *Config
+	// config is the newest. Each shard has its own pointer, which a reload moves.
+	config   atomic.Pointer[Config]
 	store    *store.Store
 	shards   []*Shard
 	router   route.Router
@@ -54,9 +56,10 @@ type Hub struct {
 func NewHub(config *Config, st *store.Store, loops []Loop) *Hub {
 	now := config.Clock.Now()
 	h := &Hub{
-		config: config, store: st, retained: retained.New(config.Retained, now),
+		store: st, retained: retained.New(config.Retained, now),
 		log: limitedLog{logger: config.Logger, clock: config.Clock}, stopped: make(chan struct{}),
 	}
+	h.config.Store(config)
 	var cache int64
 	if st.OnDisk() {
 		cache = min(bodyCacheBytes, config.MaxQueueMemory/4)

@@ -28,6 +28,8 @@ type stall struct {
 	// connection's replies in any case.
 	mailbox *mailbox
 	log     bool
+	// until, if not 0, is instead the time when a rate allows more.
+	until int64
 	// taken counts the bytes received during the stall.
 	taken int
 }
@@ -100,7 +102,7 @@ func (c *Conn) consume(data []byte) []byte {
 			break
 		}
 		size := header.Size + header.Length
-		if size > c.shard.config.MaxPacket {
+		if size > c.told.MaxPacket {
 			c.tooLarge(header.Type, size)
 			break
 		}
@@ -117,6 +119,9 @@ func (c *Conn) consume(data []byte) []byte {
 		}
 		if data = data[size:]; len(c.replies) > maxReplies {
 			c.stallFor(nil, false)
+		}
+		if config := c.shard.config; config.PublishRate > 0 || config.ByteRate > 0 {
+			c.charge(header.Type, size)
 		}
 	}
 	if client := c.client; client != nil {
@@ -156,7 +161,7 @@ func (c *Conn) tooLarge(t codec.Type, size int) {
 	if t == codec.PUBLISH {
 		c.shard.env.Dropped[drop.MaxPacketSize]++
 	}
-	c.fail(codec.PacketTooLarge, fmt.Sprintf("a %v of %d bytes is beyond limits.max_packet_size, %d", t, size, c.shard.config.MaxPacket))
+	c.fail(codec.PacketTooLarge, fmt.Sprintf("a %v of %d bytes is beyond limits.max_packet_size, %d", t, size, c.told.MaxPacket))
 }
 
 func (c *Conn) stallFor(mailbox *mailbox, log bool) {

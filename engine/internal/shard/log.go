@@ -70,10 +70,10 @@ func clipped[T string | []byte](key string, text T) slog.Attr {
 	return slog.String(key, string(text))
 }
 
-func (l *limitedLog) closed(cause Cause, clientID string, remote fmt.Stringer, detail string) {
+func (l *limitedLog) closed(cause Cause, clientID, user string, remote fmt.Stringer, detail string) {
 	if level := causes[cause].level; l.logger.Enabled(context.Background(), level) {
 		l.write(&l.closes[cause], level, "connection closed",
-			clipped("client", clientID), slog.String("remote", remote.String()), slog.String("reason", cause.String()), slog.String("detail", detail))
+			clipped("client", clientID), clipped("user", user), slog.String("remote", remote.String()), slog.String("reason", cause.String()), slog.String("detail", detail))
 	}
 }
 

@@ -88,16 +88,3 @@ func (c *Conn) handleDisconnect(header codec.Header, body []byte) error {
 	c.close(closeDisconnect, "")
 	return nil
 }
-
-// handleAuth refuses: no connection has been admitted with a method, and AUTH
-// must name that of its CONNECT [MQTT-4.12.1-1].
-func (c *Conn) handleAuth(header codec.Header, body []byte) error {
-	var auth codec.Auth
-	if err := auth.Decode(header, body, c.wire.Version); err != nil {
-		return err
-	}
-	if _, ok := auth.Properties.Bytes(codec.AuthenticationMethod); ok {
-		return refusal(codec.BadAuthenticationMethod, "this broker offers no authentication method")
-	}
-	return refusal(codec.ProtocolError, "AUTH on a connection whose CONNECT had no Authentication Method")
-}

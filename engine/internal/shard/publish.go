@@ -18,6 +18,7 @@ type rejection struct {
 
 var (
 	reservedTopic = &rejection{drop.ReservedTopic, codec.NotAuthorized, "only the broker publishes under $SYS"}
+	denied        = &rejection{drop.ACL, codec.NotAuthorized, "auth.acl_file does not let the client publish to this topic"}
 	tooManyLevels = &rejection{drop.MaxTopicLevels, codec.TopicNameInvalid, "the topic has more levels than limits.max_topic_levels"}
 	overQuota     = map[drop.Reason]*rejection{
 		drop.RetainedMaxMessages: {drop.RetainedMaxMessages, codec.QuotaExceeded, "the retained values have reached retained.max_messages"},
@@ -54,12 +55,15 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 			c.ack(reply, packet.ID, codec.Success, "") // behind the first one's hold, or the CONNACK's
 			return nil
 		}
-		if c.wire.Version == codec.V5 && int(c.exchanges) >= s.config.ReceiveMaximum {
-			return refusal(codec.ReceiveMaximumExceeded, fmt.Sprintf("more QoS 2 messages await PUBREL than the Receive Maximum, %d", s.config.ReceiveMaximum))
+		if c.wire.Version == codec.V5 && int(c.exchanges) >= c.told.ReceiveMaximum {
+			return refusal(codec.ReceiveMaximumExceeded, fmt.Sprintf("more QoS 2 messages await PUBREL than the Receive Maximum, %d", c.told.ReceiveMaximum))
 		}
 	}
 	s.stats.Received++
 	result := outcome{rejection: s.config.checkTopic(m.Topic())}
+	if result.rejection == nil && !client.Policy.CanWrite(m.Topic()) {
+		result.rejection = denied
+	}
 	if result.rejection == nil {
 		result = s.publish(client, m, origin{id: packet.ID})
 	}
@@ -134,7 +138,7 @@ func (c *Conn) message(packet *codec.Publish) (*message.Message, error) {
 }
 
 func (c *Conn) resolveAlias(packet *codec.Publish, alias int) error {
-	if most := c.shard.config.TopicAliases; alias > most {
+	if most := c.told.TopicAliases; alias > most {
 		return refusal(codec.TopicAliasInvalid, fmt.Sprintf("topic alias %d is beyond the Topic Alias Maximum, %d", alias, most))
 	}
 	if len(packet.Topic) > 0 {
@@ -155,6 +159,12 @@ func (c *Conn) resolveAlias(packet *codec.Publish, alias int) error {
 func (s *Shard) publishWill(c *client) {
 	will := c.will
 	c.will = nil
+	if !c.Policy.CanWrite(will.Topic) { // the rules have changed since the CONNECT
+		s.env.Dropped[drop.ACL]++
+		s.hub.log.refusedPublish(drop.ACL, c.id, will.Topic, denied.cause)
+		s.logSession(c)
+		return
+	}
 	m := message.New(will.Topic, will.Properties, will.Payload)
 	m.QoS, m.Retain = will.QoS, will.Retain
 	if will.HasExpiry {

@@ -55,6 +55,8 @@ func (s *Shard) restore(snapshot *record.Snapshot, messages *recovered) {
 	}
 	s.byID[c.id] = c
 	c.session.Restore(snapshot, messages)
+	c.Policy = s.config.policyFor(c.user, c.id)
+	c.session.Restrict(c.Policy) // the rules may not be those of the last run
 	for _, sub := range snapshot.Subscriptions {
 		s.hub.router.Subscribe(&c.Recipient, sub)
 		if route.IsShared(sub.Filter) {

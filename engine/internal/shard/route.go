@@ -114,8 +114,11 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	}
 	result := s.dispatch(m, from.fence)
 	from.fence = max(from.fence, result.ticket)
+	s.env.Dropped[drop.ACL] += uint64(r.Denied)
 	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain {
-		s.env.Dropped[drop.NoSubscribers]++
+		if r.Denied == 0 {
+			s.env.Dropped[drop.NoSubscribers]++
+		}
 		result.code = codec.NoMatchingSubscribers
 	}
 	return result

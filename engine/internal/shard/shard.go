@@ -93,16 +93,17 @@ type Shard struct {
 }
 
 func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard {
-	now := h.config.Clock.Now()
+	config := h.config.Load()
+	now := config.Clock.Now()
 	table := message.NewTable(cacheBytes)
 	s := &Shard{
-		hub: h, config: h.config, store: h.store, index: index, loop: loop,
+		hub: h, config: config, store: h.store, index: index, loop: loop,
 		outboxes: make([][]message.Delivery, shards),
 		env:      session.Env{Table: table, Retained: h.retained, Now: now},
 		table:    table, output: message.NewOutput(table), routes: route.NewCache(&h.router),
 		timers: wheel.New[timed](now), alarm: never, journalDue: never, handOverDue: never,
 		byID: make(map[string]*client), remnants: make(map[uint64]*client),
-		topicKeys: h.config.TopicNeeds().Keys,
+		topicKeys: config.TopicNeeds().Keys,
 	}
 	s.retainedExpiry.Owner = retainedSweeper{s}
 	return s

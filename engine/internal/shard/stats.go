@@ -20,7 +20,7 @@ type Stats struct {
 	Received, Delivered      uint64
 	BytesReceived, BytesSent uint64
 	Wills                    uint64
-	Stalls                   uint64
+	Stalls, Throttles        uint64
 	Evicted                  uint64
 	Dropped                  drop.Counts
 	Closed                   CloseCounts
@@ -59,6 +59,7 @@ func (s *Shard) addStats(sum *Stats) {
 	sum.BytesSent += s.stats.BytesSent
 	sum.Wills += s.stats.Wills
 	sum.Stalls += s.stats.Stalls
+	sum.Throttles += s.stats.Throttles
 	sum.Evicted += s.stats.Evicted
 	addCounts(sum.Dropped[:], s.env.Dropped[:])
 	addCounts(sum.Closed[:], s.stats.Closed[:])

@@ -24,6 +24,7 @@ var (
 	ErrProxy     = errors.New("PROXY header")
 	ErrTLS       = errors.New("TLS handshake")
 	ErrWebSocket = errors.New("WebSocket upgrade")
+	ErrGarbled   = errors.New("reading the connection")
 )
 
 // A handshake takes a connection from its accept to its loop, in blocking code.
@@ -156,7 +157,7 @@ func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.H
 		}
 		n, err := h.stream.Read(h.buffer[len(h.buffer):cap(h.buffer)])
 		if h.buffer = h.buffer[:len(h.buffer)+n]; n == 0 && err != nil {
-			return header, nil, err
+			return header, nil, fmt.Errorf("%w: %w", ErrGarbled, err)
 		}
 	}
 }

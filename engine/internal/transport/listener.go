@@ -70,8 +70,8 @@ func (a Address) Local() bool {
 	return a.Network == "unix" || host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
-// At writes a bound address in the form that ParseAddress reads.
-func (a Address) At(bound net.Addr) string {
+// at writes a bound address in the form that ParseAddress reads.
+func (a Address) at(bound net.Addr) string {
 	switch {
 	case a.Network == "unix":
 		return "unix://" + bound.String()
@@ -91,7 +91,12 @@ type Listener struct {
 	Address Address
 }
 
-func (l Listener) String() string { return l.Address.At(l.Addr()) }
+func (l Listener) String() string {
+	if l.Listener == nil {
+		return ""
+	}
+	return l.Address.at(l.Addr())
+}
 
 // Listen binds an address.
 func Listen(a Address) (Listener, error) {

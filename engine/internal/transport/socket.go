@@ -38,6 +38,7 @@ type Link interface {
 	Write(first, second []byte) (int, error)
 	Pause() bool
 	Resume()
+	ReadPending()
 	CloseWrite()
 	Close()
 }

@@ -26,6 +26,8 @@ type Process struct {
 	Args []string
 	// Environment holds NAME=VALUE pairs.
 	Environment []string
+	// Stdin gives passwd its password.
+	Stdin io.Reader
 	// Stdout takes results; Stderr takes errors, warnings and the log.
 	Stdout, Stderr io.Writer
 	// Version is the release's name, or empty to take it from the build.
@@ -34,7 +36,7 @@ type Process struct {
 
 // Run runs the subcommand that the arguments name, and returns the exit status.
 func Run(p Process) int {
-	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), storeCommand(p), versionCommand(p))
+	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), versionCommand(p))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Version = describeVersion(p.Version)

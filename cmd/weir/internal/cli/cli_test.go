@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -97,7 +98,7 @@ func TestLogger(t *testing.T) {
 		{Level: "error", Format: "text"}: "",
 	} {
 		var out strings.Builder
-		newLogger(&out, log).Warn("hello")
+		newLogger(&out, log, new(slog.LevelVar)).Warn("hello")
 		if !strings.Contains(out.String(), want) || want == "" && out.Len() > 0 {
 			t.Errorf("%v: got %q, want %q", log, &out, want)
 		}

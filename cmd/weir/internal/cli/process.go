@@ -19,9 +19,13 @@ import (
 // committer does not wait for one.
 const spareProcessors = 2
 
-func newLogger(out io.Writer, log settings.Log) *slog.Logger {
-	var level slog.Level
+// setLevel makes level that of the settings.
+func setLevel(level *slog.LevelVar, log settings.Log) {
 	_ = level.UnmarshalText([]byte(log.Level)) // validated on loading
+}
+
+func newLogger(out io.Writer, log settings.Log, level *slog.LevelVar) *slog.Logger {
+	setLevel(level, log)
 	options := &slog.HandlerOptions{Level: level}
 	if log.Format == "json" {
 		return slog.New(slog.NewJSONHandler(out, options))
@@ -49,8 +53,7 @@ func reserveProcessors(shards int, environment []string) int {
 // second one ends the process at once. The watch lasts as long as the process,
 // so that a late signal cannot spoil a clean exit.
 func watchSignals(logger *slog.Logger) <-chan os.Signal {
-	// Neither a closed terminal nor a dead reader of the log may stop the broker.
-	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Ignore(syscall.SIGPIPE) // a dead reader of the log must not stop the broker
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	first := make(chan os.Signal, 1)
@@ -63,6 +66,13 @@ func watchSignals(logger *slog.Logger) <-chan os.Signal {
 		os.Exit(exitFailure)
 	}()
 	return first
+}
+
+// watchHangups returns a channel that receives SIGHUP.
+func watchHangups() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return hangups
 }
 
 // startProfile starts a CPU profile, and returns the function that finishes it.

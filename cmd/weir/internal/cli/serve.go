@@ -20,17 +20,18 @@ func serveCommand(p Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return serve(p, loaded, *profile)
+		return serve(p, flags, loaded, *profile)
 	}
 	return command
 }
 
 // serve runs the broker until it fails or a signal asks it to stop.
-func serve(p Process, loaded *settings.Loaded, profile string) (err error) {
-	logger := newLogger(p.Stderr, loaded.Log)
+func serve(p Process, flags *settingFlags, loaded *settings.Loaded, profile string) (err error) {
+	var level slog.LevelVar
+	logger := newLogger(p.Stderr, loaded.Log, &level)
 	slog.SetDefault(logger) // for libraries that use the standard loggers
 	// A signal that arrives during recovery waits here until that has ended.
-	stop := watchSignals(logger)
+	stop, hangups := watchSignals(logger), watchHangups()
 	for _, variable := range loaded.Ignored {
 		logger.Warn(ignoredVariable, "variable", variable)
 	}
@@ -49,9 +50,36 @@ func serve(p Process, loaded *settings.Loaded, profile string) (err error) {
 	if err != nil {
 		return loaded.Explain(err)
 	}
-	select {
-	case <-stop:
-	case <-broker.Done():
+	for {
+		select {
+		case <-hangups:
+			reload(broker, logger, &level, loaded.Settings, config.Shards, func() (*settings.Loaded, error) { return flags.load(p) })
+		case <-stop:
+			return broker.Close()
+		case <-broker.Done():
+			return broker.Close()
+		}
 	}
-	return broker.Close()
+}
+
+// reload has the broker apply the settings as they are now. shards is the number
+// that the settings of the start stood for.
+func reload(broker *engine.Broker, logger *slog.Logger, level *slog.LevelVar, start settings.Settings, shards int, load func() (*settings.Loaded, error)) {
+	var next *settings.Loaded
+	_, err := broker.Reload(func() (config engine.Config, err error) {
+		if next, err = load(); err != nil {
+			return config, err
+		}
+		if config = next.Config; config.Shards == start.Shards {
+			config.Shards = shards
+		}
+		return config, nil
+	})
+	if err != nil {
+		return // the broker has logged it
+	}
+	setLevel(level, next.Log)
+	if next.Log.Format != start.Log.Format {
+		logger.Warn("some settings take effect only after a restart", "settings", "log.format")
+	}
 }

@@ -72,6 +72,10 @@ func Load(sources Sources) (*Loaded, error) {
 		return nil, err
 	}
 	loaded.Ignored, loaded.origins = l.ignored, l.origins
+	// The default address is for a broker that has been given no other.
+	if _, given := l.origins["listen"]; !given && len(loaded.Listeners) > 0 {
+		loaded.Listen = nil
+	}
 	if err := loaded.validate(); err != nil {
 		return nil, err
 	}

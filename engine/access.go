@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"math"
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/acl"
+	"github.com/weirmq/weir/engine/internal/admin"
+	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/passwords"
+	"github.com/weirmq/weir/engine/internal/transport"
+)
+
+// storeDescriptors is what the log and the rest of the process may hold open.
+const storeDescriptors = 64
+
+// access is what the settings' files held when they were last read.
+type access struct {
+	rules     *auth.Rules
+	listeners []transport.ListenerSettings
+	adminTLS  *tls.Config
+}
+
+// load checks the settings and reads their files. old is nil at the start.
+func (c *Config) load(old *access) (*access, error) {
+	a := &access{rules: &auth.Rules{Anonymous: c.allowsAnonymous(), TransferSessions: c.Auth.AllowSessionTransfer}}
+	err := c.check()
+	if err == nil {
+		err = cmp.Or(a.loadAuth(&c.Auth), a.loadListeners(c))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if old == nil {
+		a.rules.Hashing = make(chan struct{}, cmp.Or(c.Auth.MaxHashes, max(1, c.shardCount()/2)))
+		return a, nil
+	}
+	if a.rules.Hashing = old.rules.Hashing; a.rules.Passwords != nil {
+		a.rules.Passwords.Inherit(old.rules.Passwords)
+	}
+	return a, nil
+}
+
+func fileError(key string, err error) *SettingError {
+	if err == nil {
+		return nil
+	}
+	return &SettingError{Key: key, Cause: err.Error()}
+}
+
+func (a *access) loadAuth(c *AuthConfig) *SettingError {
+	var passwordErr, aclErr, tokenErr error
+	if c.PasswordFile != "" {
+		a.rules.Passwords, passwordErr = passwords.Load(c.PasswordFile)
+	}
+	if c.ACLFile != "" {
+		a.rules.ACL, aclErr = acl.Load(c.ACLFile)
+	}
+	if c.JWT.KeyFile != "" {
+		a.rules.Tokens, tokenErr = auth.LoadTokens(auth.TokenSettings(c.JWT))
+	}
+	return cmp.Or(fileError("auth.password_file", passwordErr), fileError("auth.acl_file", aclErr), fileError("auth.jwt.key_file", tokenErr))
+}
+
+func (a *access) loadListeners(c *Config) *SettingError {
+	var err error
+	for _, s := range c.allListeners() {
+		var trust *auth.Trust
+		if s.ClientCAFile != "" {
+			if trust, err = auth.LoadTrust(s.ClientCAFile); err != nil {
+				return fileError(s.caKeys+"client_ca_file", err)
+			}
+		}
+		if s.CRLFile != "" {
+			if err = trust.LoadRevocations(s.CRLFile); err != nil {
+				return fileError(s.crlKey, err)
+			}
+		}
+		settings := transport.ListenerSettings{Origins: s.Origins}
+		settings.Proxies, _ = s.proxies() // they have been checked
+		if s.parsed.TLS {
+			if settings.TLS, err = auth.ServerTLS(s.CertFile, s.KeyFile, trust); err != nil {
+				return fileError(s.certKeys+"cert_file", err)
+			}
+		}
+		a.listeners, a.rules.Trust = append(a.listeners, settings), append(a.rules.Trust, trust)
+	}
+	if address, _ := transport.ParseAddress(c.Admin.Listen); address.TLS {
+		a.adminTLS, err = auth.ServerTLS(c.TLS.CertFile, c.TLS.KeyFile, nil)
+	}
+	return fileError("tls.cert_file", err)
+}
+
+func (c *Config) serverSettings(a *access) *transport.Settings {
+	limits := &c.Limits
+	return &transport.Settings{
+		Listeners:      a.listeners,
+		ConnectTimeout: cmp.Or(limits.ConnectTimeout, noTimeout),
+		MaxConnect:     int(min(cmp.Or(limits.MaxConnectSize, codec.MaxPacketSize), cmp.Or(limits.MaxPacketSize, codec.MaxPacketSize))),
+		MaxConnections: min(cmp.Or(limits.MaxConnections, math.MaxInt), c.roomForConnections(len(a.listeners))),
+		MaxPerAddress:  cmp.Or(limits.MaxConnectionsPerAddress, math.MaxInt),
+		MaxHandshakes:  cmp.Or(limits.MaxHandshakes, math.MaxInt),
+	}
+}
+
+// roomForConnections keeps clients from taking the descriptors that the log needs:
+// failing to open a segment would stop the broker.
+func (c *Config) roomForConnections(listeners int) int {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return math.MaxInt
+	}
+	descriptors := int(min(limit.Cur, math.MaxInt32))
+	spare := storeDescriptors + admin.MaxConnections + transport.SpareDescriptors(c.shardCount(), listeners)
+	return max(descriptors-spare, descriptors/4)
+}
+
+// gate joins the transport's handshakes to authentication and the shards.
+type gate struct{ broker *Broker }
+
+func (g gate) Admit(ctx context.Context, connect *codec.Connect, peer *transport.Peer) (int, func(transport.Link) transport.Receiver, error) {
+	hub, rules := g.broker.hub, g.broker.access.Load().rules
+	hello, err := hub.Admit(connect, peer.Remote)
+	if err != nil {
+		return 0, nil, err
+	}
+	identity, scram, err := rules.Authenticate(ctx, connect, auth.Peer{Listener: peer.Listener, Verified: peer.Verified, Exchange: peer.Exchange})
+	if err == nil {
+		err = hello.Identify(identity, scram)
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return hello.Shard, func(link transport.Link) transport.Receiver { return hub.Shard(hello.Shard).Open(link, hello) }, nil
+}
+
+func (g gate) Refused(remote net.Addr, clientID []byte, err error) {
+	g.broker.hub.Refused(remote, clientID, err)
+}

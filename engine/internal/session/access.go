@@ -1,0 +1,39 @@
+package session
+
+import (
+	"github.com/weirmq/weir/engine/internal/acl"
+	"github.com/weirmq/weir/engine/internal/ring"
+)
+
+// access is a session's policy, and how much of its queue was routed under another.
+type access struct {
+	policy *acl.Policy
+	// The messages before unchecked must be checked as they leave, since their
+	// topics may be on disk. Later ones were checked when they were matched.
+	unchecked ring.Position
+	// Doubts about the queue and the window end when those messages have left.
+	doubtsQueue, doubtsWindow bool
+}
+
+// Restrict holds the session to a policy, which is nil for none: the retained values
+// that it is owed, and all that its queue and window hold now.
+func (s *Session) Restrict(policy *acl.Policy) {
+	s.access = access{policy, s.queue.refs.Tail(), policy != nil, policy != nil}
+	for _, r := range s.replays {
+		r.releaseBatch(s.env.Table)
+	}
+}
+
+// doubtsHead reports whether the head of the queue must be checked.
+func (s *Session) doubtsHead() bool {
+	a := &s.access
+	a.doubtsQueue = a.doubtsQueue && s.queue.refs.Head().Before(a.unchecked)
+	return a.doubtsQueue
+}
+
+// doubtsFlight reports whether a flight must be checked before it is written. A
+// QoS 2 message that the client may have is not withdrawn: the client would keep
+// its id, and take the next message under it for a duplicate.
+func (s *Session) doubtsFlight(f *flight) bool {
+	return s.access.doubtsWindow && (f.ref.Options.QoS() < 2 || !f.is(flightSent))
+}

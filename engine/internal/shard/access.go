@@ -1,0 +1,130 @@
+package shard
+
+import (
+	"errors"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/acl"
+	"github.com/weirmq/weir/engine/internal/auth"
+)
+
+// Identify says who sent the CONNECT. scram is the last message of the exchange
+// that showed it, or nil.
+func (h *Hello) Identify(id *auth.Identity, scram []byte) error {
+	h.identity, h.user, h.scram = id, id.User, scram
+	return h.checkRoom()
+}
+
+// authorise returns the policy of a client that may connect, or why it may not.
+// It runs on the shard, so that a reload cannot come between it and the session.
+func (s *Shard) authorise(hello *Hello) (policy *acl.Policy, cause Cause, detail string) {
+	rules := s.config.Auth
+	if rules == nil {
+		return nil, 0, ""
+	}
+	if detail := rules.Revoked(hello.identity); detail != "" {
+		return nil, closeRevoked, detail
+	}
+	// A session without a user is nobody's, or an anonymous client could keep a
+	// device from its own client id.
+	if old := s.byID[hello.clientID]; old != nil && old.user != "" && old.user != hello.user && rules.OwnsSessions() {
+		return nil, closeForeignSession, "the client id has a session of another user"
+	}
+	policy = rules.ACL.For(hello.user, hello.clientID)
+	if hello.will != nil && !policy.CanWrite(hello.will.Topic) {
+		return nil, closeWillDenied, "auth.acl_file does not let the client publish its will"
+	}
+	return policy, 0, ""
+}
+
+// refuse answers a CONNECT that its shard does not accept.
+func (c *Conn) refuse(hello *Hello, cause Cause, detail string) {
+	s := c.shard
+	s.stats.Closed[cause]++
+	s.hub.log.closed(cause, hello.clientID, hello.user, c.remote, detail)
+	c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
+		return (&codec.Connack{Reason: codec.NotAuthorized, Properties: properties}).Append(dst, c.wire.Version)
+	})
+	s.timers.Set(&c.timer, s.env.Now+linger)
+}
+
+func (c *Config) policyFor(user, clientID string) *acl.Policy {
+	if c.Auth == nil {
+		return nil
+	}
+	return c.Auth.ACL.For(user, clientID)
+}
+
+// setPolicy applies a policy to a session's subscriptions and to what it has
+// queued, and reports whether it differs from the last.
+func (s *Shard) setPolicy(c *client, policy *acl.Policy) bool {
+	if c.Policy.Equal(policy) {
+		return false
+	}
+	c.Policy = policy
+	for sub := range c.session.Subscriptions() {
+		s.hub.router.Subscribe(&c.Recipient, sub)
+	}
+	c.session.Restrict(policy)
+	return true
+}
+
+// reauthentication is the state of a connection that was admitted by SCRAM.
+type reauthentication struct {
+	// exchange is nil between exchanges.
+	exchange *auth.SCRAM
+}
+
+// handleAuth takes a step of a re-authentication [MQTT-4.12.1-1]. Other packets
+// go on meanwhile, under the identity that the connection has.
+func (c *Conn) handleAuth(header codec.Header, body []byte) error {
+	var packet codec.Auth
+	if err := packet.Decode(header, body, c.wire.Version); err != nil {
+		return err
+	}
+	if c.reauthentication == nil {
+		if _, ok := packet.Properties.Bytes(codec.AuthenticationMethod); ok {
+			return refusal(codec.BadAuthenticationMethod, "AUTH must have the Authentication Method of the CONNECT, which had none")
+		}
+		return refusal(codec.ProtocolError, "AUTH on a connection whose CONNECT had no Authentication Method")
+	}
+	reply, id, err := c.reauthenticate(&packet)
+	var failure *auth.Failure
+	switch {
+	case errors.As(err, &failure): // [MQTT-4.12.1-2]
+		c.closeTelling(closeAuthentication, codec.NotAuthorized, failure.Detail, failure.Public.Cause)
+	case err != nil:
+		return err
+	case id == nil:
+		c.reply((&codec.Auth{Reason: codec.ContinueAuthentication, Properties: auth.Properties(nil, reply)}).Append(c.replies, codec.V5))
+	case id.User != c.identity.User || c.shard.config.Auth.Revoked(id) != "":
+		c.close(closeAuthentication, "a connection cannot change its user, or go on with a password that has been replaced")
+	default:
+		c.identity, c.reauthentication.exchange = id, nil
+		c.reply((&codec.Auth{Reason: codec.Success, Properties: auth.Properties(nil, reply)}).Append(c.replies, codec.V5))
+	}
+	return nil
+}
+
+func (c *Conn) reauthenticate(packet *codec.Auth) (reply []byte, id *auth.Identity, err error) {
+	r, due := c.reauthentication, codec.ContinueAuthentication
+	if r.exchange == nil {
+		due = codec.Reauthenticate
+		if r.exchange, err = c.shard.config.Auth.BeginSCRAM([]byte(auth.SCRAMMethod)); err != nil {
+			return nil, nil, err
+		}
+	}
+	data, err := auth.Data(packet, due)
+	if err != nil {
+		return nil, nil, err
+	}
+	return r.exchange.Step(data)
+}
+
+// tokenDeadline is when the client's token expires.
+func (c *Conn) tokenDeadline() int64 {
+	if c.identity == nil || c.identity.Expires == 0 {
+		return never
+	}
+	return c.identity.Expires - c.shard.config.Clock.Skew()
+}

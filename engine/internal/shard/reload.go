@@ -1,0 +1,62 @@
+package shard
+
+// Reload applies other caps, limits and rules, to present sessions too, and closes
+// the connections whose credentials no longer hold. When it returns, nothing more
+// is delivered that the new rules deny. The limits on memory stay as they were.
+//
+// It calls admit once every shard has the rules. Handshakes must not use them
+// before that, since a shard judges each identity again by the rules that it has.
+func (h *Hub) Reload(config *Config, admit func()) (disconnected int, err error) {
+	config.Clock = h.config.Load().Clock
+	h.config.Store(config)
+	h.retained.SetCaps(config.Retained)
+	if err := h.each(func(s *Shard) { s.config, s.topicKeys = config, config.TopicNeeds().Keys }); err != nil {
+		return 0, err
+	}
+	admit()
+	restricted := make(map[*client]bool)
+	err = h.eachClient(func(c *client) int {
+		if c.session.Ended() {
+			return 0
+		}
+		s, work := c.shard, 0
+		if s.setPolicy(c, config.policyFor(c.user, c.id)) {
+			restricted[c], work = true, c.session.SubscriptionCount()*sessionWork
+		}
+		work += c.session.Backlog()
+		s.applyCaps(c)
+		if c.conn != nil && config.Auth != nil {
+			if detail := config.Auth.Revoked(c.conn.identity); detail != "" {
+				disconnected++
+				c.conn.close(closeRevoked, detail)
+			}
+		}
+		return work
+	}, noPause)
+	if err == nil {
+		err = h.Quiesce() // what the old rules routed is now in the queues
+	}
+	if err != nil || len(restricted) == 0 {
+		return disconnected, err
+	}
+	return disconnected, h.eachClient(func(c *client) int {
+		if restricted[c] {
+			c.session.Restrict(c.Policy)
+		}
+		return 0
+	}, noPause)
+}
+
+// applyCaps holds a session to the shard's present caps. A connection keeps the
+// window and the expiry that it began with.
+func (s *Shard) applyCaps(c *client) {
+	c.session.SetCaps(s.config.capsFor(c.id, c.user))
+	if c.conn != nil {
+		c.conn.markDirty()
+		return
+	}
+	c.session.Trim()
+	c.expiry = c.cappedExpiry(c.expiry)
+	c.schedule()
+	s.changed(c)
+}

@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Reload applies the settings that source returns, and reads again the files that
+// they name. It checks everything first: if source fails or a setting is wrong, the
+// old rules stay, and the failure is logged and counted. Only the clients whose credentials are gone are
+// disconnected.
+//
+// Some settings take effect only at a start. Reload keeps their old values, and
+// returns the keys of those that differ.
+func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, err error) {
+	b.reloading.Lock()
+	defer b.reloading.Unlock()
+	disconnected := 0
+	defer func() {
+		if b.metrics.Reloaded(err == nil); err != nil {
+			b.logger.Error("reload failed; the old settings and rules stay", "cause", err.Error())
+			return
+		}
+		b.logger.Info("reloaded", "disconnected", disconnected)
+		if len(needRestart) > 0 {
+			b.logger.Warn("some settings take effect only after a restart", "settings", strings.Join(needRestart, ","))
+		}
+	}()
+	cfg, err := source()
+	if err != nil {
+		return nil, err
+	}
+	if err := cfg.check(); err != nil { // as the next start would see them
+		return nil, err
+	}
+	// What the new listeners would allow must not be allowed on the old ones.
+	anonymous := cfg.allowsAnonymous()
+	needRestart = cfg.keepFixed(&b.started)
+	access, err := cfg.load(b.access.Load())
+	if err != nil {
+		return nil, err
+	}
+	access.rules.Anonymous = access.rules.Anonymous && anonymous
+	select {
+	case <-b.closing:
+		return nil, errors.New("the broker is stopping")
+	default:
+	}
+	if disconnected, err = b.hub.Reload(cfg.shardConfig(access.rules), func() {
+		b.access.Store(access)
+		b.server.Reload(cfg.serverSettings(access))
+	}); err != nil {
+		return nil, err
+	}
+	return needRestart, nil
+}
+
+// keepFixed gives the settings that cannot change the values that they have in old,
+// and returns the keys of those that differed.
+func (c *Config) keepFixed(old *Config) (keys []string) {
+	c.Logger = old.Logger
+	keep(&keys, "shards", &c.Shards, old.Shards)
+	keep(&keys, "admin.listen", &c.Admin.Listen, old.Admin.Listen)
+	keep(&keys, "auth.max_hashes", &c.Auth.MaxHashes, old.Auth.MaxHashes)
+	keep(&keys, "store.dir", &c.Store.Dir, old.Store.Dir)
+	keep(&keys, "store.sync", &c.Store.Sync, old.Store.Sync)
+	keep(&keys, "store.sync_interval", &c.Store.SyncInterval, old.Store.SyncInterval)
+	keep(&keys, "store.max_bytes", &c.Store.MaxBytes, old.Store.MaxBytes)
+	keep(&keys, "store.overflow", &c.Store.Overflow, old.Store.Overflow)
+	keep(&keys, "store.min_free", &c.Store.MinFree, old.Store.MinFree)
+	keep(&keys, "limits.max_queue_memory", &c.Limits.MaxQueueMemory, old.Limits.MaxQueueMemory)
+	keep(&keys, "limits.max_input_memory", &c.Limits.MaxInputMemory, old.Limits.MaxInputMemory)
+	if !slices.Equal(c.Listen, old.Listen) {
+		keys, c.Listen = append(keys, "listen"), old.Listen
+	}
+	sameAddress := func(a, b ListenerConfig) bool { return a.Address == b.Address }
+	if slices.EqualFunc(c.Listeners, old.Listeners, sameAddress) {
+		return keys
+	}
+	// A listener that is still there gets its new settings, wherever it now stands.
+	listeners, unused := slices.Clone(old.Listeners), slices.Clone(c.Listeners)
+	for i := range listeners {
+		if j := slices.IndexFunc(unused, func(l ListenerConfig) bool { return sameAddress(l, listeners[i]) }); j >= 0 {
+			listeners[i] = unused[j]
+			unused = slices.Delete(unused, j, j+1)
+		}
+	}
+	c.Listeners = listeners
+	return append(keys, "listener")
+}
+
+func keep[T comparable](keys *[]string, key string, value *T, old T) {
+	if *value != old {
+		*keys, *value = append(*keys, key), old
+	}
+}

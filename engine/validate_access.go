@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/netip"
+	"net/url"
+	"slices"
+
+	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/transport"
+)
+
+// A listenerSpec is a listener with the general settings filled in, and the keys
+// that errors about it should name.
+type listenerSpec struct {
+	ListenerConfig
+	parsed transport.Address
+	// own is the prefix of the listener's own keys, or "" if it is one of Listen.
+	own                string
+	certKeys, caKeys   string
+	addressKey, crlKey string
+}
+
+// allListeners returns the listeners in the order of Broker.Addrs.
+func (c *Config) allListeners() []listenerSpec {
+	var specs []listenerSpec
+	for _, address := range c.Listen {
+		specs = append(specs, listenerSpec{ListenerConfig: ListenerConfig{Address: address}, addressKey: "listen"})
+	}
+	for i, l := range c.Listeners {
+		own := fmt.Sprintf("listener[%d].", i)
+		specs = append(specs, listenerSpec{ListenerConfig: l, own: own, addressKey: own + "address"})
+	}
+	for i := range specs {
+		s := &specs[i]
+		s.parsed, _ = transport.ParseAddress(s.Address) // checkListener reports it
+		s.certKeys, s.caKeys, s.crlKey = s.own, s.own, s.own+"crl_file"
+		if s.parsed.TLS && s.CertFile == "" && s.KeyFile == "" {
+			s.CertFile, s.KeyFile, s.certKeys = c.TLS.CertFile, c.TLS.KeyFile, "tls."
+			if s.ClientCAFile == "" {
+				s.ClientCAFile, s.caKeys = c.TLS.ClientCAFile, "tls."
+				if s.CRLFile == "" {
+					s.CRLFile, s.crlKey = c.TLS.CRLFile, "tls.crl_file"
+				}
+			}
+		}
+		if s.parsed.WebSocket && s.Origins == nil {
+			s.Origins = c.WebSocket.Origins
+		}
+	}
+	return specs
+}
+
+// local reports whether only this machine can reach the listener.
+func (s listenerSpec) local() bool { return s.parsed.Local() && len(s.ProxyFrom) == 0 }
+
+func (c *Config) checksPasswords() bool { return c.Auth.PasswordFile != "" || c.Auth.JWT.KeyFile != "" }
+
+func (c *Config) allowsAnonymous() bool {
+	if c.Auth.AllowAnonymous != nil {
+		return *c.Auth.AllowAnonymous
+	}
+	return !c.checksPasswords() && !slices.ContainsFunc(c.allListeners(), func(s listenerSpec) bool { return !s.local() || s.ClientCAFile != "" })
+}
+
+func (c *Config) checkAdmin() *SettingError {
+	if c.Admin.Listen == "" {
+		return nil
+	}
+	address, err := transport.ParseAddress(c.Admin.Listen)
+	switch {
+	case err != nil:
+		return &SettingError{Key: "admin.listen", Cause: err.Error()}
+	case address.WebSocket:
+		return &SettingError{Key: "admin.listen", Cause: "is HTTP; write host:port or tls://host:port"}
+	case address.TLS && (c.TLS.CertFile == "" || c.TLS.KeyFile == ""):
+		return &SettingError{Key: "admin.listen", Cause: "a tls:// address needs tls.cert_file and tls.key_file"}
+	}
+	return nil
+}
+
+func (c *Config) checkListeners() *SettingError {
+	specs := c.allListeners()
+	if len(specs) == 0 {
+		return &SettingError{Key: "listen", Cause: "needs at least one address, such as 127.0.0.1:1883"}
+	}
+	if err := checkOrigins("websocket.origins", c.WebSocket.Origins); err != nil {
+		return err
+	}
+	for _, s := range specs {
+		if err := s.check(); err != nil {
+			return err
+		}
+	}
+	if c.allowsAnonymous() || c.checksPasswords() {
+		return nil
+	}
+	// A listener that could admit nobody is a mistake. Name the one that is exposed.
+	specs = slices.DeleteFunc(specs, func(s listenerSpec) bool { return s.ClientCAFile != "" })
+	exposed := slices.IndexFunc(specs, func(s listenerSpec) bool { return !s.local() })
+	switch {
+	case len(specs) == 0:
+		return nil
+	case c.Auth.AllowAnonymous != nil:
+		return &SettingError{Key: "auth.allow_anonymous", Cause: fmt.Sprintf("false would refuse every client of %q, since no authentication is set up for it", specs[0].Address)}
+	case exposed >= 0:
+		return &SettingError{Key: specs[exposed].addressKey, Cause: fmt.Sprintf(
+			"%q is reachable beyond loopback and no authentication is set up; set auth.password_file, listen on 127.0.0.1, or pass --allow-anonymous to let anyone connect", specs[exposed].Address)}
+	}
+	return &SettingError{Key: specs[0].addressKey, Cause: fmt.Sprintf(
+		"%q asks for no certificate, as other listeners do, so it would refuse every client; set auth.password_file, or pass --allow-anonymous", specs[0].Address)}
+}
+
+func (s listenerSpec) check() *SettingError {
+	_, err := transport.ParseAddress(s.Address)
+	switch {
+	case err != nil:
+		return &SettingError{Key: s.addressKey, Cause: err.Error()}
+	case !s.parsed.TLS && s.CertFile+s.KeyFile+s.ClientCAFile+s.CRLFile != "":
+		return &SettingError{Key: s.addressKey, Cause: fmt.Sprintf("%q has TLS files but would not use them; begin it with tls:// or wss://", s.Address)}
+	case s.parsed.TLS && (s.CertFile == "" || s.KeyFile == ""):
+		return &SettingError{Key: s.addressKey, Cause: fmt.Sprintf("%q needs %scert_file and %[2]skey_file", s.Address, s.certKeys)}
+	case s.CRLFile != "" && s.ClientCAFile == "":
+		return &SettingError{Key: s.crlKey, Cause: "needs a client_ca_file"}
+	case !s.parsed.WebSocket && len(s.Origins) > 0:
+		return &SettingError{Key: s.own + "origins", Cause: "is only for ws:// and wss:// addresses"}
+	case s.parsed.Network == "unix" && len(s.ProxyFrom) > 0:
+		return &SettingError{Key: s.own + "proxy_from", Cause: "is not for unix sockets"}
+	}
+	_, proxyErr := s.proxies()
+	return cmp.Or(proxyErr, checkOrigins(s.own+"origins", s.Origins))
+}
+
+func (s listenerSpec) proxies() ([]netip.Prefix, *SettingError) {
+	var prefixes []netip.Prefix
+	for _, text := range s.ProxyFrom {
+		prefix, err := netip.ParsePrefix(text)
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil {
+			prefix, err = address.Unmap().Prefix(address.Unmap().BitLen())
+		}
+		if err != nil {
+			return nil, &SettingError{Key: s.own + "proxy_from", Cause: fmt.Sprintf("%q is not an IP address or a network such as 10.0.0.0/8", text)}
+		}
+		prefixes = append(prefixes, prefix)
+	}
+	return prefixes, nil
+}
+
+func checkOrigins(key string, origins []string) *SettingError {
+	for _, origin := range origins {
+		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || u.Scheme+"://"+u.Host != origin) {
+			return &SettingError{Key: key, Cause: fmt.Sprintf("%q is not * or an origin such as https://app.example.com, with no path", origin)}
+		}
+	}
+	return nil
+}
+
+func (c AuthConfig) check() *SettingError {
+	switch jwt := c.JWT; {
+	case jwt.KeyFile == "" && jwt.Algorithm+jwt.Issuer+jwt.Audience != "":
+		return &SettingError{Key: "auth.jwt.key_file", Cause: "is needed by the other auth.jwt settings"}
+	case jwt.KeyFile == "":
+	case jwt.UserClaim == "":
+		return &SettingError{Key: "auth.jwt.user_claim", Cause: "needs the name of a claim, such as sub"}
+	default:
+		if err := oneOf("auth.jwt.algorithm", jwt.Algorithm, auth.Algorithms...); err != nil {
+			return err
+		}
+	}
+	return within("auth.max_hashes", c.MaxHashes, math.MaxInt16)
+}
