@@ -9,28 +9,35 @@ import (
 // burst is how many milliseconds of unused rate a client may save up.
 const burst = 1000
 
-// pace holds a connection to limits.publish_rate and limits.byte_rate. Each field
-// is the millisecond by which the rate allows all that has been sent so far.
-type pace struct{ publishes, bytes float64 }
+// pace holds a connection to limits.publish_rate and limits.byte_rate.
+type pace struct {
+	// publishes and bytes are how many milliseconds the connection was ahead of each
+	// rate at the time at. Added to a time, a small packet's cost would be rounded off.
+	publishes, bytes float64
+	at               int64
+}
 
 // charge counts a packet that has been acted on, and stalls the connection while
 // it is ahead of a rate. Nothing is dropped.
 func (c *Conn) charge(t codec.Type, size int) {
-	config, now := c.shard.config, float64(c.shard.env.Now)
+	config, now := c.shard.config, c.shard.env.Now
 	if c.pace == nil {
-		c.pace = new(pace)
+		c.pace = &pace{publishes: -burst, bytes: -burst, at: now}
 	}
-	spend := func(paid *float64, amount, rate float64) {
-		if rate > 0 {
-			*paid = max(*paid, now-burst) + 1000*amount/rate
+	p := c.pace
+	spend := func(ahead, amount, rate float64) float64 {
+		if rate == 0 {
+			return -burst
 		}
+		return max(ahead-float64(now-p.at), -burst) + 1000*amount/rate
 	}
+	publishes := 0.0
 	if t == codec.PUBLISH {
-		spend(&c.pace.publishes, 1, config.PublishRate)
+		publishes = 1
 	}
-	spend(&c.pace.bytes, float64(size), config.ByteRate)
-	if until := max(c.pace.publishes, c.pace.bytes); until > now && c.client != nil && c.stall == nil {
-		c.stall = &stall{conn: c, until: int64(math.Ceil(until))}
+	*p = pace{spend(p.publishes, publishes, config.PublishRate), spend(p.bytes, float64(size), config.ByteRate), now}
+	if ahead := max(p.publishes, p.bytes); ahead > 0 && c.client != nil && c.stall == nil {
+		c.stall = &stall{conn: c, until: now + int64(math.Ceil(ahead))}
 		c.shard.stats.Throttles++
 		c.schedule()
 	}

@@ -6,16 +6,6 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
-
-	"github.com/weirmq/weir/codec"
-)
-
-// The refusals of a connection for the sake of a limit.
-var (
-	ErrMaxConnections = &codec.Error{Reason: codec.QuotaExceeded, Cause: "the broker has limits.max_connections"}
-	ErrMaxPerAddress  = &codec.Error{Reason: codec.QuotaExceeded, Cause: "this address has limits.max_connections_per_address"}
-	ErrMaxHandshakes  = &codec.Error{Reason: codec.ServerBusy, Cause: "the broker has limits.max_handshakes connections that are not yet admitted"}
-	ErrNoDescriptors  = &codec.Error{Reason: codec.ServerBusy, Cause: "the broker has no file descriptor left"}
 )
 
 // census counts connections from their accept to their close.
@@ -30,6 +20,8 @@ type census struct {
 type place struct {
 	census  *census
 	address netip.Addr // if it is counted by address
+	// admitted says that it no longer counts as a handshake.
+	admitted bool
 }
 
 // enter counts a connection and its handshake, unless that would pass a limit.
@@ -66,8 +58,17 @@ func (p *place) from(remote net.Addr, most int) error {
 	return nil
 }
 
+// admit stops counting the connection as a handshake.
+func (p *place) admit() {
+	if p.census != nil && !p.admitted {
+		p.admitted = true
+		p.census.handshakes.Add(-1)
+	}
+}
+
 // leave gives up the place. It does nothing the second time.
 func (p *place) leave() {
+	p.admit()
 	c := p.census
 	if p.census = nil; c == nil {
 		return

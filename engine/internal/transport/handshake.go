@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/weirmq/weir/codec"
@@ -17,14 +17,6 @@ import (
 const (
 	firstRead    = 256
 	refuseLinger = time.Second
-)
-
-// The layers at which a handshake can fail. Errors wrap them.
-var (
-	ErrProxy     = errors.New("PROXY header")
-	ErrTLS       = errors.New("TLS handshake")
-	ErrWebSocket = errors.New("WebSocket upgrade")
-	ErrGarbled   = errors.New("reading the connection")
 )
 
 // A handshake takes a connection from its accept to its loop, in blocking code.
@@ -56,14 +48,20 @@ func (h *handshake) run(timeout time.Duration) {
 	if err == nil {
 		return
 	}
-	if errors.Is(err, syscall.EMFILE) {
+	if outOfDescriptors(err) {
 		err = ErrNoDescriptors
 	}
 	if s.ctx.Err() == nil {
 		s.gate.Refused(h.peer.Remote, h.connect.ClientID, cmp.Or(h.excess, err))
 	}
-	h.refuse(err)
-	h.place.leave()
+	if h.refuse(err) {
+		h.linger()
+	}
+	h.place.leave() // first, so that a client which sees the close finds its place free
+	_ = h.raw.Close()
+	if h.cleanUp != nil {
+		h.cleanUp()
+	}
 }
 
 func (h *handshake) admit() error {
@@ -84,6 +82,7 @@ func (h *handshake) admit() error {
 	}
 	s.attaching <- struct{}{}
 	defer func() { <-s.attaching }()
+	h.place.admit() // before the CONNACK can be out
 	return s.loops.Loop(loop).attach(h.raw, h.place, h.layers, h.buffer[h.next:], open)
 }
 
@@ -137,17 +136,16 @@ func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.H
 	for {
 		data := h.buffer[h.next:]
 		if len(data) > 0 && codec.Type(data[0]>>4) != want { // [MQTT-3.1.0-1]
-			return header, nil, &codec.Error{Reason: codec.ProtocolError, Cause: fmt.Sprintf("the client sent something else where %v was due", want)}
+			return header, nil, &codec.Error{Reason: codec.ProtocolError, Cause: unexpected(data[0], want)}
 		}
 		header, err = codec.DecodeHeader(data, v)
-		size, limit := header.Size+header.Length, h.settings.MaxConnect
+		size, limit := header.Size+header.Length, min(h.settings.MaxConnect, cmp.Or(h.settings.MaxPacket, h.settings.MaxConnect))
 		switch {
 		case errors.Is(err, codec.ErrIncomplete):
 		case err != nil:
 			return header, nil, err
 		case size > limit:
-			cause := fmt.Sprintf("a %v of %d bytes is beyond limits.max_connect_size or limits.max_packet_size, %d", want, size, limit)
-			return header, data[header.Size:min(size, len(data))], &codec.Error{Reason: codec.PacketTooLarge, Cause: cause}
+			return header, data[header.Size:min(size, len(data))], h.tooLarge(want, size)
 		case size <= len(data):
 			h.next += size
 			return header, data[header.Size:size], nil
@@ -160,6 +158,30 @@ func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.H
 			return header, nil, fmt.Errorf("%w: %w", ErrGarbled, err)
 		}
 	}
+}
+
+// unexpected describes a packet by its first byte, which gives away a client that
+// has come to the wrong kind of listener.
+func unexpected(first byte, want codec.Type) string {
+	cause := fmt.Sprintf("the client sent something else where %v was due", want)
+	switch {
+	case want != codec.CONNECT:
+	case first == 'P' || first == '\r':
+		cause += "; if it is a PROXY header, its source is not in the listener's proxy_from"
+	case first == 'G':
+		cause += "; if it is a WebSocket request, it needs a ws:// or wss:// listener"
+	}
+	return cause
+}
+
+func (h *handshake) tooLarge(t codec.Type, size int) error {
+	beyond := func(key string, limit int) error {
+		return &codec.Error{Reason: codec.PacketTooLarge, Cause: fmt.Sprintf("a %v of %d bytes is beyond %s, %d", t, size, key, limit)}
+	}
+	if most := h.settings.MaxPacket; most != 0 && most <= h.settings.MaxConnect {
+		return beyond("limits.max_packet_size", most)
+	}
+	return errors.Join(ErrMaxConnectSize, beyond("limits.max_connect_size", h.settings.MaxConnect))
 }
 
 func (h *handshake) readConnect() error {
@@ -183,16 +205,16 @@ func (h *handshake) exchange(challenge *codec.Auth) (*codec.Auth, error) {
 	return answer, answer.Decode(header, body, codec.V5)
 }
 
-// refuse sends a CONNACK where the client's version has one for the cause, and
-// closes without a reset that could overtake it.
-func (h *handshake) refuse(cause error) {
-	defer func() { _ = h.raw.Close() }()
-	if h.cleanUp != nil {
-		defer h.cleanUp()
-	}
+// refuse sends a CONNACK where the client's version has one for the cause. It
+// reports whether the client has been sent an answer of any kind.
+func (h *handshake) refuse(cause error) bool {
 	var refusal *codec.Error
-	if !errors.As(cause, &refusal) || h.connect.Version != codec.V5 && !hasReturnCode(refusal.Reason) {
-		return
+	if !errors.As(cause, &refusal) {
+		// These layers have written their own: an alert, or an HTTP status.
+		return (errors.Is(cause, ErrTLS) || errors.Is(cause, ErrWebSocket)) && !errors.Is(cause, os.ErrDeadlineExceeded)
+	}
+	if h.connect.Version != codec.V5 && !hasReturnCode(refusal.Reason) {
+		return false
 	}
 	connack := codec.Connack{Reason: refusal.Reason, Properties: codec.Properties(nil).AppendBytes(codec.ReasonString, []byte(refusal.Cause))}
 	packet := connack.Append(nil, h.connect.Version)
@@ -202,11 +224,18 @@ func (h *handshake) refuse(cause error) {
 	}
 	_ = h.raw.SetDeadline(time.Now().Add(refuseLinger))
 	if _, err := h.stream.Write(packet); err != nil {
-		return
+		return false
 	}
 	if h.layers != nil {
 		h.layers.sayGoodbye()
 	}
+	return true
+}
+
+// linger discards input, which unread would cause a reset that could overtake the
+// answer.
+func (h *handshake) linger() {
+	_ = h.raw.SetDeadline(time.Now().Add(refuseLinger))
 	if half, ok := h.raw.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_, _ = io.Copy(io.Discard, h.raw) // until the client closes, or the deadline
 	}

@@ -22,17 +22,20 @@ type layeredLink struct {
 	*Socket
 	*layers
 	above Receiver
+	// owed counts the bytes that Write has wrapped and not yet reported as taken.
+	owed int
 	// closing says that CloseWrite has been called.
 	closing bool
-	// ended says that the receiver above has been told of the end.
-	ended bool
+	// garbled says that input is discarded, and ended that the receiver above has
+	// been told of its end.
+	garbled, ended bool
 }
 
 // Received unwraps bytes for the receiver above.
 func (l *layeredLink) Received(data []byte) {
 	l.carrier.in = data
 	plain := l.loop.plainBuffer()
-	for err := error(nil); !l.ended && !isStarved(err); {
+	for err := error(nil); !l.ended && !l.garbled && !isStarved(err); {
 		// Gathering records keeps the packets that span them in one piece.
 		n := 0
 		for err == nil && n < len(plain) {
@@ -46,35 +49,35 @@ func (l *layeredLink) Received(data []byte) {
 		if len(l.carrier.out) > maxUnsent {
 			err = errUnread
 		}
-		if err != nil && !isStarved(err) {
-			l.end(err)
+		if errors.Is(err, io.EOF) {
+			l.HungUp()
+		} else if err != nil && !isStarved(err) {
+			l.Garbled(err)
 		}
 	}
 	l.carrier.in = nil
 	_ = l.flush() // a failure shows at the next Write, or as the end of the input
 }
 
-func (l *layeredLink) end(err error) {
-	if l.ended {
-		return
+// HungUp implements Receiver.
+func (l *layeredLink) HungUp() {
+	if !l.ended {
+		l.ended = true
+		l.above.HungUp()
 	}
-	if l.ended = true; !errors.Is(err, io.EOF) {
-		l.above.Garbled(err)
-	}
-	l.above.HungUp()
 }
 
-// HungUp implements Receiver.
-func (l *layeredLink) HungUp() { l.end(io.EOF) }
-
-// Garbled implements Receiver. A bare socket never calls it.
-func (l *layeredLink) Garbled(err error) { l.end(err) }
+// Garbled implements Receiver. HungUp waits for the socket's own end: to close with
+// input unread would reset the connection, and lose the alert or closing frame.
+func (l *layeredLink) Garbled(err error) {
+	l.garbled = true
+	l.above.Garbled(err)
+}
 
 // Writable implements Receiver.
 func (l *layeredLink) Writable() {
-	if l.flush() != nil || len(l.carrier.out) == 0 {
-		l.above.Writable()
-	}
+	_ = l.flush() // the Write that follows fails too
+	l.above.Writable()
 }
 
 // flush writes what has been wrapped and not sent.
@@ -91,15 +94,22 @@ func (l *layeredLink) flush() error {
 	return err
 }
 
-// Write implements Link. Bytes count as taken once they are wrapped.
+// Write implements Link. Bytes count as taken only as the socket takes their wrapped
+// form, so the caller sees a stalled reader, and a slow one's progress, as it does
+// on a bare socket. It offers the rest again, and what is owed is skipped.
 func (l *layeredLink) Write(first, second []byte) (taken int, err error) {
-	err = l.flush()
-	for _, plain := range [...][]byte{first, second} {
-		for err == nil && len(l.carrier.out) == 0 && len(plain) > 0 {
-			n := min(len(plain), layeredChunk)
-			err = l.wrap(plain[:n])
-			plain, taken = plain[n:], taken+n
+	for err = l.flush(); err == nil; {
+		unsent := min(l.owed, len(l.carrier.out))
+		taken, l.owed = taken+l.owed-unsent, unsent
+		if len(l.carrier.out) > 0 || taken == len(first)+len(second) {
+			break
 		}
+		plain := first[min(taken, len(first)):]
+		if len(plain) == 0 {
+			plain = second[taken-len(first):]
+		}
+		l.owed = min(len(plain), layeredChunk)
+		err = l.wrap(plain[:l.owed])
 	}
 	return taken, err
 }
@@ -107,7 +117,7 @@ func (l *layeredLink) Write(first, second []byte) (taken int, err error) {
 // wrap wraps and writes in the loop's buffer, and keeps only what is left over.
 func (l *layeredLink) wrap(plain []byte) error {
 	l.carrier.out = l.loop.wrapped[:0]
-	_, err := l.layers.Write(plain)
+	err := l.layers.write(plain, &l.loop.framed)
 	if l.loop.wrapped = l.carrier.out; err == nil {
 		err = l.flush()
 	}

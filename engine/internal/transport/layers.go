@@ -45,12 +45,18 @@ func (l *layers) Read(p []byte) (int, error) {
 	return l.lower().Read(p)
 }
 
-// Write takes MQTT bytes.
-func (l *layers) Write(p []byte) (int, error) {
+// Write takes MQTT bytes during the handshake.
+func (l *layers) Write(p []byte) (int, error) { return len(p), l.write(p, new([]byte)) }
+
+// write takes MQTT bytes. A frame is put together in scratch, so that its header
+// needs no TLS record of its own.
+func (l *layers) write(p []byte, scratch *[]byte) error {
 	if l.frames != nil {
-		return l.frames.Write(p)
+		*scratch = appendFrame((*scratch)[:0], p)
+		p = *scratch
 	}
-	return l.lower().Write(p)
+	_, err := l.lower().Write(p)
+	return err
 }
 
 // sayGoodbye writes each layer's own end of the stream. Failing to is no worse

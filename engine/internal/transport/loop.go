@@ -40,8 +40,8 @@ type Loop struct {
 	toResume    []*Socket
 	resumingNow int
 
-	// plain and wrapped are scratch space for TLS and WebSocket.
-	plain, wrapped []byte
+	// plain, framed and wrapped are scratch space for TLS and WebSocket.
+	plain, framed, wrapped []byte
 }
 
 func newLoop(client *gnet.Client) (*Loop, error) {

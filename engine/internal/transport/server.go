@@ -40,7 +40,9 @@ type Settings struct {
 	// ConnectTimeout is the time from accept to a whole CONNECT.
 	ConnectTimeout time.Duration
 	// MaxConnect bounds the packets of a client that is not yet admitted.
-	MaxConnect     int
+	MaxConnect int
+	// MaxPacket bounds every packet.
+	MaxPacket      int
 	MaxConnections int
 	MaxPerAddress  int
 	MaxHandshakes  int
@@ -116,7 +118,7 @@ func (s *Server) accept(index int) {
 	defer func() { _ = reserve.Close() }()
 	for {
 		conn, err := listener.Accept()
-		if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		if outOfDescriptors(err) {
 			_ = reserve.Close() // a nil file says so, and no more
 			conn, err = listener.Accept()
 			if reserve, _ = os.Open(os.DevNull); err == nil && reserve == nil {
@@ -129,6 +131,8 @@ func (s *Server) accept(index int) {
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
+		case outOfDescriptors(err): // the reserve has gone to another; the client waits for it
+			time.Sleep(acceptRetry)
 		case err != nil:
 			s.gate.Refused(listener.Addr(), nil, err)
 			time.Sleep(acceptRetry)
@@ -138,15 +142,16 @@ func (s *Server) accept(index int) {
 	}
 }
 
+func outOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
 // begin starts a connection's handshake. Beyond a limit, the handshake only goes
 // as far as is needed to say so.
 func (s *Server) begin(index int, conn net.Conn) {
 	h := &handshake{server: s, settings: s.settings.Load(), raw: conn, peer: Peer{Listener: index, Remote: conn.RemoteAddr()}}
 	if h.place, h.excess = s.census.enter(h.settings); h.excess == nil {
-		s.running.Go(func() {
-			defer s.census.handshakes.Add(-1)
-			h.run(h.settings.ConnectTimeout)
-		})
+		s.running.Go(func() { h.run(h.settings.ConnectTimeout) })
 		return
 	}
 	select {

@@ -28,7 +28,7 @@ type Receiver interface {
 	// HungUp says that nothing more will be received. The socket stays open for
 	// writing until it is closed.
 	HungUp()
-	// Garbled comes before HungUp when the bytes were not valid TLS or WebSocket.
+	// Garbled says that the bytes were not valid TLS or WebSocket. Only HungUp follows.
 	Garbled(err error)
 }
 
@@ -131,7 +131,8 @@ func (s *Socket) hungUp() {
 }
 
 // Write sends what the socket takes at once of first and then second. If that is
-// not all and there is no error, Writable follows.
+// not all and there is no error, Writable follows, and the next Write must begin
+// with the rest.
 func (s *Socket) Write(first, second []byte) (n int, err error) {
 	if s.fd < 0 {
 		return 0, net.ErrClosed

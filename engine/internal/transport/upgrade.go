@@ -72,7 +72,7 @@ func readRequest(r io.Reader) (request, early []byte, err error) {
 	var buffer []byte
 	for len(buffer) < maxUpgradeRequest {
 		buffer = slices.Grow(buffer, 512)
-		n, err := r.Read(buffer[len(buffer):cap(buffer)])
+		n, err := r.Read(buffer[len(buffer):min(cap(buffer), maxUpgradeRequest)])
 		if n == 0 && err != nil {
 			return nil, nil, err
 		}

@@ -1,9 +1,10 @@
 package transport
 
 import (
-	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 
 	"github.com/gobwas/ws"
 )
@@ -89,6 +90,26 @@ func headerSize(head []byte) int {
 	return size
 }
 
+// decodeFrameHeader decodes a whole header. The library's would allocate.
+func decodeFrameHeader(head []byte) (ws.Header, error) {
+	h := ws.Header{
+		Fin: head[0]&0x80 != 0, Rsv: head[0] >> 4 & 7, OpCode: ws.OpCode(head[0] & 0x0f),
+		Masked: head[1]&0x80 != 0, Length: int64(head[1] & 0x7f),
+	}
+	switch h.Length {
+	case 126:
+		h.Length = int64(binary.BigEndian.Uint16(head[2:]))
+	case 127:
+		if h.Length = int64(binary.BigEndian.Uint64(head[2:])); h.Length < 0 {
+			return h, ws.ErrHeaderLengthMSB
+		}
+	}
+	if h.Masked {
+		copy(h.Mask[:], head[len(head)-len(h.Mask):])
+	}
+	return h, nil
+}
+
 func (w *webSocket) readHeader(data []byte) (rest []byte) {
 	for size := headerSize(w.head[:w.headLen]); w.headLen < size; size = headerSize(w.head[:w.headLen]) {
 		if len(data) == 0 {
@@ -97,8 +118,7 @@ func (w *webSocket) readHeader(data []byte) (rest []byte) {
 		n := copy(w.head[w.headLen:size], data)
 		w.headLen, data = w.headLen+n, data[n:]
 	}
-	w.frame, w.err = ws.ReadHeader(bytes.NewReader(w.head[:w.headLen]))
-	if w.err == nil {
+	if w.frame, w.err = decodeFrameHeader(w.head[:w.headLen]); w.err == nil {
 		state := ws.StateServerSide
 		if w.fragmented {
 			state = state.Set(ws.StateFragmented)
@@ -127,20 +147,18 @@ func (w *webSocket) endFrame() {
 	w.inFrame, w.control = false, nil
 }
 
-// smallFrame is the largest payload that is copied to go out with its header in
-// one TLS record.
-const smallFrame = 1024
-
-// Write sends p as one frame.
-func (w *webSocket) Write(p []byte) (int, error) {
-	n := min(len(p), smallFrame)
-	start := bytes.NewBuffer(make([]byte, 0, ws.MaxHeaderSize+n))
-	_ = ws.WriteHeader(start, ws.Header{Fin: true, OpCode: ws.OpBinary, Length: int64(len(p))}) // a buffer cannot fail
-	_, err := w.lower.Write(append(start.Bytes(), p[:n]...))
-	if err == nil && n < len(p) {
-		_, err = w.lower.Write(p[n:])
+// appendFrame appends payload as one binary frame.
+func appendFrame(dst, payload []byte) []byte {
+	const first = 0x80 | byte(ws.OpBinary)
+	switch n := len(payload); {
+	case n < 126:
+		dst = append(dst, first, byte(n))
+	case n <= math.MaxUint16:
+		dst = binary.BigEndian.AppendUint16(append(dst, first, 126), uint16(n))
+	default:
+		dst = binary.BigEndian.AppendUint64(append(dst, first, 127), uint64(n))
 	}
-	return len(p), err
+	return append(dst, payload...)
 }
 
 // close sends the closing frame.
