@@ -5,7 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"math"
-	"net"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -54,13 +54,21 @@ func fileError(key string, err error) *SettingError {
 	return &SettingError{Key: key, Cause: err.Error()}
 }
 
+func parseFile[T any](path string, parse func(name string, content []byte) (*T, error)) (*T, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, content)
+}
+
 func (a *access) loadAuth(c *AuthConfig) *SettingError {
 	var passwordErr, aclErr, tokenErr error
 	if c.PasswordFile != "" {
-		a.rules.Passwords, passwordErr = passwords.Load(c.PasswordFile)
+		a.rules.Passwords, passwordErr = parseFile(c.PasswordFile, passwords.Parse)
 	}
 	if c.ACLFile != "" {
-		a.rules.ACL, aclErr = acl.Load(c.ACLFile)
+		a.rules.ACL, aclErr = parseFile(c.ACLFile, acl.Parse)
 	}
 	if c.JWT.KeyFile != "" {
 		a.rules.Tokens, tokenErr = auth.LoadTokens(auth.TokenSettings(c.JWT))
@@ -102,7 +110,8 @@ func (c *Config) serverSettings(a *access) *transport.Settings {
 	return &transport.Settings{
 		Listeners:      a.listeners,
 		ConnectTimeout: cmp.Or(limits.ConnectTimeout, noTimeout),
-		MaxConnect:     int(min(cmp.Or(limits.MaxConnectSize, codec.MaxPacketSize), cmp.Or(limits.MaxPacketSize, codec.MaxPacketSize))),
+		MaxConnect:     int(cmp.Or(limits.MaxConnectSize, codec.MaxPacketSize)),
+		MaxPacket:      int(cmp.Or(limits.MaxPacketSize, codec.MaxPacketSize)),
 		MaxConnections: min(cmp.Or(limits.MaxConnections, math.MaxInt), c.roomForConnections(len(a.listeners))),
 		MaxPerAddress:  cmp.Or(limits.MaxConnectionsPerAddress, math.MaxInt),
 		MaxHandshakes:  cmp.Or(limits.MaxHandshakes, math.MaxInt),
@@ -138,8 +147,4 @@ func (g gate) Admit(ctx context.Context, connect *codec.Connect, peer *transport
 		return 0, nil, err
 	}
 	return hello.Shard, func(link transport.Link) transport.Receiver { return hub.Shard(hello.Shard).Open(link, hello) }, nil
-}
-
-func (g gate) Refused(remote net.Addr, clientID []byte, err error) {
-	g.broker.hub.Refused(remote, clientID, err)
 }

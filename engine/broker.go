@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,7 +33,8 @@ type Broker struct {
 
 	metrics *admin.Metrics
 
-	// started is the settings as given to Start, and access the present rules.
+	// started is the settings as given to Start, but for Listeners, which Reload
+	// replaces under reloading. access is the present rules.
 	started   Config
 	access    atomic.Pointer[access]
 	reloading sync.Mutex
@@ -52,6 +54,7 @@ func Start(cfg Config) (*Broker, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, closing: make(chan struct{}), done: make(chan struct{})}
+	b.started.Listen, b.started.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.access.Store(access)
 	cfg.Shards = cfg.shardCount()
 	if b.listeners, err = listen(&cfg); err != nil {

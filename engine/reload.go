@@ -8,8 +8,8 @@ import (
 
 // Reload applies the settings that source returns, and reads again the files that
 // they name. It checks everything first: if source fails or a setting is wrong, the
-// old rules stay, and the failure is logged and counted. Only the clients whose credentials are gone are
-// disconnected.
+// old rules stay, and the failure is logged and counted. Only the clients whose
+// credentials are gone are disconnected.
 //
 // Some settings take effect only at a start. Reload keeps their old values, and
 // returns the keys of those that differ.
@@ -53,6 +53,8 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	}); err != nil {
 		return nil, err
 	}
+	// A listener that is later taken out of the settings runs on with these.
+	b.started.Listeners = slices.Clone(cfg.Listeners)
 	return needRestart, nil
 }
 

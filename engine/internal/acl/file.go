@@ -34,9 +34,9 @@ type Rules struct {
 	nothing *Policy
 }
 
-// Load reads an ACL file.
-func Load(path string) (*Rules, error) {
-	file, err := lines.Read(path)
+// Parse reads the content of an ACL file, whose name is for errors.
+func Parse(name string, content []byte) (*Rules, error) {
+	file, err := lines.Split(name, content)
 	if err != nil {
 		return nil, err
 	}
@@ -90,12 +90,18 @@ func hasComment(text string) bool {
 	return strings.Contains(text, " #") || strings.Contains(text, "\t#")
 }
 
+func quoted(text string) bool {
+	return len(text) > 1 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'')
+}
+
 func checkUser(line lines.Line, name string) error {
 	switch {
 	case name == "":
 		return line.Errorf("user needs a name")
 	case hasComment(name):
 		return line.Errorf("%q could be a name or a name and a comment; put comments on lines of their own", name)
+	case quoted(name):
+		return line.Errorf("the quotes in %s would be part of the name; leave them out", name)
 	}
 	return nil
 }
@@ -116,7 +122,7 @@ func parseRule(line lines.Line, text string) (rule, error) {
 	switch {
 	case hasComment(text):
 		return rule{}, line.Errorf("%q is not a topic filter; put comments on lines of their own", text)
-	case len(text) > 1 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\''):
+	case quoted(text):
 		return rule{}, line.Errorf("the quotes in %s would be part of the filter; leave them out", text)
 	}
 	if err := codec.CheckFilter([]byte(text)); err != nil {

@@ -13,6 +13,9 @@ import (
 type Policy struct {
 	own      []rule
 	patterns []rule
+	// shared is the policy without the patterns, which the user's clients have in
+	// common. It is nil if this is that policy.
+	shared *Policy
 }
 
 // For returns a client's policy; an anonymous one has no user. r may be nil.
@@ -30,7 +33,7 @@ func (r *Rules) For(user, clientID string) *Policy {
 	if len(r.patterns) == 0 || strings.ContainsAny(user, "+#/") || strings.ContainsAny(clientID, "+#/") {
 		return p
 	}
-	expanded := &Policy{own: p.own, patterns: make([]rule, 0, len(r.patterns))}
+	expanded := &Policy{own: p.own, shared: p, patterns: make([]rule, 0, len(r.patterns))}
 	for _, pattern := range r.patterns {
 		if user == "" && strings.Contains(pattern.filter, "%u") {
 			continue
@@ -111,6 +114,19 @@ func (p *Policy) ReadsAll(filter string) bool {
 		}
 	}
 	return false
+}
+
+// Guard returns what the topics of a subscription must be checked against, or nil
+// if all may be read. Where no pattern has a say, a user's clients get the same
+// guard, so that one check serves them all.
+func (p *Policy) Guard(filter string) *Policy {
+	if p.ReadsAll(filter) {
+		return nil
+	}
+	if p.shared != nil && !slices.ContainsFunc(p.patterns, func(r rule) bool { return r.access != write && overlaps(r.filter, filter) }) {
+		return p.shared
+	}
+	return p
 }
 
 // hides reports that filter a, by its leading wildcard, matches none of the $

@@ -157,6 +157,15 @@ func looksLikeToken(password []byte) bool {
 	return bytes.HasPrefix(password, []byte("ey")) && bytes.Count(password, []byte(".")) == 2
 }
 
+// Loggable returns a user name or client id as the log may have it. Clients made
+// for other brokers put their token there.
+func Loggable(name string) string {
+	if strings.Contains(name, "eyJ") && strings.Count(name, ".") >= 2 {
+		return "(a token)"
+	}
+	return name
+}
+
 // tokenProblems are the library's errors that say nothing of a token's content.
 var tokenProblems = []error{
 	jwt.ErrTokenExpired, jwt.ErrTokenNotValidYet, jwt.ErrTokenInvalidIssuer, jwt.ErrTokenInvalidAudience,

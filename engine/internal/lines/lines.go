@@ -5,7 +5,6 @@ package lines
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -34,15 +33,6 @@ func (l Line) Errorf(format string, args ...any) error {
 
 // Number returns the line's number, from 1.
 func (l Line) Number() int { return l.number }
-
-// Read returns the lines of a file.
-func Read(path string) ([]Line, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return Split(path, content)
-}
 
 // Split returns the lines of content, which came from the named file. Lines end
 // in LF, CRLF or CR. Its errors never quote the content, which may be secret.
@@ -73,9 +63,15 @@ func (l Line) check() error {
 		return l.Errorf("the line is not UTF-8; save the file as UTF-8")
 	}
 	for _, r := range l.Text {
-		if r != ' ' && r != '\t' && (unicode.IsControl(r) || r == '\u00a0' || r == '\u200b' || r == '\ufeff') {
+		if invisible(r) {
 			return l.Errorf("the line has the invisible character %U; remove it, or type a plain space", r)
 		}
 	}
 	return nil
+}
+
+// invisible reports a character that looks like a space or like nothing. The two
+// joiners are not among them: some scripts need those within words.
+func invisible(r rune) bool {
+	return !strings.ContainsRune(Blanks+"\u200c\u200d", r) && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z)
 }

@@ -1,6 +1,7 @@
 package passwords
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,13 +38,20 @@ func Edit(path, user, hash string) (existed bool, err error) {
 	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err != nil { // against another edit
 		return false, &fs.PathError{Op: "lock", Path: dir.Name(), Err: err}
 	}
-	old, err := lines.Read(path)
+	content, err := os.ReadFile(path)
 	if err != nil && (hash == "" || !errors.Is(err, fs.ErrNotExist)) {
 		return false, err
 	}
-	var entry string
+	old, err := lines.Split(path, content)
+	if err != nil {
+		return false, err
+	}
+	entry, ending := "", "\n"
+	if bytes.Contains(content, []byte("\r\n")) {
+		ending = "\r\n"
+	}
 	if hash != "" {
-		entry = user + ":" + hash + "\n"
+		entry = user + ":" + hash + ending
 	}
 	var text strings.Builder
 	for _, line := range old {
@@ -55,7 +63,7 @@ func Edit(path, user, hash string) (existed bool, err error) {
 			text.WriteString(entry)
 			existed, entry = true, ""
 		default:
-			text.WriteString(line.Raw + "\n")
+			text.WriteString(line.Raw + ending)
 		}
 	}
 	if !existed && hash == "" {

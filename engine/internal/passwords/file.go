@@ -64,14 +64,14 @@ type File struct {
 	scram  *scram.KeyFactors
 }
 
-// Load reads a password file.
-func Load(path string) (*File, error) {
-	content, err := lines.Read(path)
+// Parse reads the content of a password file, whose name is for errors.
+func Parse(name string, content []byte) (*File, error) {
+	all, err := lines.Split(name, content)
 	if err != nil {
 		return nil, err
 	}
 	f := &File{users: make(map[string]*Entry), secret: processKey}
-	for _, line := range content {
+	for _, line := range all {
 		if line.Text == "" {
 			continue
 		}

@@ -90,10 +90,7 @@ func IsShared(full string) bool {
 // Subscribe adds or replaces a subscription.
 func (r *Router) Subscribe(to *Recipient, sub record.Subscription) {
 	name, shared := treeFilter(sub.Filter)
-	next := subscriber{to: to, grant: sub.Grant, noLocal: sub.NoLocal}
-	if !to.Policy.ReadsAll(name) {
-		next.guard = to.Policy
-	}
+	next := subscriber{to: to, guard: to.Policy.Guard(name), grant: sub.Grant, noLocal: sub.NoLocal}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f, ok := r.filters.Get(name)

@@ -13,21 +13,33 @@ type access struct {
 	unchecked ring.Position
 	// Doubts about the queue and the window end when those messages have left.
 	doubtsQueue, doubtsWindow bool
+	// doubtsAll says that more such messages may still arrive.
+	doubtsAll bool
 }
 
 // Restrict holds the session to a policy, which is nil for none: the retained values
 // that it is owed, and all that its queue and window hold now.
 func (s *Session) Restrict(policy *acl.Policy) {
-	s.access = access{policy, s.queue.refs.Tail(), policy != nil, policy != nil}
+	s.access = access{policy: policy, unchecked: s.queue.refs.Tail(), doubtsQueue: policy != nil, doubtsWindow: policy != nil}
 	for _, r := range s.replays {
 		r.releaseBatch(s.env.Table)
 	}
 }
 
+// Doubt is Restrict for a session to which messages may be on their way that were
+// routed under another policy. Every message is checked until the next Restrict.
+func (s *Session) Doubt(policy *acl.Policy) {
+	s.Restrict(policy)
+	s.access.doubtsAll = policy != nil
+}
+
+// Doubts reports whether Doubt is in force.
+func (s *Session) Doubts() bool { return s.access.doubtsAll }
+
 // doubtsHead reports whether the head of the queue must be checked.
 func (s *Session) doubtsHead() bool {
 	a := &s.access
-	a.doubtsQueue = a.doubtsQueue && s.queue.refs.Head().Before(a.unchecked)
+	a.doubtsQueue = a.doubtsQueue && (a.doubtsAll || s.queue.refs.Head().Before(a.unchecked))
 	return a.doubtsQueue
 }
 

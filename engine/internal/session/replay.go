@@ -13,6 +13,9 @@ const (
 	// A cursor takes this many values, or bytes of them, at a time.
 	replayBatch      = 256
 	replayBatchBytes = 256 << 10
+	// maxDeniedValues is how many values that it may not read a cursor passes over
+	// before other sessions have their turn.
+	maxDeniedValues = 4096
 	// spareReplays is how many cursors a session may have beyond one a
 	// subscription, for a client that repeats a SUBSCRIBE without reading.
 	spareReplays = 64
@@ -115,7 +118,11 @@ func (s *Session) replayDue() bool {
 // sendReplay sends the first cursor's values, and removes it at their end.
 func (s *Session) sendReplay(o *message.Output) Stop {
 	r, table := s.replays[0], s.env.Table
-	for len(r.batch) > 0 || s.refill(r) {
+	for denied := 0; len(r.batch) > 0 || s.refill(r, &denied); {
+		if len(r.batch) == 0 {
+			s.noteReplay(r)
+			return Yielded
+		}
 		value := r.batch[0]
 		if table.Expired(value.ref.Slot, s.env.Now) {
 			s.discard(value.ref, drop.MessageExpired)
@@ -138,20 +145,24 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 	return Drained
 }
 
-func (s *Session) refill(r *replay) bool {
+// refill takes the cursor's next values, and reports false at their end. It adds
+// those that it passes over to denied, and may stop with none at maxDeniedValues.
+func (s *Session) refill(r *replay, denied *int) bool {
 	var bytes uint32
 	s.env.Retained.Scan(r.Filter, r.After, r.Through, s.env.Now, func(topic string, m *message.Message, summary message.Summary) bool {
 		if !s.access.policy.CanReadName(topic) {
-			s.env.Dropped[drop.ACL]++
-			if len(r.batch) == 0 {
-				r.After = topic // so that it counts once
+			if len(r.batch) > 0 { // the next refill meets it again
+				return false
 			}
-			return len(r.batch) == 0
+			s.env.Dropped[drop.ACL]++
+			r.After = topic
+			*denied++
+			return *denied < maxDeniedValues
 		}
 		options := message.NewOptions(min(summary.QoS, r.Grant.QoS()), true, r.Grant.ID()) // [MQTT-3.3.1-9]
 		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary, nil, 1), Options: options}})
 		bytes += summary.Size
 		return len(r.batch) < replayBatch && bytes < replayBatchBytes
 	})
-	return len(r.batch) > 0
+	return len(r.batch) > 0 || *denied >= maxDeniedValues
 }

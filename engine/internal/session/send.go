@@ -24,6 +24,8 @@ const (
 	// could not derive. The session's Progress must be durable before Send is
 	// called again.
 	NeedsLog
+	// Yielded means that Send has done enough for one turn, and has more to do.
+	Yielded
 )
 
 // Send adds to o what the connection can take: resends first, then the queue,

@@ -153,6 +153,9 @@ func (s *Session) reindexTopics() {
 	q.topics = nil
 	if s.caps.NeedsTopicKeys() {
 		for p, ref := range q.all() {
+			if !p.Before(q.within(q.fresh)) { // Settle will count the rest
+				break
+			}
 			q.noteTopic(s.env.Table.Topic(ref.Slot), p)
 		}
 	}

@@ -56,7 +56,7 @@ func (c *Config) policyFor(user, clientID string) *acl.Policy {
 }
 
 // setPolicy applies a policy to a session's subscriptions and to what it has
-// queued, and reports whether it differs from the last.
+// queued or is on its way. It reports whether the policy differs from the last.
 func (s *Shard) setPolicy(c *client, policy *acl.Policy) bool {
 	if c.Policy.Equal(policy) {
 		return false
@@ -65,7 +65,7 @@ func (s *Shard) setPolicy(c *client, policy *acl.Policy) bool {
 	for sub := range c.session.Subscriptions() {
 		s.hub.router.Subscribe(&c.Recipient, sub)
 	}
-	c.session.Restrict(policy)
+	c.session.Doubt(policy)
 	return true
 }
 

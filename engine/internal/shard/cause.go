@@ -1,16 +1,10 @@
 package shard
 
 import (
-	"errors"
-	"io"
 	"log/slog"
 	"net"
-	"os"
-	"syscall"
 
 	"github.com/weirmq/weir/codec"
-	"github.com/weirmq/weir/engine/internal/auth"
-	"github.com/weirmq/weir/engine/internal/transport"
 )
 
 // Cause is why a connection ended.
@@ -47,9 +41,27 @@ const (
 	closeMaxConnections
 	closeMaxPerAddress
 	closeMaxHandshakes
+	closeMaxConnectSize
 	closeNoDescriptors
 	closeSystemError
 	causeCount
+)
+
+// The causes that a handshake, which runs outside the shards, can end with.
+const (
+	CloseAuthentication = closeAuthentication
+	CloseConnectTimeout = closeConnectTimeout
+	CloseGarbled        = closeGarbled
+	CloseLost           = closeLost
+	CloseMaxConnectSize = closeMaxConnectSize
+	CloseMaxConnections = closeMaxConnections
+	CloseMaxHandshakes  = closeMaxHandshakes
+	CloseMaxPerAddress  = closeMaxPerAddress
+	CloseNoDescriptors  = closeNoDescriptors
+	CloseProxy          = closeProxy
+	CloseSystemError    = closeSystemError
+	CloseTLS            = closeTLS
+	CloseWebSocket      = closeWebSocket
 )
 
 // CloseCounts holds the number of ended connections for each Cause.
@@ -92,14 +104,15 @@ var causes = [causeCount]struct {
 	closeMaxConnections:      {"limits_max_connections", 0, slog.LevelWarn},
 	closeMaxPerAddress:       {"limits_max_connections_per_address", 0, slog.LevelWarn},
 	closeMaxHandshakes:       {"limits_max_handshakes", 0, slog.LevelWarn},
+	closeMaxConnectSize:      {"limits_max_connect_size", 0, slog.LevelWarn},
 	closeNoDescriptors:       {"no_descriptors", 0, slog.LevelError},
 	closeSystemError:         {"system_error", 0, slog.LevelError},
 }
 
 func (c Cause) String() string { return causes[c].name }
 
-// causeOf returns the cause of a close with a reason code that a packet earned.
-func causeOf(reason codec.Reason) Cause {
+// CauseOf returns the cause of a close with a reason code that a packet earned.
+func CauseOf(reason codec.Reason) Cause {
 	switch reason {
 	case codec.MalformedPacket:
 		return closeMalformed
@@ -117,43 +130,8 @@ func causeOf(reason codec.Reason) Cause {
 	return closeProtocolError
 }
 
-// handshakeCauses is searched in order for what a handshake's error wraps.
-var handshakeCauses = []struct {
-	err   error
-	cause Cause
-}{
-	{transport.ErrMaxConnections, closeMaxConnections},
-	{transport.ErrMaxPerAddress, closeMaxPerAddress},
-	{transport.ErrMaxHandshakes, closeMaxHandshakes},
-	{transport.ErrNoDescriptors, closeNoDescriptors},
-	{os.ErrDeadlineExceeded, closeConnectTimeout},
-	{io.EOF, closeLost},
-	{io.ErrUnexpectedEOF, closeLost},
-	{syscall.ECONNRESET, closeLost},
-	{syscall.EPIPE, closeLost},
-	{transport.ErrProxy, closeProxy},
-	{transport.ErrTLS, closeTLS},
-	{transport.ErrWebSocket, closeWebSocket},
-	{transport.ErrGarbled, closeGarbled},
-}
-
 // Refused counts and logs a connection that ended in its handshake.
-func (h *Hub) Refused(remote net.Addr, clientID []byte, err error) {
-	cause, user, detail := closeSystemError, "", err.Error()
-	if failure, ok := errors.AsType[*auth.Failure](err); ok {
-		cause, user = closeAuthentication, failure.User
-	} else if refusal, ok := errors.AsType[*codec.Error](err); ok {
-		cause, detail = causeOf(refusal.Reason), refusal.Cause
-	}
-	for _, known := range handshakeCauses {
-		if errors.Is(err, known.err) {
-			cause = known.cause
-			break
-		}
-	}
-	if cause == closeConnectTimeout {
-		detail = "the handshake did not finish within limits.connect_timeout"
-	}
+func (h *Hub) Refused(remote net.Addr, clientID []byte, cause Cause, user, detail string) {
 	h.refusedMu.Lock()
 	h.refused[cause]++
 	h.refusedMu.Unlock()

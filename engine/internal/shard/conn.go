@@ -85,7 +85,7 @@ type Conn struct {
 func (c *Conn) HungUp() {
 	c.shard.tick()
 	c.hungUp = true
-	if c.stall == nil {
+	if c.stall == nil || len(c.input) == 0 {
 		c.close(closeLost, "")
 	}
 	c.finishClosing()
@@ -115,7 +115,7 @@ func (c *Conn) takeOver() {
 
 // fail closes the connection for a packet that breaks the protocol.
 func (c *Conn) fail(reason codec.Reason, detail string) {
-	c.closeWith(causeOf(reason), reason, detail)
+	c.closeWith(CauseOf(reason), reason, detail)
 }
 
 func (c *Conn) close(cause Cause, detail string) { c.closeWith(cause, causes[cause].code, detail) }

@@ -32,7 +32,9 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	}
 
 	c, present := s.sessionFor(hello)
-	s.setPolicy(c, policy)
+	if s.setPolicy(c, policy) && !present {
+		c.session.Restrict(policy) // nothing has been routed to it
+	}
 	caps := c.session.Caps()
 	c.expiry = c.cappedExpiry(hello.expiry)
 	c.will = hello.will // in place of one that was delayed [MQTT-3.1.3-9]

@@ -50,6 +50,8 @@ func (c *Conn) flush() {
 				c.await(s.logProgress(client))
 			case session.NeedsBodies:
 				s.starve(client)
+			case session.Yielded:
+				s.yielded = append(s.yielded, c)
 			}
 		}
 		c.sendMore = stop == session.WindowFull

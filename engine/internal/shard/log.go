@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/netip"
 	"sync"
 
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/drop"
 )
 
@@ -70,22 +73,32 @@ func clipped[T string | []byte](key string, text T) slog.Attr {
 	return slog.String(key, string(text))
 }
 
+func named(key, name string) slog.Attr { return clipped(key, auth.Loggable(name)) }
+
+// describe names a client's address. Those of a unix socket have none.
+func describe(remote fmt.Stringer) string {
+	if _, unix := remote.(*net.UnixAddr); unix || remote == (netip.AddrPort{}) {
+		return "unix"
+	}
+	return remote.String()
+}
+
 func (l *limitedLog) closed(cause Cause, clientID, user string, remote fmt.Stringer, detail string) {
 	if level := causes[cause].level; l.logger.Enabled(context.Background(), level) {
 		l.write(&l.closes[cause], level, "connection closed",
-			clipped("client", clientID), clipped("user", user), slog.String("remote", remote.String()), slog.String("reason", cause.String()), slog.String("detail", detail))
+			named("client", clientID), named("user", user), slog.String("remote", describe(remote)), slog.String("reason", cause.String()), slog.String("detail", detail))
 	}
 }
 
 func (l *limitedLog) refusedPublish(reason drop.Reason, clientID string, topic []byte, detail string) {
 	l.write(&l.publishes[reason], slog.LevelWarn, "publish refused",
-		clipped("client", clientID), clipped("topic", topic), slog.String("reason", reason.String()), slog.String("detail", detail))
+		named("client", clientID), clipped("topic", topic), slog.String("reason", reason.String()), slog.String("detail", detail))
 }
 
 func (l *limitedLog) refusedSubscription(clientID string, filter []byte, detail string) {
-	l.write(&l.subscriptions, slog.LevelWarn, "subscription refused", clipped("client", clientID), clipped("filter", filter), slog.String("detail", detail))
+	l.write(&l.subscriptions, slog.LevelWarn, "subscription refused", named("client", clientID), clipped("filter", filter), slog.String("detail", detail))
 }
 
 func (l *limitedLog) evicted(clientID, setting string) {
-	l.write(&l.evictions, slog.LevelWarn, "offline session ended", clipped("client", clientID), slog.String("setting", setting))
+	l.write(&l.evictions, slog.LevelWarn, "offline session ended", named("client", clientID), slog.String("setting", setting))
 }

@@ -1,5 +1,7 @@
 package shard
 
+import "github.com/weirmq/weir/engine/internal/acl"
+
 // Reload applies other caps, limits and rules, to present sessions too, and closes
 // the connections whose credentials no longer hold. When it returns, nothing more
 // is delivered that the new rules deny. The limits on memory stay as they were.
@@ -14,14 +16,17 @@ func (h *Hub) Reload(config *Config, admit func()) (disconnected int, err error)
 		return 0, err
 	}
 	admit()
-	restricted := make(map[*client]bool)
+	doubted := make(map[*client]*acl.Policy)
 	err = h.eachClient(func(c *client) int {
 		if c.session.Ended() {
 			return 0
 		}
 		s, work := c.shard, 0
 		if s.setPolicy(c, config.policyFor(c.user, c.id)) {
-			restricted[c], work = true, c.session.SubscriptionCount()*sessionWork
+			work = c.session.SubscriptionCount() * sessionWork
+		}
+		if c.session.Doubts() { // also if it has just connected, under the new rules
+			doubted[c] = c.Policy
 		}
 		work += c.session.Backlog()
 		s.applyCaps(c)
@@ -36,11 +41,11 @@ func (h *Hub) Reload(config *Config, admit func()) (disconnected int, err error)
 	if err == nil {
 		err = h.Quiesce() // what the old rules routed is now in the queues
 	}
-	if err != nil || len(restricted) == 0 {
+	if err != nil || len(doubted) == 0 {
 		return disconnected, err
 	}
 	return disconnected, h.eachClient(func(c *client) int {
-		if restricted[c] {
+		if policy := doubted[c]; policy != nil && policy == c.Policy {
 			c.session.Restrict(c.Policy)
 		}
 		return 0

@@ -28,7 +28,7 @@ func newLogger(out io.Writer, log settings.Log, level *slog.LevelVar) *slog.Logg
 	setLevel(level, log)
 	options := &slog.HandlerOptions{Level: level}
 	if log.Format == "json" {
-		return slog.New(slog.NewJSONHandler(out, options))
+		return slog.New(slog.NewJSONHandler(printableJSON{out}, options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))
 }
