@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/weirmq/weir/engine/internal/acl"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
 	"github.com/weirmq/weir/engine/internal/route"
@@ -55,6 +56,9 @@ type subscriptionKey struct {
 func naiveAudience(all map[subscriptionKey]record.Subscription, topic string, from *route.Recipient) audience {
 	a := audience{make(map[uint64]copyOf), make(map[string][]uint64)}
 	for key, sub := range all {
+		if !key.to.Policy.CanReadName(topic) {
+			continue
+		}
 		if strings.HasPrefix(sub.Filter, "$share/") {
 			if naiveMatch(strings.SplitN(sub.Filter, "/", 3)[2], topic) {
 				a.Groups[sub.Filter] = slices.Sorted(slices.Values(append(a.Groups[sub.Filter], key.to.Session)))
@@ -122,6 +126,10 @@ func routedAudience(t *rapid.T, r *route.Route, from *route.Recipient, recipient
 
 func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
 	filters := []string{"a/b", "a/+", "#", "a/#", "+/b", "a", "$s/#", "$share/g/a/b", "$share/h/a/b", "$share/g/#"}
+	rules, err := acl.Parse("acl", []byte("pattern read %c/b\nuser wide\ntopic read #\ntopic deny a/b\nuser narrow\ntopic read a/#\ntopic read $s/#"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		var router route.Router
 		caches := []*route.Cache{route.NewCache(&router), route.NewCache(&router)}
@@ -149,6 +157,17 @@ func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
 					if _, ok := model[subscriptionKey{to, filter}]; ok {
 						router.Unsubscribe(to, filter)
 						delete(model, subscriptionKey{to, filter})
+					}
+				}
+			},
+			"restrict": func(t *rapid.T) {
+				user, shift := rapid.SampledFrom([]string{"wide", "narrow", "other"}).Draw(t, "user"), rapid.IntRange(0, 2).Draw(t, "shift")
+				for i, to := range some(t) {
+					to.Policy = rules.For(user, []string{"a", "c", "z"}[(i+shift)%3])
+					for _, filter := range filters {
+						if sub, ok := model[subscriptionKey{to, filter}]; ok {
+							router.Subscribe(to, sub)
+						}
 					}
 				}
 			},

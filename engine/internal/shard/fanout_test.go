@@ -11,8 +11,8 @@ import (
 
 // fanOut returns a function that publishes a burst to subscribers of two
 // versions, checks that each got it in one write, and has them acknowledge it.
-func fanOut(t *testing.T, subscribers, burst int, qos byte, durable bool) func() {
-	r := newRig(t, 2, forgetfulLog{}, nil)
+func fanOut(t *testing.T, subscribers, burst int, qos byte, durable bool, rules string) func() {
+	r := newRig(t, 2, forgetfulLog{}, withACL(t, rules))
 	links := make([]*rigLink, subscribers)
 	for i := range links {
 		connect := &codec.Connect{Version: codec.V311 + codec.Version(i%2), ClientID: fmt.Append(nil, i), CleanStart: !durable}
@@ -55,11 +55,15 @@ func TestAllocationsDoNotGrowWithSubscribers(t *testing.T) {
 	for name, test := range map[string]struct {
 		qos     byte
 		durable bool
-	}{"QoS 0": {0, false}, "QoS 1": {1, false}, "durable": {1, true}} {
+		acl     string
+	}{
+		"QoS 0": {0, false, ""}, "QoS 1": {1, false, ""}, "durable": {1, true, ""},
+		"ACL": {0, false, "topic t/#"}, "a guard each": {1, true, "pattern t/#\npattern deny t/not-%c"},
+	} {
 		for _, burst := range []int{1, 16} {
 			t.Run(fmt.Sprintf("%s, burst of %d", name, burst), func(t *testing.T) {
 				allocations := func(subscribers int) float64 {
-					publish := fanOut(t, subscribers, burst, test.qos, test.durable)
+					publish := fanOut(t, subscribers, burst, test.qos, test.durable, test.acl)
 					for range 10 { // buffers grow to their size
 						publish()
 					}

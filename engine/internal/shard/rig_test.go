@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/retained"
 	"github.com/weirmq/weir/engine/internal/session"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -181,6 +182,9 @@ func (l *rigLink) Close()      { l.misused, l.closed = l.misused || l.closed, tr
 func (r *rig) open(connect *codec.Connect) *rigLink {
 	hello, err := r.hub.Admit(connect, nil)
 	if err != nil {
+		return nil
+	}
+	if hello.Identify(&auth.Identity{User: string(connect.UserName)}, nil) != nil {
 		return nil
 	}
 	l := &rigLink{version: connect.Version, room: math.MaxInt}
