@@ -13,9 +13,9 @@ import (
 	"github.com/weirmq/weir/engine"
 )
 
-func readLimitsPage(t *testing.T) string {
+func readPage(t *testing.T, name string) string {
 	t.Helper()
-	page, err := os.ReadFile("../docs/limits.md")
+	page, err := os.ReadFile("../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func sortedCaptures(pattern, text string) (captures []string) {
 
 func TestLimitsPageListsTheReasonsThatMetricsHave(t *testing.T) {
 	t.Parallel()
-	page := readLimitsPage(t)
+	page := readPage(t, "limits.md")
 	_, metrics := startBroker(t).get("/metrics")
 	for heading, family := range map[string]string{"Drop reasons": "weir_messages_dropped_total", "Close reasons": "weir_connections_closed_total"} {
 		_, section, _ := strings.Cut(page, "\n## "+heading+"\n")
@@ -49,11 +49,13 @@ func TestLimitsPageListsTheReasonsThatMetricsHave(t *testing.T) {
 	}
 }
 
-func TestLimitsPageCoversEveryBound(t *testing.T) {
-	page := readLimitsPage(t)
-	numericSettings(reflect.ValueOf(engine.DefaultConfig()), "", func(key string, _ reflect.Value) {
-		if key != "shards" && key != "store.sync_interval" && !strings.Contains(page, "`"+key+"`") {
-			t.Errorf("%s is missing", key)
-		}
-	})
+func TestPagesCoverEveryBound(t *testing.T) {
+	for _, name := range []string{"limits.md", "security.md"} {
+		page := readPage(t, name)
+		numericSettings(reflect.ValueOf(engine.DefaultConfig()), "", func(key string, _ reflect.Value) {
+			if key != "shards" && key != "store.sync_interval" && !strings.Contains(page, "`"+key+"`") {
+				t.Errorf("%s is missing from %s", key, name)
+			}
+		})
+	}
 }
