@@ -139,7 +139,7 @@ func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.H
 			return header, nil, &codec.Error{Reason: codec.ProtocolError, Cause: unexpected(data[0], want)}
 		}
 		header, err = codec.DecodeHeader(data, v)
-		size, limit := header.Size+header.Length, min(h.settings.MaxConnect, cmp.Or(h.settings.MaxPacket, h.settings.MaxConnect))
+		size, limit := header.Size+header.Length, min(h.settings.MaxConnect, h.settings.MaxPacket)
 		switch {
 		case errors.Is(err, codec.ErrIncomplete):
 		case err != nil:
@@ -178,7 +178,7 @@ func (h *handshake) tooLarge(t codec.Type, size int) error {
 	beyond := func(key string, limit int) error {
 		return &codec.Error{Reason: codec.PacketTooLarge, Cause: fmt.Sprintf("a %v of %d bytes is beyond %s, %d", t, size, key, limit)}
 	}
-	if most := h.settings.MaxPacket; most != 0 && most <= h.settings.MaxConnect {
+	if most := h.settings.MaxPacket; most <= h.settings.MaxConnect {
 		return beyond("limits.max_packet_size", most)
 	}
 	return errors.Join(ErrMaxConnectSize, beyond("limits.max_connect_size", h.settings.MaxConnect))
