@@ -31,6 +31,7 @@ const (
 	ClientRefused
 	ConnectionClosed
 	ReservedTopic
+	ACL
 	StoreDamaged
 	count
 )
@@ -60,6 +61,7 @@ var names = [count]string{
 	ConnectionClosed:    "connection_closed",
 	ClientRefused:       "client_refused",
 	ReservedTopic:       "reserved_topic",
+	ACL:                 "auth_acl_file",
 	StoreDamaged:        "store_damaged",
 }
 

@@ -3,6 +3,8 @@ package route
 import (
 	"cmp"
 	"slices"
+
+	"github.com/weirmq/weir/engine/internal/acl"
 )
 
 // A route borrows from a filter with at least leastBorrowed subscribers, if that is
@@ -16,9 +18,9 @@ const (
 // match, without copying the large one's lists: a fleet's own topics under one
 // broadcast filter would otherwise each hold the whole fleet. It returns nil if the
 // lists must be merged, as when a session is in both.
-func borrow(filters []*filter) *Route {
+func borrow(filters []*filter, denied denials) *Route {
 	large := slices.MaxFunc(filters, func(a, b *filter) int { return cmp.Compare(len(a.subscribers.list), len(b.subscribers.list)) })
-	if len(large.subscribers.list) < leastBorrowed {
+	if len(large.subscribers.list) < leastBorrowed || slices.ContainsFunc(large.distinctGuards(), func(guard *acl.Policy) bool { return denied[guard] }) {
 		return nil
 	}
 	small := slices.DeleteFunc(slices.Clone(filters), func(f *filter) bool { return f == large })
@@ -33,7 +35,7 @@ func borrow(filters []*filter) *Route {
 	if base.own != nil {
 		return nil
 	}
-	r := compile(small)
+	r := compile(small, denied)
 	r.Shards, r.Groups = slices.Concat(base.Shards, r.Shards), slices.Concat(base.Groups, r.Groups)
 	r.Durable, r.MoreDurable = base.Durable, r.Durable
 	r.targets, r.borrowed = r.targets+base.targets, base
@@ -43,7 +45,7 @@ func borrow(filters []*filter) *Route {
 // compiled returns the route of the topics that only this filter matches.
 func (f *filter) compiled() *Route {
 	if f.route.Load() == nil {
-		f.route.CompareAndSwap(nil, compile([]*filter{f}))
+		f.route.CompareAndSwap(nil, compile([]*filter{f}, nil))
 	}
 	return f.route.Load()
 }

@@ -23,7 +23,8 @@ var nowhere Route
 // Cache is one shard's way into a Router. Its methods are not concurrent.
 //
 // The route of a single filter is kept on that filter. A topic that several
-// filters match has its route here, under their ids, so all such topics share it.
+// filters match, or that a guard denies, has its route here, under their ids and
+// answers, so all such topics share it.
 type Cache struct {
 	router *Router
 	recent [recentTopics]recentTopic
@@ -75,12 +76,8 @@ func (c *Cache) Match(topic []byte) *Route {
 
 func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 	c.matches = c.router.filters.AppendMatches(c.matches[:0], topic)
-	switch len(c.matches) {
-	case 0:
+	if len(c.matches) == 0 {
 		return &c.empty
-	case 1:
-		c.matches[0].compiled()
-		return &c.matches[0].route
 	}
 	var versions uint64
 	c.key = c.key[:0]
@@ -88,13 +85,23 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 		c.key = binary.AppendUvarint(c.key, f.id)
 		versions += f.version
 	}
+	var anyDenied bool
+	c.key, anyDenied = appendAnswers(append(c.key, 0), c.matches, topic) // no id is 0
+	if f := c.matches[0]; len(c.matches) == 1 && !anyDenied {
+		f.compiled()
+		return &f.route
+	}
 	m := c.merged[string(c.key)]
 	if m != nil && m.versions == versions {
 		return &m.route
 	}
-	route := borrow(c.matches)
+	var denied denials
+	if anyDenied {
+		denied = denialsOf(c.matches, topic)
+	}
+	route := borrow(c.matches, denied)
 	if route == nil {
-		route = compile(c.matches)
+		route = compile(c.matches, denied)
 	}
 	return c.keep(m, versions, route)
 }

@@ -160,6 +160,14 @@ func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	budget := turnScan - s.env.Scanned
 	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Summary) bool {
+		if !s.access.policy.CanReadName(topic) {
+			if len(r.batch) > 0 { // the next refill meets it again
+				return false
+			}
+			s.env.Dropped[drop.ACL]++
+			r.After = topic
+			return true
+		}
 		options := message.NewOptions(min(summary.QoS, r.Grant.QoS()), true, r.Grant.ID()) // [MQTT-3.3.1-9]
 		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary, nil, 1), Options: options}})
 		bytes += summary.Size

@@ -1,12 +1,8 @@
 package shard
 
 import (
-	"errors"
-	"io"
 	"log/slog"
 	"net"
-	"os"
-	"syscall"
 
 	"github.com/weirmq/weir/codec"
 )
@@ -33,8 +29,39 @@ const (
 	closeConnectTimeout
 	closeMaxInputMemory
 	closeMaxQueueMemory
+	closeAuthentication
+	closeRevoked
+	closeTokenExpired
+	closeForeignSession
+	closeWillDenied
+	closeProxy
+	closeTLS
+	closeWebSocket
+	closeGarbled
+	closeMaxConnections
+	closeMaxPerAddress
+	closeMaxHandshakes
+	closeMaxConnectSize
+	closeNoDescriptors
 	closeSystemError
 	causeCount
+)
+
+// The causes that a handshake, which runs outside the shards, can end with.
+const (
+	CloseAuthentication = closeAuthentication
+	CloseConnectTimeout = closeConnectTimeout
+	CloseGarbled        = closeGarbled
+	CloseLost           = closeLost
+	CloseMaxConnectSize = closeMaxConnectSize
+	CloseMaxConnections = closeMaxConnections
+	CloseMaxHandshakes  = closeMaxHandshakes
+	CloseMaxPerAddress  = closeMaxPerAddress
+	CloseNoDescriptors  = closeNoDescriptors
+	CloseProxy          = closeProxy
+	CloseSystemError    = closeSystemError
+	CloseTLS            = closeTLS
+	CloseWebSocket      = closeWebSocket
 )
 
 // CloseCounts holds the number of ended connections for each Cause.
@@ -65,13 +92,27 @@ var causes = [causeCount]struct {
 	closeConnectTimeout:      {"limits_connect_timeout", 0, slog.LevelInfo},
 	closeMaxInputMemory:      {"limits_max_input_memory", codec.QuotaExceeded, slog.LevelWarn},
 	closeMaxQueueMemory:      {"limits_max_queue_memory", codec.QuotaExceeded, slog.LevelWarn},
+	closeAuthentication:      {"authentication_failed", codec.NotAuthorized, slog.LevelWarn},
+	closeRevoked:             {"credentials_revoked", codec.NotAuthorized, slog.LevelInfo},
+	closeTokenExpired:        {"token_expired", codec.NotAuthorized, slog.LevelInfo},
+	closeForeignSession:      {"session_of_another_user", 0, slog.LevelWarn},
+	closeWillDenied:          {"will_denied", 0, slog.LevelWarn},
+	closeProxy:               {"proxy_header", 0, slog.LevelWarn},
+	closeTLS:                 {"tls_handshake", 0, slog.LevelWarn},
+	closeWebSocket:           {"websocket_upgrade", 0, slog.LevelWarn},
+	closeGarbled:             {"transport_error", 0, slog.LevelWarn},
+	closeMaxConnections:      {"limits_max_connections", 0, slog.LevelWarn},
+	closeMaxPerAddress:       {"limits_max_connections_per_address", 0, slog.LevelWarn},
+	closeMaxHandshakes:       {"limits_max_handshakes", 0, slog.LevelWarn},
+	closeMaxConnectSize:      {"limits_max_connect_size", 0, slog.LevelWarn},
+	closeNoDescriptors:       {"no_descriptors", 0, slog.LevelError},
 	closeSystemError:         {"system_error", 0, slog.LevelError},
 }
 
 func (c Cause) String() string { return causes[c].name }
 
-// causeOf returns the cause of a close with a reason code that a packet earned.
-func causeOf(reason codec.Reason) Cause {
+// CauseOf returns the cause of a close with a reason code that a packet earned.
+func CauseOf(reason codec.Reason) Cause {
 	switch reason {
 	case codec.MalformedPacket:
 		return closeMalformed
@@ -90,21 +131,9 @@ func causeOf(reason codec.Reason) Cause {
 }
 
 // Refused counts and logs a connection that ended in its handshake.
-func (h *Hub) Refused(remote net.Addr, err error) {
-	cause, detail := closeSystemError, err.Error()
-	var refusal *codec.Error
-	switch {
-	case errors.As(err, &refusal):
-		cause, detail = causeOf(refusal.Reason), refusal.Cause
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		cause, detail = closeConnectTimeout, "no whole CONNECT came within limits.connect_timeout"
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
-		cause = closeLost
-	}
+func (h *Hub) Refused(remote net.Addr, clientID []byte, cause Cause, user, detail string) {
 	h.refusedMu.Lock()
 	h.refused[cause]++
 	h.refusedMu.Unlock()
-	named := new(connectError)
-	errors.As(err, &named)
-	h.log.closed(cause, named.clientID, remote, detail)
+	h.log.closed(cause, string(clientID), user, remote, detail)
 }
