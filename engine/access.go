@@ -25,11 +25,12 @@ type access struct {
 	rules     *auth.Rules
 	listeners []transport.ListenerSettings
 	adminTLS  *tls.Config
+	token     string
 }
 
 // load checks the settings and reads their files. old is nil at the start.
 func (c *Config) load(old *access) (*access, error) {
-	a := &access{rules: &auth.Rules{Anonymous: c.allowsAnonymous(), TransferSessions: c.Auth.AllowSessionTransfer}}
+	a := &access{token: c.Admin.Token, rules: &auth.Rules{Anonymous: c.allowsAnonymous(), TransferSessions: c.Auth.AllowSessionTransfer}}
 	err := c.check()
 	if err == nil {
 		err = cmp.Or(a.loadAuth(&c.Auth), a.loadListeners(c))

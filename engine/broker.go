@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +37,7 @@ type Broker struct {
 	started   Config
 	access    atomic.Pointer[access]
 	reloading sync.Mutex
+	current   Config // under reloading
 
 	closeOnce sync.Once
 	closing   chan struct{}
@@ -51,7 +53,7 @@ func Start(cfg Config) (*Broker, error) {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, closing: make(chan struct{}), done: make(chan struct{})}
+	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, current: cfg, closing: make(chan struct{}), done: make(chan struct{})}
 	b.access.Store(access)
 	cfg.Shards = cfg.shardCount()
 	if b.listeners, err = listen(&cfg); err != nil {
@@ -65,10 +67,13 @@ func Start(cfg Config) (*Broker, error) {
 	}
 	settings := cfg.serverSettings(access)
 	b.server = transport.Serve(b.listeners.mqtt, b.loops, gate{b}, settings)
-	b.setReady(true)
-	b.logger.Info("ready", "listen", b.listeners.String(), "admin", b.listeners.admin.String(),
-		"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
 	go b.supervise()
+	if err := b.serveAPI(&cfg); err != nil {
+		return nil, cmp.Or(b.Close(), err)
+	}
+	b.setReady(true)
+	b.logger.Info("ready", "listen", strings.Join(b.listeners.names(), ","), "admin", b.listeners.admin.String(),
+		"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
 	return b, nil
 }
 

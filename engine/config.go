@@ -33,12 +33,21 @@ type Config struct {
 
 	// Logger receives the broker's log; nil means slog.Default.
 	Logger *slog.Logger `toml:"-"`
+	// Version is what the admin API and $SYS report; empty means the main module's.
+	Version string `toml:"-"`
+	// OnReload serves the admin API's reload, normally by calling Broker.Reload. If
+	// it is nil, the settings stay and the files that they name are read again.
+	OnReload func(*Broker) (needRestart []string, err error) `toml:"-"`
 }
 
-// AdminConfig sets up the HTTP server for metrics and health checks.
+// AdminConfig sets up the HTTP server for metrics, health checks, the API and
+// the console.
 type AdminConfig struct {
 	// Listen is host:port or tls://host:port; empty means no HTTP server.
 	Listen string `toml:"listen"`
+	// Token is the API's bearer token. If it is empty, one is made at the first start
+	// and kept as admin.token in the data directory.
+	Token string `toml:"token" secret:"true"`
 }
 
 // SessionConfig bounds what one session holds and how long it lives.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"syscall"
 
 	"github.com/weirmq/weir/engine/internal/transport"
@@ -71,10 +70,10 @@ func (l *listeners) close() {
 	}
 }
 
-func (l *listeners) String() string {
+func (l *listeners) names() []string {
 	addresses := make([]string, len(l.mqtt))
 	for i, listener := range l.mqtt {
 		addresses[i] = listener.String()
 	}
-	return strings.Join(addresses, ",")
+	return addresses
 }

@@ -53,6 +53,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	}); err != nil {
 		return nil, err
 	}
+	b.current = cfg
 	return needRestart, nil
 }
 

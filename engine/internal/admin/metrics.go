@@ -16,6 +16,8 @@ import (
 // Metrics is one broker's metrics.
 type Metrics struct {
 	syncSeconds, commitRecords histogram
+	syncs                      atomic.Uint64
+	syncTime                   atomic.Int64
 	reloads, failedReloads     atomic.Uint64
 	source                     atomic.Pointer[source]
 }
@@ -48,7 +50,11 @@ func NewMetrics() *Metrics {
 }
 
 // Synced notes a sync of the log.
-func (m *Metrics) Synced(took time.Duration) { m.syncSeconds.Update(took.Seconds()) }
+func (m *Metrics) Synced(took time.Duration) {
+	m.syncSeconds.Update(took.Seconds())
+	m.syncs.Add(1)
+	m.syncTime.Add(int64(took))
+}
 
 // Committed notes a group commit.
 func (m *Metrics) Committed(records int) { m.commitRecords.Update(float64(records)) }

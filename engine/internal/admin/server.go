@@ -1,4 +1,4 @@
-// Package admin serves a broker's metrics and health over HTTP.
+// Package admin serves a broker's metrics, health, API and console over HTTP.
 package admin
 
 import (
@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/weirmq/weir/engine/internal/console"
 )
 
 // MaxConnections bounds the descriptors that HTTP clients can take. More wait.
@@ -27,17 +29,22 @@ const (
 type Server struct {
 	http    http.Server
 	metrics *Metrics
+	logger  *slog.Logger
+	api     atomic.Pointer[http.Handler] // nil during recovery
 	ready   atomic.Bool
 	done    chan struct{}
 }
 
 // Serve takes over a listener, and speaks TLS on it unless secure is nil.
 func Serve(listener net.Listener, secure *tls.Config, metrics *Metrics, logger *slog.Logger) *Server {
-	s := &Server{metrics: metrics, done: make(chan struct{})}
+	s := &Server{metrics: metrics, logger: logger, done: make(chan struct{})}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
+	mux.HandleFunc("/api/", s.serveAPI)
+	mux.HandleFunc("/debug/", s.serveAPI)
+	mux.Handle("/", console.Handler())
 	s.http = http.Server{
 		Handler: mux, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: headerTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
@@ -50,6 +57,22 @@ func Serve(listener net.Listener, secure *tls.Config, metrics *Metrics, logger *
 		_ = s.http.Serve(listener) // it retries what passes, and ends at Close
 	}()
 	return s
+}
+
+// Attach opens the API, of a broker that has recovered.
+func (s *Server) Attach(broker Broker) {
+	if broker.Dir != "" {
+		removeLinks(broker.Dir)
+	}
+	s.api.Store(new((&api{Broker: broker, metrics: s.metrics, logger: s.logger}).handler()))
+}
+
+func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {
+	if api := s.api.Load(); api != nil {
+		(*api).ServeHTTP(w, r)
+	} else {
+		fail(w, http.StatusServiceUnavailable, "the broker is recovering")
+	}
 }
 
 // SetReady says whether the broker takes clients.

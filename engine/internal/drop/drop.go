@@ -31,6 +31,7 @@ const (
 	ClientRefused
 	ReservedTopic
 	ACL
+	Operator
 	StoreDamaged
 	count
 )
@@ -60,6 +61,7 @@ var names = [count]string{
 	ClientRefused:       "client_refused",
 	ReservedTopic:       "reserved_topic",
 	ACL:                 "auth_acl_file",
+	Operator:            "operator",
 	StoreDamaged:        "store_damaged",
 }
 

@@ -45,3 +45,6 @@ func (a *Aliases) assign(topic []byte) (alias int, known bool) {
 	a.hashes, a.topics = append(a.hashes, hash), append(a.topics, string(topic))
 	return len(a.hashes), false
 }
+
+// Topic returns the topic of an alias that has been assigned.
+func (a *Aliases) Topic(alias int) []byte { return []byte(a.topics[alias-1]) }

@@ -81,6 +81,13 @@ func treeFilter(full string) (string, bool) {
 	return rest, true
 }
 
+// TopicFilter returns the part of a subscription's filter that topics are matched
+// against.
+func TopicFilter(full string) string {
+	filter, _ := treeFilter(full)
+	return filter
+}
+
 // IsShared reports whether a valid filter names a shared group.
 func IsShared(full string) bool {
 	_, shared := treeFilter(full)

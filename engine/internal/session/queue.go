@@ -68,9 +68,8 @@ func (s *Session) Enqueue(b *Batch, options message.Options) {
 	q, n := &s.queue, len(b.Slots)
 	if !s.online && options.QoS() == 0 {
 		for _, slot := range b.Slots {
-			s.env.Table.Release(slot)
+			s.discard(message.Ref{Slot: slot}, drop.OfflineQoS0)
 		}
-		s.env.Dropped[drop.OfflineQoS0] += uint64(n)
 		return
 	}
 	for p, slots := q.refs.Extend(n), b.Slots; len(slots) > 0; {
@@ -159,7 +158,7 @@ func (s *Session) remove(p ring.Position, reason drop.Reason) {
 
 // discard drops a message that is in neither the queue nor the window.
 func (s *Session) discard(ref message.Ref, reason drop.Reason) {
-	s.env.Dropped[reason]++
+	s.dropped(ref.Slot, reason)
 	s.env.Table.Release(ref.Slot)
 	if s.durable && ref.Options.QoS() > 0 {
 		s.journal.diverged = true

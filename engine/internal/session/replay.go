@@ -142,8 +142,8 @@ func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	s.env.Retained.Scan(r.Filter, r.After, r.Through, s.env.Now, func(topic string, m *message.Message, summary message.Summary) bool {
 		if !s.access.policy.CanReadName(topic) {
-			s.env.Dropped[drop.ACL]++
 			if len(r.batch) == 0 {
+				s.droppedTopic([]byte(topic), 0, drop.ACL)
 				r.After = topic // so that it counts once
 			}
 			return len(r.batch) == 0

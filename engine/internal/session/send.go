@@ -59,7 +59,7 @@ func (s *Session) resend(o *message.Output) Stop {
 		e := table.At(f.ref.Slot)
 		switch {
 		case f.is(flightPresumed) && table.Expired(f.ref.Slot, s.env.Now):
-			s.env.Dropped[drop.MessageExpired]++
+			s.dropped(f.ref.Slot, drop.MessageExpired)
 			s.finish(f)
 		case f.id != 0 && w.onWire >= w.limit: // [MQTT-3.3.4-9]
 			return WindowFull
@@ -68,10 +68,10 @@ func (s *Session) resend(o *message.Output) Stop {
 		case e.Message == nil:
 			return NeedsBodies
 		case s.doubtsFlight(f) && !s.access.policy.CanRead(e.Message.Topic()):
-			s.env.Dropped[drop.ACL]++
+			s.dropped(f.ref.Slot, drop.ACL)
 			s.finish(f)
 		case !o.Publish(e, f.ref, f.id, f.is(flightSent)): // [MQTT-3.1.2-25]
-			s.env.Dropped[drop.ClientMaxPacketSize]++
+			s.dropped(f.ref.Slot, drop.ClientMaxPacketSize)
 			s.finish(f)
 		case f.id == 0:
 			s.finish(f)

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/ring"
 )
 
 // Env is what the sessions of one shard share.
@@ -28,11 +29,18 @@ type Env struct {
 	WaitingBytes int64
 	Inflight     int64
 
-	scratch []message.Ref
+	// Watch, unless nil, is told of each drop. The topic is nil if it is on disk.
+	Watch func(name string, topic []byte, reason drop.Reason)
+
+	dropRecords ring.Ring[*dropRecord]
+	scratch     []message.Ref
 }
 
 // Session is the state that outlives a connection.
 type Session struct {
+	// Name is the client id, which the session only passes on to Env.Watch.
+	Name string
+
 	env     *Env
 	caps    *Caps
 	queue   queue
@@ -40,6 +48,7 @@ type Session struct {
 	journal journal
 	replays []*replay
 	access  access
+	drops   *dropRecord // nil while there are none
 
 	subscriptions map[string]grant
 	// filterBytes sums the lengths of the subscriptions' filters.
@@ -60,7 +69,7 @@ type grant struct {
 
 // Init readies an empty, offline session. A durable one reports its Progress.
 func (s *Session) Init(env *Env, caps *Caps, durable bool) {
-	*s = Session{env: env, caps: caps, durable: durable}
+	*s = Session{Name: s.Name, env: env, caps: caps, durable: durable}
 }
 
 // Caps returns the session's caps.
@@ -107,7 +116,7 @@ func (s *Session) Detach() {
 		switch f := w.flights.At(p); {
 		case !f.is(flightLive):
 		case f.id == 0:
-			s.env.Dropped[drop.OfflineQoS0]++
+			s.dropped(f.ref.Slot, drop.OfflineQoS0)
 			s.finish(f)
 		default:
 			f.flags &^= flightOnWire
@@ -134,13 +143,15 @@ func (s *Session) Rest() {
 // logged the session's Progress, and logs its end.
 func (s *Session) End(reason drop.Reason) {
 	table := s.env.Table
+	s.ended = true
+	s.forgetDrops()
 	var kept []message.Ref
 	keep := func(ref message.Ref, movable bool) {
 		if movable && table.Via(ref.Slot).Group() != "" {
 			kept = append(kept, ref)
 			return
 		}
-		s.env.Dropped[reason]++
+		s.dropped(ref.Slot, reason)
 		table.Release(ref.Slot)
 	}
 	w, q := &s.window, &s.queue

@@ -42,6 +42,7 @@ func (c *Conn) refuse(hello *Hello, cause Cause, detail string) {
 	s := c.shard
 	s.stats.Closed[cause]++
 	s.hub.log.closed(cause, hello.clientID, hello.user, c.remote, detail)
+	s.noteRefusal(hello.clientID, cause, detail)
 	c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
 		return (&codec.Connack{Reason: codec.NotAuthorized, Properties: properties}).Append(dst, c.wire.Version)
 	})

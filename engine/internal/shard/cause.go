@@ -48,6 +48,7 @@ const (
 	closeMaxPerAddress
 	closeMaxHandshakes
 	closeNoDescriptors
+	closeOperator
 	closeSystemError
 	causeCount
 )
@@ -93,6 +94,7 @@ var causes = [causeCount]struct {
 	closeMaxPerAddress:       {"limits_max_connections_per_address", 0, slog.LevelWarn},
 	closeMaxHandshakes:       {"limits_max_handshakes", 0, slog.LevelWarn},
 	closeNoDescriptors:       {"no_descriptors", 0, slog.LevelError},
+	closeOperator:            {"operator", codec.AdministrativeAction, slog.LevelInfo},
 	closeSystemError:         {"system_error", 0, slog.LevelError},
 }
 
@@ -157,5 +159,9 @@ func (h *Hub) Refused(remote net.Addr, clientID []byte, err error) {
 	h.refusedMu.Lock()
 	h.refused[cause]++
 	h.refusedMu.Unlock()
-	h.log.closed(cause, string(clientID), user, remote, detail)
+	id := string(clientID)
+	h.log.closed(cause, id, user, remote, detail)
+	if home := h.shards[h.home(id)]; id != "" {
+		_ = h.call(home, func() { home.noteRefusal(id, cause, detail) }) // a broker that has stopped is not asked why
+	}
 }

@@ -40,6 +40,9 @@ type client struct {
 	// sweepAt is when to look for expired messages, or 0.
 	sweepAt int64
 	offline *offlineEntry
+	// lastClose is how the last connection of this run of the broker ended.
+	lastClose  closing
+	pubrelLoop pubrelLoop
 
 	// expiry is the Session Expiry Interval in seconds.
 	expiry uint32
@@ -69,6 +72,11 @@ func (s *Shard) newClient(number uint64, caps *session.Caps, durable bool) *clie
 		c.Index, s.clients = uint32(len(s.clients)), append(s.clients, c)
 	}
 	return c
+}
+
+// name gives a new session its client id.
+func (s *Shard) name(c *client, clientID string) {
+	c.id, c.session.Name, s.byID[clientID] = clientID, clientID, c
 }
 
 // find returns the session with this number, if it is still at this index.
@@ -102,6 +110,7 @@ func (s *Shard) detach(c *client) store.Ticket {
 	c.conn, c.offlineSince = nil, s.env.Now
 	c.Limit.Store(0)
 	s.stats.Online--
+	c.pubrelLoop.disconnected(c)
 	if c.expiry == 0 {
 		return s.end(c, c.endReason)
 	}
@@ -128,6 +137,7 @@ func (s *Shard) end(c *client, reason drop.Reason) (ticket store.Ticket) {
 	s.hub.offline.remove(&c.offline)
 	s.timers.Stop(&c.timer)
 	delete(s.byID, c.id)
+	s.hub.fates.ended(c, reason)
 	for sub := range c.session.Subscriptions() {
 		s.hub.router.Unsubscribe(&c.Recipient, sub.Filter)
 	}

@@ -3,6 +3,7 @@ package shard
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/auth"
@@ -66,6 +67,7 @@ type Conn struct {
 	blocked *blocked
 
 	timer  wheel.Timer[timed]
+	opened int64
 	heard  int64
 	remote netip.AddrPort
 	// exchanges counts the QoS 2 publishes of this connection that await PUBREL.
@@ -134,6 +136,10 @@ func (c *Conn) closeTelling(cause Cause, code codec.Reason, detail, told string)
 	}
 	s.stats.Closed[cause]++
 	s.hub.log.closed(cause, client.id, client.user, c.remote, detail)
+	client.lastClose = newClosing(s.env.Now, cause, detail)
+	if s.traces != nil {
+		s.traceNote(client.id, "disconnected", strings.TrimSuffix(cause.String()+": "+detail, ": "))
+	}
 	c.client, c.stall, c.aliases = nil, nil, nil
 	c.keepInput(nil)
 	// A client that sees the close knows that its will is gone for good.

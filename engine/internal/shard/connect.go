@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/weirmq/weir/codec"
@@ -15,7 +16,7 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	s.tick()
 	defer s.loop.Ring()
 	conn := &Conn{
-		shard: s, told: s.config, identity: hello.identity, link: link, remote: hello.remote, heard: s.env.Now,
+		shard: s, told: s.config, identity: hello.identity, link: link, remote: hello.remote, opened: s.env.Now, heard: s.env.Now,
 		keepAlive: hello.keepAlive, problemInfo: hello.problemInfo, bridge: hello.bridge,
 		wire: message.Wire{Version: hello.version, MaxPacket: hello.maxPacket, Aliases: message.NewAliases(hello.topicAliases)},
 	}
@@ -46,6 +47,10 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	c.Limit.Store(int32(c.window))
 	s.stats.Online++
 	released := c.session.Attach(int(c.window))
+	c.pubrelLoop.connected(released)
+	if s.traces != nil {
+		s.traceNote(c.id, "connected", fmt.Sprintf("from %v with MQTT %v, session present: %t", conn.remote, hello.version, present))
+	}
 	if present {
 		conn.resume()
 	}
@@ -81,8 +86,8 @@ func (s *Shard) sessionFor(hello *Hello) (c *client, present bool) {
 	}
 	persistent := hello.expiry > 0
 	c = s.newClient(s.store.NewSession(), caps, persistent && s.store.OnDisk())
-	c.id, c.user, c.assigned, c.Persistent = hello.clientID, hello.user, hello.assigned, persistent
-	s.byID[c.id] = c
+	c.user, c.assigned, c.Persistent = hello.user, hello.assigned, persistent
+	s.name(c, hello.clientID)
 	return c, false
 }
 

@@ -75,6 +75,9 @@ func (c *Conn) flush() {
 
 // write writes scratch bytes and then a payload, and keeps what is left over.
 func (c *Conn) write(bytes, tail []byte) {
+	if c.shard.traces != nil {
+		c.traceOutput(bytes, tail)
+	}
 	if bytes, tail, _ = c.send(bytes, tail); len(bytes)+len(tail) > 0 {
 		c.blocked = &blocked{slices.Clone(bytes), tail, c.shard.env.Now}
 		c.schedule()

@@ -40,6 +40,7 @@ type Hub struct {
 	retainedTicket store.Ticket
 	offline        offlineSessions
 	log            limitedLog
+	fates          fates
 
 	// queueBudget and inputBudget are the limits on memory.
 	queueBudget, inputBudget budget
@@ -77,6 +78,9 @@ func NewHub(config *Config, st *store.Store, loops []Loop) *Hub {
 
 // Shard returns one of the shards.
 func (h *Hub) Shard(i int) *Shard { return h.shards[i] }
+
+// MaxPacket returns the largest packet that a new connection may send.
+func (h *Hub) MaxPacket() int { return h.config.Load().MaxPacket }
 
 func (h *Hub) home(clientID string) int {
 	return int(xxhash.Sum64String(clientID) % uint64(len(h.shards)))

@@ -90,9 +90,11 @@ func (c *Conn) keepInput(input []byte) {
 func (c *Conn) consume(data []byte) []byte {
 	c.need = 0
 	for len(data) > 0 && c.client != nil && c.stall == nil {
-		if rest := c.consumePubacks(data); len(rest) < len(data) {
-			data = rest
-			continue
+		if c.shard.traces == nil {
+			if rest := c.consumePubacks(data); len(rest) < len(data) {
+				data = rest
+				continue
+			}
 		}
 		header, err := codec.DecodeHeader(data, c.wire.Version)
 		if err != nil {
@@ -113,6 +115,9 @@ func (c *Conn) consume(data []byte) []byte {
 		if header.Type == codec.PUBLISH && c.shard.stopping {
 			c.stallFor(nil, false)
 			break
+		}
+		if c.shard.traces != nil {
+			c.traceInput(header, data[header.Size:size])
 		}
 		if err := c.handle(header, data[header.Size:size]); err != nil {
 			c.malformed(err)

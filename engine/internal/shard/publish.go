@@ -93,6 +93,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 // (3.1.1 [MQTT-3.3.5-2]).
 func (c *Conn) reject(reply codec.Type, packet *codec.Publish, r *rejection) {
 	c.shard.env.Dropped[r.reason]++
+	c.shard.traceDrop(c.client.id, packet.Topic, r.reason)
 	c.shard.hub.log.refusedPublish(r.reason, c.client.id, packet.Topic, r.cause)
 	switch {
 	case packet.QoS == 0:

@@ -53,7 +53,7 @@ func (s *Shard) restore(snapshot *record.Snapshot, messages *recovered) {
 		old.will = nil
 		s.end(old, drop.StoreDamaged)
 	}
-	s.byID[c.id] = c
+	s.name(c, c.id)
 	c.session.Restore(snapshot, messages)
 	c.Policy = s.config.policyFor(c.user, c.id)
 	c.session.Restrict(c.Policy) // the rules may not be those of the last run

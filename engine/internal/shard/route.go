@@ -118,6 +118,7 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain {
 		if r.Denied == 0 {
 			s.env.Dropped[drop.NoSubscribers]++
+			s.traceDrop(from.id, m.Topic(), drop.NoSubscribers)
 		}
 		result.code = codec.NoMatchingSubscribers
 	}

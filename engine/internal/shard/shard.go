@@ -77,6 +77,11 @@ type Shard struct {
 	// retainedExpiry is armed on the shard that last stored an expiring value.
 	retainedExpiry wheel.Timer[timed]
 
+	// self publishes in the broker's own name. It is no session.
+	self client
+	// traces is nil while there is none.
+	traces []*Trace
+
 	inputBytes int64
 	topicKeys  bool
 	stopping   bool

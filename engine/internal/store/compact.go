@@ -69,9 +69,10 @@ type compactor struct {
 
 	passes, rewritten atomic.Uint64
 
-	woken chan struct{}
-	stop  chan struct{}
-	done  chan struct{}
+	requests chan func()
+	woken    chan struct{}
+	stop     chan struct{}
+	done     chan struct{}
 }
 
 // look is the compactor's last check.
@@ -89,6 +90,7 @@ func (c *compactor) start(s *Store, owner Owner) {
 	c.store, c.owner, c.stateFactor = s, owner, 1
 	s.space.wakeAt.Store(s.Size() + s.space.segment)
 	c.woken, c.stop, c.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	c.requests = make(chan func())
 	go c.run()
 }
 
@@ -123,6 +125,8 @@ func (c *compactor) run() {
 			return
 		case <-s.failed:
 			return
+		case request := <-c.requests:
+			request()
 		case <-c.woken:
 		case <-ticker.C:
 		}

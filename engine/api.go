@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/admin"
+)
+
+const tokenFile = "admin.token"
+
+// serveAPI opens the admin API of a broker that has recovered.
+func (b *Broker) serveAPI(cfg *Config) error {
+	if b.admin == nil {
+		return nil
+	}
+	target := admin.Broker{Hub: b.hub, Store: b.store, About: admin.About{
+		Version: cmp.Or(cfg.Version, buildVersion()), StartedAt: time.Now().UTC(), Shards: cfg.Shards, Sync: cfg.Store.Sync,
+		Listeners: b.listeners.names(),
+	}}
+	var kept string
+	if b.store.OnDisk() {
+		target.Dir = cfg.Store.Dir
+	}
+	if target.Dir != "" && cfg.Admin.Token == "" {
+		var err error
+		if kept, err = keptToken(filepath.Join(target.Dir, tokenFile)); err != nil {
+			return fmt.Errorf("keeping the admin token: %w; mend that, or set admin.token", err)
+		}
+	}
+	target.Token = func() string { return cmp.Or(b.access.Load().token, kept) }
+	target.Reload = func() ([]string, error) {
+		if cfg.OnReload != nil {
+			return cfg.OnReload(b)
+		}
+		return b.Reload(func() (Config, error) { return b.current, nil })
+	}
+	b.admin.Attach(target)
+	return nil
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "unknown"
+}
+
+// keptToken returns the token in a file, which it makes if a start has not yet.
+func keptToken(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	if token := strings.TrimSpace(string(content)); token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return token, err
+	}
+	token := rand.Text()
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return "", err
+	}
+	_, err = file.WriteString(token + "\n")
+	return token, cmp.Or(err, file.Chmod(0o600), file.Sync(), file.Close())
+}

@@ -1,0 +1,196 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/store"
+)
+
+const apiPrefix = "/api/v1"
+
+// Broker is what the API acts on.
+type Broker struct {
+	Hub   *shard.Hub
+	Store *store.Store
+	// Dir is the data directory, or empty if there is none.
+	Dir string
+	// Token returns the bearer token, or "" if there is none, which admits nobody.
+	Token func() string
+	// Reload returns the keys of the changed settings that need a restart.
+	Reload func() (needRestart []string, err error)
+	About  About
+}
+
+// About is what does not change while a broker runs.
+type About struct {
+	Version   string    `json:"version"`
+	StartedAt time.Time `json:"started_at"`
+	Listeners []string  `json:"listeners"`
+	Shards    int       `json:"shards"`
+	Sync      string    `json:"sync"`
+}
+
+// api serves one broker that has recovered.
+type api struct {
+	Broker
+	metrics *Metrics
+	logger  *slog.Logger
+	traces  atomic.Int32
+}
+
+// A route is one operation. It may have the query parameters named, and no other.
+type route struct {
+	method, path string
+	query        []string
+	serve        func(*api, *request) error
+}
+
+var selectionQuery = []string{"client_id", "user", "offline_for"}
+
+// routes is the API. A client id is a path segment, or where it cannot be one ("."
+// and "..") the query parameter id.
+var routes = []route{
+	{"GET", "/status", nil, (*api).status},
+	{"GET", "/sessions", append([]string{"state", "sort", "limit", "offset"}, selectionQuery...), (*api).sessions},
+	{"DELETE", "/sessions", append([]string{"dry_run"}, selectionQuery...), (*api).deleteSessions},
+	{"GET", "/sessions/{client_id}", []string{"id"}, (*api).session},
+	{"DELETE", "/sessions/{client_id}", []string{"id"}, (*api).deleteSession},
+	{"GET", "/sessions/{client_id}/why", []string{"id", "topic"}, (*api).why},
+	{"POST", "/sessions/{client_id}/kick", []string{"id"}, (*api).kick},
+	{"POST", "/sessions/{client_id}/purge", []string{"id"}, (*api).purge},
+	{"POST", "/sessions/{client_id}/release", []string{"id", "packet_id", "incoming"}, (*api).release},
+	{"GET", "/retained", []string{"filter", "after", "limit"}, (*api).retainedValues},
+	{"GET", "/retained/value", []string{"topic"}, (*api).retainedValue},
+	{"DELETE", "/retained/value", []string{"topic"}, (*api).deleteRetained},
+	{"POST", "/publish", nil, (*api).publish},
+	{"GET", "/trace", []string{"client_id", "filter", "duration"}, (*api).trace},
+	{"POST", "/reload", nil, (*api).reload},
+	{"POST", "/compact", nil, (*api).compact},
+	{"GET", "/backup", nil, (*api).backup},
+	{"GET", "/openapi.json", nil, (*api).description},
+}
+
+func (a *api) handler() http.Handler {
+	mux, paths := http.NewServeMux(), http.NewServeMux()
+	methods := make(map[string][]string)
+	for _, r := range routes {
+		mux.HandleFunc(r.method+" "+apiPrefix+r.path, func(w http.ResponseWriter, raw *http.Request) {
+			request, err := newRequest(w, raw, r.query)
+			if err == nil {
+				err = r.serve(a, request)
+			}
+			if err != nil {
+				fail(w, statusOf(err), err.Error())
+			}
+		})
+		methods[r.path] = append(methods[r.path], r.method)
+	}
+	for path, allowed := range methods {
+		paths.HandleFunc(apiPrefix+path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			fail(w, http.StatusMethodNotAllowed, "this path takes "+strings.Join(allowed, " or "))
+		})
+	}
+	paths.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		fail(w, http.StatusNotFound, "there is no such path; "+apiPrefix+"/openapi.json lists them")
+	})
+	mux.Handle("/", paths)
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	return a.guard(mux)
+}
+
+// guard lets through the requests that have the token.
+func (a *api) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		token := a.Token()
+		givenSum, tokenSum := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(token))
+		if token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(givenSum[:], tokenSum[:]) == 1 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		cause := "the bearer token is missing or wrong; it is admin.token, or the file admin.token in the data directory"
+		if token == "" {
+			cause = "the broker has no token, since it has no data directory to keep one in; set admin.token"
+		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="weir"`)
+		fail(w, http.StatusUnauthorized, cause)
+	})
+}
+
+// A statusError is a failure with its HTTP status.
+type statusError struct {
+	status int
+	error
+}
+
+func badRequest(format string, args ...any) error {
+	return statusError{http.StatusBadRequest, fmt.Errorf(format, args...)}
+}
+
+func statusOf(err error) int {
+	if known, ok := errors.AsType[statusError](err); ok {
+		return known.status
+	}
+	if refusal, ok := errors.AsType[*codec.Error](err); ok {
+		if refusal.Reason == codec.QuotaExceeded {
+			return http.StatusInsufficientStorage
+		}
+		return http.StatusBadRequest
+	}
+	switch {
+	case errors.Is(err, shard.ErrNoSession), errors.Is(err, shard.ErrNoValue), errors.Is(err, shard.ErrNoExchange):
+		return http.StatusNotFound
+	case errors.Is(err, shard.ErrNotConnected), errors.Is(err, store.ErrNoLog):
+		return http.StatusConflict
+	case errors.Is(err, store.ErrStopped):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
+type errorBody struct {
+	Error string `json:"error"`
+}
+
+func fail(w http.ResponseWriter, status int, cause string) { respond(w, status, errorBody{cause}) }
+
+func respond[T any](w http.ResponseWriter, status int, body T) {
+	setContentType(w, "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // a client that has left needs no answer
+}
+
+func setContentType(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+}
+
+// done logs a change that an operator has made, which is durable, and answers.
+func done[T any](a *api, r *request, action string, body T, attrs ...slog.Attr) error {
+	a.logger.LogAttrs(r.Context(), slog.LevelInfo, "operator action",
+		append([]slog.Attr{slog.String("action", action), slog.String("remote", r.RemoteAddr)}, attrs...)...)
+	return answer(r, body)
+}
+
+func answer[T any](r *request, body T) error {
+	r.allow(writeTimeout) // the work may have taken long
+	respond(r.w, http.StatusOK, body)
+	return nil
+}

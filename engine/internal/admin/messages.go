@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/view"
+)
+
+const (
+	maxRetainedPage = 1000
+	// jsonGrowth is the most that JSON makes of one byte.
+	jsonGrowth = 6
+)
+
+type retainedPage struct {
+	Values []view.Retained `json:"values"`
+	// NextAfter is there unless this is the last page.
+	NextAfter string `json:"next_after,omitempty"`
+}
+
+func (a *api) retainedValues(r *request) error {
+	filter, limit := r.filter("filter"), r.number("limit", defaultPage, 1, maxRetainedPage)
+	if r.err != nil {
+		return r.err
+	}
+	values, err := a.Hub.Retained(filter, r.query.Get("after"), limit+1, view.PreviewBytes)
+	if err != nil {
+		return err
+	}
+	if len(values) > limit {
+		return answer(r, retainedPage{values[:limit], values[limit-1].Topic})
+	}
+	return answer(r, retainedPage{Values: values})
+}
+
+func (a *api) retainedValue(r *request) error {
+	r.require("topic")
+	topic := r.topic("topic")
+	if r.err != nil {
+		return r.err
+	}
+	values, err := a.Hub.Retained(topic, "", 1, codec.MaxPacketSize)
+	if err != nil || len(values) == 0 {
+		return fmt.Errorf("%q: %w", topic, cmp.Or(err, shard.ErrNoValue))
+	}
+	return answer(r, values[0])
+}
+
+type deletedValue struct {
+	Topic string `json:"topic"`
+}
+
+func (a *api) deleteRetained(r *request) error {
+	r.require("topic")
+	topic := r.topic("topic")
+	if r.err != nil {
+		return r.err
+	}
+	if err := a.Hub.DeleteRetained(topic); err != nil {
+		return fmt.Errorf("%q: %w", topic, err)
+	}
+	return done(a, r, "delete retained", deletedValue{topic}, slog.String("topic", topic))
+}
+
+type publication struct {
+	Topic string `json:"topic"`
+	// The payload is one of Text and Base64, or empty.
+	Text   string `json:"text,omitempty"`
+	Base64 []byte `json:"base64,omitempty"`
+	QoS    byte   `json:"qos,omitempty"`
+	Retain bool   `json:"retain,omitempty"`
+}
+
+type published struct {
+	Topic string `json:"topic"`
+	Bytes int    `json:"bytes"`
+	// Matched says that some session was sent the message, or that it was retained.
+	Matched bool `json:"matched"`
+}
+
+func (a *api) publish(r *request) error {
+	limit := a.Hub.MaxPacket()
+	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, int64(limit)*jsonGrowth+1024))
+	decoder.DisallowUnknownFields()
+	var p publication
+	if err := decoder.Decode(&p); err != nil {
+		return badRequest("the body is not a message in JSON: %w", err)
+	}
+	packet := codec.Publish{Topic: []byte(p.Topic), Payload: append(p.Base64, p.Text...), QoS: p.QoS}
+	switch err := codec.CheckTopic(packet.Topic); {
+	case err != nil:
+		return badRequest("topic: %q is not valid: %w", p.Topic, err)
+	case p.QoS > 2:
+		return badRequest("qos: %d is not 0, 1 or 2", p.QoS)
+	case p.Text != "" && len(p.Base64) > 0:
+		return badRequest("give the payload as text or as base64, not both")
+	case len(packet.Payload) > limit || packet.Size(codec.V5) > limit:
+		return badRequest("the message is beyond limits.max_packet_size, %d", limit)
+	}
+	m := message.New(packet.Topic, nil, packet.Payload)
+	m.QoS, m.Retain = p.QoS, p.Retain
+	matched, err := a.Hub.Publish(m)
+	if err != nil {
+		return err
+	}
+	return done(a, r, "publish", published{p.Topic, len(packet.Payload), matched},
+		slog.String("topic", p.Topic), slog.Int("bytes", len(packet.Payload)), slog.Bool("retain", p.Retain))
+}

@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/view"
+)
+
+const (
+	defaultTrace = time.Minute
+	longestTrace = time.Hour
+	maxTraces    = 8
+)
+
+// trace streams events, one JSON object a line, until its time is up.
+func (a *api) trace(r *request) error {
+	clientID, filter, duration := r.query.Get("client_id"), r.filter("filter"), r.duration("duration", defaultTrace)
+	switch {
+	case r.err != nil:
+		return r.err
+	case clientID == "" && filter == "":
+		return badRequest("a trace needs a client_id or a filter")
+	case duration > longestTrace:
+		return badRequest("duration: a trace lasts %v at most", longestTrace)
+	}
+	defer a.traces.Add(-1)
+	if a.traces.Add(1) > maxTraces {
+		return statusError{http.StatusTooManyRequests, errors.New("too many traces are running; end one first")}
+	}
+	trace, err := a.Hub.StartTrace(clientID, filter)
+	defer a.Hub.StopTrace(trace)
+	if err != nil {
+		return err
+	}
+	setContentType(r.w, "application/x-ndjson")
+	r.allow(duration + writeTimeout)
+	encoder, control := json.NewEncoder(r.w), http.NewResponseController(r.w)
+	// A write that fails cancels the request's context.
+	note := func(kind, detail string) {
+		_ = encoder.Encode(view.Event{At: time.Now().UTC(), Kind: kind, Detail: detail})
+	}
+	noteLost := func() {
+		if lost := trace.Lost.Swap(0); lost > 0 {
+			note("lost", fmt.Sprintf("%d events came faster than they were read", lost))
+		}
+	}
+	note("started", fmt.Sprintf("for %v", duration))
+	for end := time.After(duration); ; {
+		if len(trace.Events) == 0 {
+			noteLost()
+			_ = control.Flush()
+		}
+		select {
+		case event := <-trace.Events:
+			_ = encoder.Encode(event)
+		case <-end:
+			trace.Lost.Add(uint64(len(trace.Events)))
+			noteLost()
+			note("ended", "the time is up")
+			return nil
+		case <-r.Context().Done():
+			return nil
+		}
+	}
+}

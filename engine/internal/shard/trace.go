@@ -1,0 +1,164 @@
+package shard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/view"
+	"github.com/weirmq/weir/index"
+)
+
+// traceBuffer is how many events wait for a slow reader before more are lost.
+const traceBuffer = 4096
+
+// Trace follows one client id, the messages of one topic filter, or both at once.
+// A shard with no trace pays one comparison for each read and write.
+type Trace struct {
+	ClientID, Filter string
+	Events           chan view.Event
+	// Lost counts the events for which Events had no room.
+	Lost atomic.Uint64
+}
+
+// StartTrace begins a trace, which StopTrace must end.
+func (h *Hub) StartTrace(clientID, filter string) (*Trace, error) {
+	t := &Trace{ClientID: clientID, Filter: filter, Events: make(chan view.Event, traceBuffer)}
+	return t, h.each(func(s *Shard) { s.setTraces(append(s.traces, t)) })
+}
+
+// StopTrace ends a trace.
+func (h *Hub) StopTrace(t *Trace) {
+	for _, s := range h.shards {
+		s.run(func() { s.setTraces(slices.DeleteFunc(s.traces, func(other *Trace) bool { return other == t })) })
+	}
+}
+
+func (s *Shard) setTraces(traces []*Trace) {
+	if s.traces, s.env.Watch = traces, s.traceDrop; len(traces) == 0 {
+		s.traces, s.env.Watch = nil, nil
+	}
+}
+
+// follows reports whether some trace could want an event of this client.
+func (s *Shard) follows(clientID string) bool {
+	return slices.ContainsFunc(s.traces, func(t *Trace) bool { return t.ClientID == "" || t.ClientID == clientID })
+}
+
+// trace hands an event to the traces that want it. It is made only if one has room.
+func (s *Shard) trace(clientID string, topic []byte, event func() view.Event) {
+	for _, t := range s.traces {
+		if t.ClientID != "" && t.ClientID != clientID || t.Filter != "" && (len(topic) == 0 || !index.Match(t.Filter, topic)) {
+			continue
+		}
+		if len(t.Events) < cap(t.Events) {
+			e := event()
+			e.At, e.ClientID, e.Topic = *s.time(s.env.Now), clientID, string(topic)
+			select {
+			case t.Events <- e:
+				continue
+			default:
+			}
+		}
+		t.Lost.Add(1)
+	}
+}
+
+func (s *Shard) traceNote(clientID, kind, detail string) {
+	s.trace(clientID, nil, func() view.Event { return view.Event{Kind: kind, Detail: detail} })
+}
+
+func (s *Shard) traceDrop(clientID string, topic []byte, reason drop.Reason) {
+	s.trace(clientID, topic, func() view.Event { return view.Event{Kind: "dropped", Detail: reason.String()} })
+}
+
+// traceOutput describes what is about to be written. If there is a tail, it is the
+// rest of the last packet.
+func (c *Conn) traceOutput(bytes, tail []byte) {
+	if c.client == nil || !c.shard.follows(c.client.id) {
+		return
+	}
+	for len(bytes) > 0 {
+		header, err := codec.DecodeHeader(bytes, c.wire.Version)
+		if err != nil {
+			return
+		}
+		size := header.Size + header.Length
+		if size > len(bytes) {
+			bytes = slices.Concat(bytes, tail[:min(len(tail), view.PreviewBytes)])
+		}
+		c.tracePacket("sent", header, bytes[header.Size:min(size, len(bytes))], c.wire.Aliases.Topic)
+		bytes = bytes[min(size, len(bytes)):]
+	}
+}
+
+func (c *Conn) traceInput(header codec.Header, body []byte) {
+	if c.shard.follows(c.client.id) {
+		c.tracePacket("received", header, body, func(alias int) []byte {
+			if alias > len(c.aliases) {
+				return nil
+			}
+			return c.aliases[alias-1]
+		})
+	}
+}
+
+// tracePacket describes a packet, whose body may be cut short within a payload. It
+// shows nothing of an AUTH.
+func (c *Conn) tracePacket(kind string, header codec.Header, body []byte, aliased func(alias int) []byte) {
+	var publish codec.Publish
+	if header.Type == codec.PUBLISH && publish.Decode(header, body, c.wire.Version) == nil && len(publish.Topic) == 0 {
+		alias, _ := publish.Properties.Uint(codec.TopicAlias)
+		publish.Topic = aliased(int(alias))
+	}
+	c.shard.trace(c.client.id, publish.Topic, func() view.Event {
+		e := view.Event{Kind: kind, Packet: header.Type.String()}
+		if header.Type != codec.PUBLISH {
+			e.PacketID, e.Detail = describePacket(header, body, c.wire.Version)
+			return e
+		}
+		payload := view.NewPayload(publish.Payload, view.PreviewBytes)
+		payload.Bytes += header.Length - len(body)
+		payload.Truncated = payload.Bytes > view.PreviewBytes
+		e.PacketID, e.QoS, e.Retain, e.Duplicate, e.Payload = publish.ID, &publish.QoS, publish.Retain, publish.Dup, &payload
+		return e
+	})
+}
+
+// describePacket says what it can of a packet, which need not be valid.
+func describePacket(header codec.Header, body []byte, v codec.Version) (id uint16, detail string) {
+	var parts []string
+	switch header.Type {
+	case codec.PUBACK, codec.PUBREC, codec.PUBREL, codec.PUBCOMP:
+		var p codec.Ack
+		if _ = p.Decode(header, body, v); p.Reason != codec.Success {
+			detail = p.Reason.String()
+		}
+		return p.ID, detail
+	case codec.SUBSCRIBE:
+		var p codec.Subscribe
+		_ = p.Decode(header, body, v)
+		for sub := range p.Subscriptions.All() {
+			parts = append(parts, fmt.Sprintf("%.200q at QoS %d", sub.Filter, sub.QoS))
+		}
+		id = p.ID
+	case codec.UNSUBSCRIBE:
+		var p codec.Unsubscribe
+		_ = p.Decode(header, body, v)
+		for filter := range p.Filters.All() {
+			parts = append(parts, fmt.Sprintf("%.200q", filter))
+		}
+		id = p.ID
+	case codec.SUBACK, codec.UNSUBACK:
+		var p codec.Suback
+		_ = p.Decode(header, body, v)
+		for _, reason := range p.Reasons {
+			parts = append(parts, codec.Reason(reason).String())
+		}
+		id = p.ID
+	}
+	return id, strings.Join(parts[:min(len(parts), shownMessages)], ", ")
+}

@@ -1,0 +1,262 @@
+package shard
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/message"
+	"github.com/weirmq/weir/engine/internal/record"
+	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/view"
+	"github.com/weirmq/weir/index"
+)
+
+// How much of a session's lists one look at it shows.
+const (
+	shownMessages      = 20
+	shownSubscriptions = 1000
+)
+
+// ErrNoSession reports a client id that has no session.
+var ErrNoSession = errors.New("no session has this client id")
+
+func (s *Shard) time(t int64) *time.Time {
+	if t == 0 || t == never {
+		return nil
+	}
+	return new(time.UnixMilli(s.wall(t)).UTC())
+}
+
+func (c *client) summary() view.Summary {
+	queued, bytes := c.session.Waiting()
+	return view.Summary{
+		ClientID: c.id, User: c.user, Online: c.conn != nil, Persistent: c.expiry > 0,
+		QueuedMessages: queued, QueuedBytes: bytes, Inflight: c.session.Backlog() - queued,
+		SubscriptionCount: c.session.SubscriptionCount(), OfflineSince: c.shard.time(c.offlineSince),
+	}
+}
+
+// Selection chooses sessions. Its zero value chooses all.
+type Selection struct {
+	// ClientID is a pattern in which * stands for any text.
+	ClientID, User  string
+	Online, Offline bool
+	// OfflineFor, unless 0, is how long a session must have had no connection.
+	OfflineFor time.Duration
+}
+
+func (q *Selection) has(c *client) bool {
+	online := c.conn != nil
+	return !c.session.Ended() && (!q.Online || online) && (!q.Offline || !online) &&
+		(q.OfflineFor == 0 || !online && c.shard.env.Now-c.offlineSince >= q.OfflineFor.Milliseconds()) &&
+		(q.User == "" || q.User == c.user) && (q.ClientID == "" || matchPattern(q.ClientID, c.id))
+}
+
+// Sessions returns the first of the selected sessions in an order, and the number of
+// all. The shards only copy; the sorting is done here, between their turns.
+func (h *Hub) Sessions(q Selection, order func(a, b view.Summary) int, most int) (first []view.Summary, total int, err error) {
+	cut := func() {
+		slices.SortFunc(first, order)
+		first = first[:min(most, len(first))]
+	}
+	const step = stepWork / sessionWork
+	first = make([]view.Summary, 0, step)
+	err = h.eachClient(func(c *client) int {
+		if q.has(c) {
+			first = append(first, c.summary())
+			total++
+		}
+		return 0
+	}, func() error {
+		if len(first) > 2*most {
+			cut()
+		}
+		first = slices.Grow(first, step)
+		return nil
+	})
+	cut()
+	return first, total, err
+}
+
+// with calls f with a session, on its shard.
+func (h *Hub) with(clientID string, f func(*client) error) (err error) {
+	s := h.shards[h.home(clientID)]
+	callErr := h.call(s, func() {
+		if c := s.byID[clientID]; c != nil {
+			err = f(c)
+		} else {
+			err = ErrNoSession
+		}
+	})
+	return cmp.Or(callErr, err)
+}
+
+// missingTopics notes the places in a view whose topics must be read from disk.
+type missingTopics map[uint64][]*string
+
+func (h *Hub) fill(missing missingTopics) error {
+	delete(missing, 0)
+	if len(missing) == 0 || !h.store.OnDisk() {
+		return nil
+	}
+	bodies, err := h.store.Read(slices.Sorted(maps.Keys(missing)))
+	for _, m := range bodies {
+		for _, place := range missing[m.Number] {
+			*place = string(m.Topic())
+		}
+	}
+	return err
+}
+
+// Session describes a session. With a topic, it also says how the session's
+// subscriptions, policy and caps treat that.
+func (h *Hub) Session(clientID, topic string) (*view.Session, error) {
+	var v *view.Session
+	missing := make(missingTopics)
+	err := h.with(clientID, func(c *client) error {
+		if v = c.view(missing); topic != "" {
+			v.Topic = c.treatmentOf(topic)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(v.Subscriptions, func(a, b view.Subscription) int { return cmp.Compare(a.Filter, b.Filter) })
+	return v, h.fill(missing)
+}
+
+func (c *client) view(missing missingTopics) *view.Session {
+	s := c.shard
+	v := &view.Session{
+		Summary: c.summary(), Shard: s.index, Durable: c.session.Durable(), ExpirySeconds: c.expiry,
+		ExpiresAt: s.time(c.deadline(c.expiry)), WindowLimit: int(c.window), Caps: c.capsView(),
+		OwedRetained: c.session.OwedRetained(), LastDisconnect: c.lastClose.view(s), AwaitingPubrel: c.session.ReceivedIDs(),
+		Subscriptions: []view.Subscription{},
+	}
+	v.AwaitingPubrel = append([]uint16{}, v.AwaitingPubrel[:min(shownMessages, len(v.AwaitingPubrel))]...)
+	if c.pubrelLoop.connections > 0 && c.session.AwaitsPubcomp(c.pubrelLoop.id) {
+		v.PubrelLoop = &view.PubrelLoop{PacketID: c.pubrelLoop.id, Connections: int(c.pubrelLoop.connections)}
+	}
+	if c.conn != nil {
+		v.Connection = c.conn.view()
+	}
+	if w := c.will; w != nil {
+		v.Will = &view.Will{
+			Topic: string(w.Topic), Payload: view.NewPayload(w.Payload, view.PreviewBytes), QoS: w.QoS, Retain: w.Retain,
+			DelaySeconds: w.Delay, DueAt: s.time(c.deadline(min(w.Delay, c.expiry))),
+		}
+	}
+	for sub := range c.session.Subscriptions() {
+		if v.Subscriptions = append(v.Subscriptions, subscriptionView(sub)); len(v.Subscriptions) == shownSubscriptions {
+			break
+		}
+	}
+	c.viewMessages(v, missing)
+	return v
+}
+
+// viewMessages gives its lists their full room first, since missing points into them.
+func (c *client) viewMessages(v *view.Session, missing missingTopics) {
+	s := c.shard
+	describe := func(m *view.Message, ref message.Ref) {
+		m.QoS, m.Retain = ref.Options.QoS(), ref.Options.Retain()
+		if ref.Slot == 0 {
+			return
+		}
+		e := s.table.At(ref.Slot)
+		m.Bytes, m.ExpiresAt, m.Group = e.Size(), s.time(s.table.Expires(ref.Slot)), s.table.Via(ref.Slot).Group()
+		if e.Message != nil {
+			m.Topic = string(e.Message.Topic())
+		} else {
+			missing[e.Number] = append(missing[e.Number], &m.Topic)
+		}
+	}
+	v.Queue, v.Window = make([]view.Message, 0, shownMessages), make([]view.Flight, 0, shownMessages)
+	for ref := range c.session.Queue() {
+		v.Queue = append(v.Queue, view.Message{})
+		if describe(&v.Queue[len(v.Queue)-1], ref); len(v.Queue) == shownMessages {
+			break
+		}
+	}
+	for f := range c.session.Window() {
+		awaits := "PUBACK"
+		if f.Released {
+			awaits = "PUBCOMP"
+		} else if f.Ref.Options.QoS() == 2 {
+			awaits = "PUBREC"
+		}
+		v.Window = append(v.Window, view.Flight{PacketID: f.ID, Awaits: awaits, OnThisConnection: f.OnWire})
+		if describe(&v.Window[len(v.Window)-1].Message, f.Ref); len(v.Window) == shownMessages {
+			break
+		}
+	}
+	drops := c.session.Drops()
+	v.Drops = make([]view.Drop, len(drops))
+	for i, d := range drops {
+		if v.Drops[i] = (view.Drop{At: *s.time(d.At), Topic: string(d.Topic), Reason: d.Reason.String(), Count: d.Count}); len(d.Topic) == 0 {
+			missing[d.Number] = append(missing[d.Number], &v.Drops[i].Topic)
+		}
+	}
+}
+
+func subscriptionView(sub record.Subscription) view.Subscription {
+	return view.Subscription{Filter: sub.Filter, QoS: sub.Grant.QoS(), NoLocal: sub.NoLocal, RetainAsPublished: sub.Grant.Retain(), Identifier: sub.Grant.ID()}
+}
+
+func (c *client) capsView() view.Caps {
+	caps := c.session.Caps()
+	v := view.Caps{
+		MaxMessages: int64(caps.MaxMessages % math.MaxInt32), MaxBytes: caps.MaxBytes % math.MaxInt64, // none is 0
+		MaxTopics: int64(caps.MaxTopics % math.MaxInt32), MaxSubscriptions: int64(caps.MaxSubscriptions % math.MaxInt),
+		Topics: append([]string{}, caps.Topics...), KeepLatest: append([]string{}, caps.KeepLatest...), Overflow: "drop-oldest",
+	}
+	if caps.DropNewest {
+		v.Overflow = "drop-newest"
+	}
+	return v
+}
+
+func (c *Conn) view() *view.Connection {
+	v := &view.Connection{
+		Remote: c.remote.String(), Protocol: c.wire.Version.String(), KeepAliveSeconds: c.keepAlive,
+		Since: *c.shard.time(c.opened), LastHeard: *c.shard.time(c.heard), MaxPacketSize: c.wire.MaxPacket,
+		WaitsForDisk: c.gate != 0 || c.client.starved,
+	}
+	if !c.remote.IsValid() {
+		v.Remote = "unix"
+	}
+	if c.blocked != nil {
+		v.NotReadingSince = c.shard.time(c.blocked.since)
+	}
+	switch {
+	case c.stall == nil:
+	case c.stall.until != 0:
+		v.InputPaused = "rate limit"
+	case c.stall.mailbox != nil || c.stall.log:
+		v.InputPaused = "backpressure"
+	default:
+		v.InputPaused = "unread replies"
+	}
+	return v
+}
+
+func (c *client) treatmentOf(topic string) *view.Treatment {
+	caps := c.session.Caps()
+	t := &view.Treatment{
+		Topic: topic, Matching: []view.Subscription{}, HasACL: c.Policy != nil,
+		MayRead: c.Policy.CanReadName(topic), MayWrite: c.Policy.CanWrite([]byte(topic)),
+		QueuedOffline: len(caps.Topics) == 0 || index.MatchAny(caps.Topics, topic), KeepsLatest: caps.KeepsLatest([]byte(topic)),
+	}
+	for sub := range c.session.Subscriptions() {
+		if index.Match(route.TopicFilter(sub.Filter), topic) && len(t.Matching) < shownMessages {
+			t.Matching = append(t.Matching, subscriptionView(sub))
+		}
+	}
+	slices.SortFunc(t.Matching, func(a, b view.Subscription) int { return cmp.Compare(a.Filter, b.Filter) })
+	return t
+}

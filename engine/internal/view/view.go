@@ -1,0 +1,171 @@
+// Package view holds what the admin API shows of a broker. The JSON names are part
+// of the API.
+package view
+
+import "time"
+
+// Summary is a session in a list.
+type Summary struct {
+	ClientID string `json:"client_id"`
+	User     string `json:"user"`
+	Online   bool   `json:"online"`
+	// Persistent says that the session outlives its connection.
+	Persistent        bool       `json:"persistent"`
+	QueuedMessages    int        `json:"queued_messages"`
+	QueuedBytes       int64      `json:"queued_bytes"`
+	Inflight          int        `json:"inflight_messages"`
+	SubscriptionCount int        `json:"subscription_count"`
+	OfflineSince      *time.Time `json:"offline_since,omitempty"`
+}
+
+// Session is one session in full, but for the tails of its longer lists.
+type Session struct {
+	Summary
+	Shard int `json:"shard"`
+	// Durable says that the session is in the log.
+	Durable       bool           `json:"durable"`
+	ExpirySeconds uint32         `json:"expiry_seconds"`
+	ExpiresAt     *time.Time     `json:"expires_at,omitempty"`
+	Connection    *Connection    `json:"connection,omitempty"`
+	Subscriptions []Subscription `json:"subscriptions"`
+	Caps          Caps           `json:"caps"`
+	// Queue is the head of the queue, and Window that of the window.
+	Queue       []Message `json:"queue"`
+	Window      []Flight  `json:"window"`
+	WindowLimit int       `json:"window_limit"`
+	// AwaitingPubrel has the ids of the client's own open QoS 2 exchanges.
+	AwaitingPubrel []uint16 `json:"awaiting_pubrel"`
+	// OwedRetained counts the subscriptions whose retained values are still to go.
+	OwedRetained   int         `json:"owed_retained"`
+	Will           *Will       `json:"will,omitempty"`
+	LastDisconnect *Closing    `json:"last_disconnect,omitempty"`
+	PubrelLoop     *PubrelLoop `json:"pubrel_loop,omitempty"`
+	// Drops are the recent ones, newest first.
+	Drops []Drop `json:"drops"`
+	// Topic is there if one was asked about.
+	Topic *Treatment `json:"topic,omitempty"`
+}
+
+// Connection is a session's connection.
+type Connection struct {
+	Remote           string    `json:"remote"`
+	Protocol         string    `json:"protocol"`
+	Since            time.Time `json:"since"`
+	LastHeard        time.Time `json:"last_heard"`
+	KeepAliveSeconds uint16    `json:"keep_alive_seconds"`
+	// MaxPacketSize is the largest packet that the client takes.
+	MaxPacketSize int `json:"max_packet_size"`
+	// NotReadingSince is there while the socket takes no more output.
+	NotReadingSince *time.Time `json:"not_reading_since,omitempty"`
+	WaitsForDisk    bool       `json:"waits_for_disk"`
+	// InputPaused is why the client's packets are not being read, if they are not.
+	InputPaused string `json:"input_paused,omitempty"`
+}
+
+// Subscription is one of a session's filters.
+type Subscription struct {
+	Filter            string `json:"filter"`
+	QoS               byte   `json:"qos"`
+	NoLocal           bool   `json:"no_local"`
+	RetainAsPublished bool   `json:"retain_as_published"`
+	Identifier        uint32 `json:"identifier,omitempty"`
+}
+
+// Caps are the settings that bound a session. 0 is no limit.
+type Caps struct {
+	MaxMessages      int64    `json:"max_messages"`
+	MaxBytes         int64    `json:"max_bytes"`
+	MaxTopics        int64    `json:"max_topics"`
+	MaxSubscriptions int64    `json:"max_subscriptions"`
+	Topics           []string `json:"topics"`
+	KeepLatest       []string `json:"keep_latest"`
+	Overflow         string   `json:"overflow"`
+}
+
+// Message is a message in a queue or a window.
+type Message struct {
+	Topic     string     `json:"topic"`
+	QoS       byte       `json:"qos"`
+	Retain    bool       `json:"retain"`
+	Bytes     int64      `json:"bytes"`
+	ExpiresAt *time.Time `json:"expires_at,omitempty"`
+	// Group is the shared subscription that chose the session.
+	Group string `json:"group,omitempty"`
+}
+
+// Flight is a message in a window. One that awaits PUBCOMP has no topic any more.
+type Flight struct {
+	Message
+	PacketID         uint16 `json:"packet_id"`
+	Awaits           string `json:"awaits"`
+	OnThisConnection bool   `json:"on_this_connection"`
+}
+
+// Will is a session's will.
+type Will struct {
+	Topic        string     `json:"topic"`
+	Payload      Payload    `json:"payload"`
+	QoS          byte       `json:"qos"`
+	Retain       bool       `json:"retain"`
+	DelaySeconds uint32     `json:"delay_seconds"`
+	DueAt        *time.Time `json:"due_at,omitempty"`
+}
+
+// Closing is how a connection ended or was refused.
+type Closing struct {
+	At     time.Time `json:"at"`
+	Reason string    `json:"reason"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+// PubrelLoop is a run of connections that ended at the same resent PUBREL.
+type PubrelLoop struct {
+	PacketID    uint16 `json:"packet_id"`
+	Connections int    `json:"connections"`
+}
+
+// Drop is messages that a session dropped one after another.
+type Drop struct {
+	// At and Topic are those of the last. Topic is empty if it is no longer on disk.
+	At     time.Time `json:"at"`
+	Topic  string    `json:"topic"`
+	Reason string    `json:"reason"`
+	Count  uint64    `json:"count"`
+}
+
+// Treatment is how a session treats one topic.
+type Treatment struct {
+	Topic         string         `json:"topic"`
+	Matching      []Subscription `json:"matching_subscriptions"`
+	HasACL        bool           `json:"has_acl"`
+	MayRead       bool           `json:"may_read"`
+	MayWrite      bool           `json:"may_write"`
+	QueuedOffline bool           `json:"queued_offline"`
+	KeepsLatest   bool           `json:"keeps_latest"`
+}
+
+// Fate is what is remembered of a client id apart from its session.
+type Fate struct {
+	// EndedAt is when its last session ended, and EndedFor the drop reason of that.
+	EndedAt        *time.Time
+	EndedFor       string
+	LastDisconnect *Closing
+	Refused        *Closing
+}
+
+// Event is a line of a trace.
+type Event struct {
+	At time.Time `json:"at"`
+	// Kind is connected, disconnected, refused, received, sent or dropped; or
+	// started, lost and ended, which are about the trace itself.
+	Kind      string   `json:"kind"`
+	ClientID  string   `json:"client_id,omitempty"`
+	Packet    string   `json:"packet,omitempty"`
+	PacketID  uint16   `json:"packet_id,omitempty"`
+	Topic     string   `json:"topic,omitempty"`
+	QoS       *byte    `json:"qos,omitempty"`
+	Retain    bool     `json:"retain,omitempty"`
+	Duplicate bool     `json:"duplicate,omitempty"`
+	Payload   *Payload `json:"payload,omitempty"`
+	Detail    string   `json:"detail,omitempty"`
+}
