@@ -90,8 +90,11 @@ func group(name, summary string, members ...*cobra.Command) *cobra.Command {
 }
 
 // noArguments is cobra.NoArgs without its guess that a command was meant.
-func noArguments(_ *cobra.Command, args []string) error {
+func noArguments(command *cobra.Command, args []string) error {
 	if len(args) > 0 {
+		if command.Flags().Changed("set") { // not quoted: it may be a secret that lost its key
+			return errors.New("unexpected argument; --set takes KEY=VALUE as one word")
+		}
 		return fmt.Errorf("unexpected argument %q", args[0])
 	}
 	return nil

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"log/slog"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,13 @@ func serve(p Process, flags *settingFlags, loaded *settings.Loaded, profile stri
 	config := loaded.Config
 	config.Logger = logger
 	config.Shards = reserveProcessors(config.Shards, p.Environment)
+	config.Version = releaseName(p.Version)
+	var reloading sync.Mutex // so that the level is that of the last reload
+	config.OnReload = func(broker *engine.Broker) ([]string, error) {
+		reloading.Lock()
+		defer reloading.Unlock()
+		return reload(broker, logger, &level, loaded.Settings, config.Shards, func() (*settings.Loaded, error) { return flags.load(p) })
+	}
 	broker, err := engine.Start(config)
 	if err != nil {
 		return loaded.Explain(err)
@@ -53,7 +61,7 @@ func serve(p Process, flags *settingFlags, loaded *settings.Loaded, profile stri
 	for {
 		select {
 		case <-hangups:
-			reload(broker, logger, &level, loaded.Settings, config.Shards, func() (*settings.Loaded, error) { return flags.load(p) })
+			_, _ = config.OnReload(broker) // the outcome has been logged
 		case <-stop:
 			return broker.Close()
 		case <-broker.Done():
@@ -64,9 +72,9 @@ func serve(p Process, flags *settingFlags, loaded *settings.Loaded, profile stri
 
 // reload has the broker apply the settings as they are now. shards is the number
 // that the settings of the start stood for.
-func reload(broker *engine.Broker, logger *slog.Logger, level *slog.LevelVar, start settings.Settings, shards int, load func() (*settings.Loaded, error)) {
+func reload(broker *engine.Broker, logger *slog.Logger, level *slog.LevelVar, start settings.Settings, shards int, load func() (*settings.Loaded, error)) (needRestart []string, err error) {
 	var next *settings.Loaded
-	_, err := broker.Reload(func() (config engine.Config, err error) {
+	needRestart, err = broker.Reload(func() (config engine.Config, err error) {
 		if next, err = load(); err != nil {
 			return config, err
 		}
@@ -76,10 +84,12 @@ func reload(broker *engine.Broker, logger *slog.Logger, level *slog.LevelVar, st
 		return config, nil
 	})
 	if err != nil {
-		return // the broker has logged it
+		return nil, err // the broker has logged it
 	}
 	setLevel(level, next.Log)
 	if next.Log.Format != start.Log.Format {
 		logger.Warn("some settings take effect only after a restart", "settings", "log.format")
+		needRestart = append(needRestart, "log.format")
 	}
+	return needRestart, nil
 }

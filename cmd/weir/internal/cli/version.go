@@ -20,13 +20,17 @@ func versionCommand(p Process) *cobra.Command {
 	}
 }
 
-// describeVersion falls back on the version that Go derives from the commit.
 func describeVersion(release string) string {
+	return fmt.Sprintf("weir %s (%s %s/%s)", releaseName(release), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// releaseName falls back on the version that Go derives from the commit.
+func releaseName(release string) string {
 	if release == "" {
 		release = "devel"
 		if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
 			release = build.Main.Version
 		}
 	}
-	return fmt.Sprintf("weir %s (%s %s/%s)", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return release
 }

@@ -28,6 +28,9 @@ func (l *loader) assign(t target, v value) error {
 		field = field.Elem()
 	}
 	if err := convert(field, t.kind(), v); err != nil {
+		if t.secret {
+			err = errSecret
+		}
 		return &Error{v.place, t.key, err.Error()}
 	}
 	return nil

@@ -102,6 +102,9 @@ func (l *loader) loadFile(path string) error {
 		}
 	}
 	if syntaxErr != nil {
+		if l.mayHoldSecret(d, badLine, table) {
+			return &Error{place: d.place(badLine), cause: secretSyntax}
+		}
 		return d.explainSyntax(syntaxErr, badLine, badColumn, table.key)
 	}
 	return nil

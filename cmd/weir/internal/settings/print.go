@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// TOML returns a configuration file that loads as these settings.
+// TOML returns a configuration file that loads as these settings, but for secrets.
 func (s Settings) TOML() string {
 	var out strings.Builder
 	printTable(&out, target{value: reflect.ValueOf(s)}, false)
@@ -21,6 +21,8 @@ func printTable(out *strings.Builder, table target, inArray bool) {
 	for _, field := range fields {
 		switch kind := field.kind(); {
 		case kind == kindTable, kind == kindTables, inArray && field.value.IsZero():
+		case field.secret && !field.value.IsZero():
+			fmt.Fprintf(out, "# %s is set, and not shown\n", lastName(field.key))
 		case field.value.Kind() == reflect.Pointer && field.value.IsNil():
 			fmt.Fprintf(out, "# %s is not set\n", lastName(field.key))
 		default:

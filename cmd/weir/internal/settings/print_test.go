@@ -9,12 +9,12 @@ import (
 	"pgregory.net/rapid"
 )
 
-// randomize gives any value of its type to every setting below a table.
+// randomize gives any value of its type to every setting below a table that is printed.
 func randomize(t *rapid.T, table target, inArray bool) {
 	for _, s := range table.settings() {
 		field := s.value
 		mayBeNil := field.Kind() == reflect.Pointer || inArray && s.kind() == kindList
-		if mayBeNil && rapid.Bool().Draw(t, "unset") {
+		if s.secret || mayBeNil && rapid.Bool().Draw(t, "unset") {
 			continue
 		}
 		if field.Kind() == reflect.Pointer {

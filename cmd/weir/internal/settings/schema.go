@@ -27,6 +27,8 @@ type target struct {
 	value reflect.Value
 	key   string // such as "session.override[0].max_bytes"; empty for the root
 	unit  string
+	// secret says that the value is never shown.
+	secret bool
 }
 
 // kind panics for a field of a type that the loader does not know. Any test
@@ -66,7 +68,7 @@ func (t target) fields() []target {
 		case field.Anonymous && name == "":
 			fields = append(fields, target{value: value, key: t.key}.fields()...)
 		case name != "" && name != "-":
-			fields = append(fields, target{value: value, key: joinKey(t.key, name), unit: field.Tag.Get("unit")})
+			fields = append(fields, target{value: value, key: joinKey(t.key, name), unit: field.Tag.Get("unit"), secret: field.Tag.Get("secret") == "true"})
 		}
 	}
 	return fields
@@ -144,7 +146,7 @@ names:
 		if suggestion == whole {
 			return t, &Error{place, quoteIfOdd(whole), "a key in quotes is one name, dots and all: remove the quotes"}
 		}
-		return t, &Error{place, quoteIfOdd(clip(whole)), "unknown setting" + didYouMean(suggestion)}
+		return t, &Error{place, quoteIfOdd(clip(l.conceal(whole))), "unknown setting" + didYouMean(suggestion)}
 	}
 	return t, nil
 }

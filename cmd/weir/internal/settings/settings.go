@@ -113,7 +113,7 @@ func (l *loader) load(sources Sources) error {
 	for _, set := range sources.Sets {
 		key, text, ok := strings.Cut(set, "=")
 		if !ok {
-			return &Error{place: "--set", cause: quote(set) + " is not of the form KEY=VALUE"}
+			return &Error{place: "--set", cause: quote(l.conceal(set)) + " is not of the form KEY=VALUE"}
 		}
 		if err := l.setText(strings.TrimSpace(key), text, "--set"); err != nil {
 			return err

@@ -120,7 +120,7 @@ func (l *loader) setText(key, text, place string) error {
 			v = textOf(text, place)
 		}
 	case !isTOML && tomlStart.MatchString(text):
-		return &Error{place, key, quote(text) + " is not a valid TOML value"}
+		return &Error{place, key, quote(l.concealIn(t, text)) + " is not a valid TOML value"}
 	case kind == kindList && (!isTOML || v.kind != unstable.Array && v.kind != unstable.String):
 		v = listOf(splitList(text), place)
 	case kind == kindBool:
