@@ -1,0 +1,123 @@
+// The cards that describe a session.
+
+import { h } from "./dom.js";
+import { bytes, count, counted, span } from "./format.js";
+import { payloadBlock } from "./payload.js";
+import { release } from "./session-actions.js";
+import { card, empty, facts, moment, muted, name, partOf, table, yesNo } from "./widgets.js";
+
+const neverExpires = 0xffffffff;
+
+const limit = (most, format = count) => (most === 0 ? "no limit" : format(most));
+const filters = (list, none) => (list.length === 0 ? none : list.map((filter) => h("div", {}, name(filter))));
+const topicColumn = { title: "Topic", cell: (m) => (m.topic ? name(m.topic) : muted("no longer held")) };
+const qosColumn = { title: "QoS", number: true, cell: (m) => m.qos };
+
+function expiry(s) {
+  if (!s.persistent) return "with its connection";
+  if (s.expires_at) return moment(s.expires_at);
+  return s.expiry_seconds === neverExpires ? "never" : `after ${span(s.expiry_seconds)} offline`;
+}
+
+function summary(s) {
+  return card("Session", facts([
+    ["User", s.user ? name(s.user) : "anonymous"],
+    ["Queued", `${counted(s.queued_messages, "message")}, ${bytes(s.queued_bytes)}`],
+    ["In flight", s.online ? `${count(s.inflight_messages)} of ${count(s.window_limit)}` : count(s.inflight_messages)],
+    ["Retained owed", s.owed_retained > 0 && `for ${counted(s.owed_retained, "subscription")}`],
+    ["Expires", expiry(s)],
+    ["In the log", yesNo(s.durable)],
+    ["Shard", s.shard],
+  ]));
+}
+
+function connection({ connection: c, last_disconnect: last }) {
+  return card("Connection", facts([
+    ["From", c ? name(c.remote) : "not connected"],
+    ["Protocol", c && `MQTT ${c.protocol}`],
+    ["Connected", c && moment(c.since)],
+    ["Last heard", c && moment(c.last_heard)],
+    ["Keep alive", c && (c.keep_alive_seconds > 0 ? `${c.keep_alive_seconds} s` : "none")],
+    ["Stopped reading", c?.not_reading_since && moment(c.not_reading_since)],
+    ["Waits for", c?.waits_for_disk && "the disk"],
+    ["Input paused", c?.input_paused],
+    ["Last disconnect", last ? [moment(last.at), ": ", name(last.reason), last.detail && h("div", {}, muted(last.detail))] : "none on record"],
+  ]));
+}
+
+function caps({ caps: c }) {
+  return card("Caps", facts([
+    ["Messages", limit(c.max_messages)],
+    ["Size", limit(c.max_bytes, bytes)],
+    ["Topics", limit(c.max_topics)],
+    ["Subscriptions", limit(c.max_subscriptions)],
+    ["Overflow", c.overflow],
+    ["Queued offline", filters(c.topics, "all topics")],
+    ["Keeps latest of", filters(c.keep_latest, "none")],
+  ]));
+}
+
+function subscriptions(s) {
+  const options = (sub) => [sub.no_local && "no local", sub.retain_as_published && "retain as published", sub.identifier && `id ${sub.identifier}`];
+  return card("Subscriptions", table([
+    { title: "Filter", cell: (sub) => name(sub.filter) },
+    qosColumn,
+    { title: "Options", cell: (sub) => options(sub).filter(Boolean).join(", ") || muted("–") },
+  ], s.subscriptions, "It has no subscriptions."), partOf(s.subscriptions.length, s.subscription_count));
+}
+
+function will({ will: w }) {
+  if (!w) return card("Will", empty("It has no will."));
+  return card("Will", facts([
+    ["Topic", name(w.topic)],
+    ["Sent as", `QoS ${w.qos}${w.retain ? ", retained" : ""}`],
+    ["Delay", w.delay_seconds > 0 && span(w.delay_seconds)],
+    ["Due", w.due_at && moment(w.due_at)],
+  ]), payloadBlock(w.payload));
+}
+
+function queue(s) {
+  return card("Head of the queue", table([
+    topicColumn,
+    qosColumn,
+    { title: "Size", number: true, cell: (m) => bytes(m.bytes) },
+    { title: "Retain", cell: (m) => yesNo(m.retain) },
+    { title: "Expires", cell: (m) => (m.expires_at ? moment(m.expires_at) : muted("never")) },
+    { title: "Shared group", cell: (m) => (m.group ? name(m.group) : muted("–")) },
+  ], s.queue, "The queue is empty."), partOf(s.queue.length, s.queued_messages));
+}
+
+function flights(s, offer) {
+  return card("Window", table([
+    { title: "Packet id", cell: (f) => f.packet_id },
+    topicColumn,
+    { title: "Awaits", cell: (f) => [f.awaits, !f.on_this_connection && muted(", to be resent")] },
+    { title: "Action", number: true, cell: (f) => offer(release(s.client_id, f.packet_id)) },
+  ], s.window, "Nothing is in flight."), partOf(s.window.length, s.inflight_messages));
+}
+
+function incoming(s, offer) {
+  return s.awaiting_pubrel.length > 0 && card("QoS 2 from the client", table([
+    { title: "Packet id", cell: (packetID) => packetID },
+    { title: "Awaits", cell: () => "PUBREL" },
+    { title: "Action", number: true, cell: (packetID) => offer(release(s.client_id, packetID, true)) },
+  ], s.awaiting_pubrel));
+}
+
+function drops(s) {
+  return card("Recent drops", table([
+    { title: "Last", cell: (d) => moment(d.at) },
+    topicColumn,
+    { title: "Reason", cell: (d) => d.reason },
+    { title: "Messages", number: true, cell: (d) => count(d.count) },
+  ], s.drops, "No drop is on record."));
+}
+
+// sessionDetails takes offer, which makes a button of an action.
+export function sessionDetails(s, offer) {
+  return [
+    h("div", { class: "columns" }, summary(s), connection(s), caps(s)),
+    h("div", { class: "columns" }, subscriptions(s), will(s)),
+    drops(s), flights(s, offer), incoming(s, offer), queue(s),
+  ];
+}

@@ -1,0 +1,56 @@
+// One session's page: why it does or does not get messages, and its actions.
+
+import { actionButton } from "./act.js";
+import { callSession } from "./api.js";
+import { h, patch } from "./dom.js";
+import { live } from "./live.js";
+import { go } from "./route.js";
+import { kick, purge, release, remove } from "./session-actions.js";
+import { sessionDetails } from "./session-details.js";
+import { stateBadge } from "./sessions.js";
+import { badge, card, empty, form, name, textField } from "./widgets.js";
+
+function explanation({ verdict, findings }, mend) {
+  const level = findings.some((finding) => finding.level === "problem") ? "problem" : "ok";
+  return [
+    h("p", { class: `message verdict ${level}` }, verdict),
+    h("ul", { class: "findings" }, findings.map((finding) => h("li", {},
+      badge(finding.level, finding.level),
+      h("span", {}, finding.text),
+      finding.command && h("div", { class: "row" }, h("pre", {}, finding.command), mend),
+    ))),
+  ];
+}
+
+// orAbsent is for a session that ends between two requests.
+function orAbsent(error) {
+  if (error.status !== 404) throw error;
+}
+
+export function sessionPage({ id, topic }, signal) {
+  if (!id) return { title: "Session", content: empty("The address names no client id.") };
+  const state = h("span");
+  const actions = h("div", { class: "row" });
+  const answer = h("div", { class: "stack" });
+  const offer = (action) => actionButton(action, () => details.refresh());
+
+  const details = live(signal, 2000, async () => {
+    const why = await callSession("GET", id, "/why", { topic });
+    const session = why.exists && (await callSession("GET", id).catch(orAbsent));
+    patch(state, session ? stateBadge(session) : badge("no session"));
+    patch(actions, session && [session.online && offer(kick(id)), offer(purge(id)), offer(remove(id))]);
+    patch(answer, explanation(why, session?.pubrel_loop && offer(release(id, session.pubrel_loop.packet_id))));
+    return session && sessionDetails(session, offer);
+  });
+
+  const question = form("Explain", (values) => go("session", { id, ...values }),
+    textField("topic", "Topic", topic, "A topic that the client should get"));
+  return {
+    title: id,
+    content: [
+      h("div", { class: "row spread" }, h("div", { class: "row" }, h("h1", {}, name(id)), state), actions),
+      card("Why", question, answer),
+      details.element,
+    ],
+  };
+}

@@ -1,0 +1,51 @@
+// One retained value's page.
+
+import { actionButton } from "./act.js";
+import { call } from "./api.js";
+import { h, patch } from "./dom.js";
+import { bytes } from "./format.js";
+import { live } from "./live.js";
+import { payloadBlock } from "./payload.js";
+import { trail } from "./retained.js";
+import { card, empty, facts, moment, name, partOf, table } from "./widgets.js";
+
+const shownProperties = 100;
+
+const remove = (topic) => ({
+  verb: "Delete", question: "Delete this retained value?", subject: topic,
+  consequence: "It is lost for good. The topic's subscribers are sent an empty message, as when a client deletes it.",
+  async run() {
+    await call("DELETE", "/retained/value", { topic });
+    return "Deleted the retained value.";
+  },
+});
+
+function describe(value) {
+  const properties = value.user_properties ?? [];
+  return [
+    card("Payload", payloadBlock(value.payload)),
+    card("Message", facts([
+      ["QoS", value.qos],
+      ["Size", `${bytes(value.bytes)}, with its topic and properties`],
+      ["Expires", value.expires_at ? moment(value.expires_at) : "never"],
+      ["Content type", value.content_type && name(value.content_type)],
+      ["Response topic", value.response_topic && name(value.response_topic)],
+    ])),
+    properties.length > 0 && card("User properties", table([
+      { title: "Name", cell: (property) => name(property.name) },
+      { title: "Value", cell: (property) => name(property.value) },
+    ], properties.slice(0, shownProperties)), partOf(shownProperties, properties.length)),
+  ];
+}
+
+export function valuePage({ topic = "" }, signal) {
+  const actions = h("div", { class: "row" });
+  const view = live(signal, 10_000, async () => {
+    const value = await call("GET", "/retained/value", { topic }).catch((error) => {
+      if (error.status !== 404) throw error;
+    });
+    patch(actions, value && actionButton(remove(topic), () => view.refresh()));
+    return value ? describe(value) : empty("This topic has no retained value.");
+  });
+  return { title: topic, content: [trail(topic), h("div", { class: "row spread" }, h("h1", {}, name(topic)), actions), view.element] };
+}

@@ -1,0 +1,62 @@
+// The pieces that pages are made of.
+
+import { h } from "./dom.js";
+import { count, span } from "./format.js";
+import { secondsSince } from "./status.js";
+
+// name shows what a client chose. It is isolated, so that right-to-left letters do not
+// reorder their neighbours.
+export const name = (text) => h("bdi", { class: "name", dir: "ltr" }, text);
+export const link = (href, ...content) => h("a", { href }, content);
+export const muted = (...content) => h("span", { class: "muted" }, content);
+export const empty = (...content) => h("p", { class: "empty" }, content);
+export const badge = (text, level = "") => h("span", { class: `badge ${level}` }, text);
+export const button = (text, onclick, kind) => h("button", { type: "button", class: kind, onclick }, text);
+export const card = (title, ...content) => h("section", { class: "card", "aria-label": title }, h("h2", {}, title), content);
+export const yesNo = (flag) => (flag ? "yes" : "no");
+
+// moment shows a time as its distance from now, and in full on hovering.
+export function moment(time) {
+  const seconds = secondsSince(time);
+  return h("time", { datetime: time, title: time }, seconds > -1 ? `${span(seconds)} ago` : `in ${span(-seconds)}`);
+}
+
+// facts lists [label, value] pairs, but for those with no value.
+export function facts(pairs) {
+  const shown = pairs.filter(([, value]) => value || value === 0);
+  return h("dl", { class: "facts" }, shown.map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]));
+}
+
+// table takes columns of {title, cell, number}. With no rows it says none.
+export function table(columns, rows, none) {
+  if (rows.length === 0) return empty(none);
+  const style = (column) => ({ class: column.number && "number" });
+  return h("div", { class: "scroll" }, h("table", {},
+    h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col", ...style(column) }, column.title)))),
+    h("tbody", {}, rows.map((row) => h("tr", {}, columns.map((column) => h("td", style(column), column.cell(row)))))),
+  ));
+}
+
+export function partOf(shown, total) {
+  return shown < total && h("p", { class: "muted" }, `${count(shown)} of ${count(total)} are shown.`);
+}
+
+export function textField(id, label, value, placeholder) {
+  const input = h("input", { id, name: id, value, placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
+  return h("label", {}, label, input);
+}
+
+// choiceField takes {value: label}, and submits its form when it changes.
+export function choiceField(id, label, chosen, choices) {
+  const options = Object.entries(choices).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("label", {}, label, h("select", { id, name: id, onchange: (event) => event.target.form.requestSubmit() }, options));
+}
+
+// form calls submit with the values of its fields, by their ids.
+export function form(action, submit, ...fields) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit(Object.fromEntries(new FormData(event.target)));
+  };
+  return h("form", { class: "row", onsubmit }, fields, h("button", { id: "apply", class: "primary" }, action));
+}

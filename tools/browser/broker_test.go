@@ -1,0 +1,107 @@
+package browser
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/tools/internal/weirproc"
+	"github.com/weirmq/weir/tools/internal/wire"
+)
+
+// broker is a run of weir, and the token that it made.
+type broker struct {
+	*weirproc.Process
+	t     *testing.T
+	token string
+}
+
+func serve(t *testing.T, settings ...string) *broker {
+	t.Helper()
+	return serveFrom(t, filepath.Join(t.TempDir(), "data"), settings...)
+}
+
+func serveFrom(t *testing.T, dir string, settings ...string) *broker {
+	t.Helper()
+	needBrowser(t)
+	process, err := weirproc.Serve(binary, dir, append([]string{"shards=2"}, settings...)...).Start()
+	check(t, err)
+	t.Cleanup(func() { process.Kill() })
+	token, err := os.ReadFile(filepath.Join(dir, "admin.token"))
+	check(t, err)
+	return &broker{process, t, strings.TrimSpace(string(token))}
+}
+
+func (b *broker) metric(name string) float64 {
+	b.t.Helper()
+	samples, err := b.Metrics()
+	check(b.t, err)
+	value, ok := samples[name]
+	if !ok {
+		b.t.Fatalf("there is no metric %s", name)
+	}
+	return value
+}
+
+type client struct {
+	*wire.Conn
+	t *testing.T
+}
+
+// connect subscribes to the filters at QoS 2.
+func (b *broker) connect(connect *codec.Connect, filters ...string) client {
+	b.t.Helper()
+	conn, err := wire.Dial(b.Addr, connect)
+	check(b.t, err)
+	b.t.Cleanup(conn.Close)
+	c := client{conn, b.t}
+	for _, filter := range filters {
+		c.Subscribe(filter, 2)
+		c.expect(codec.SUBACK)
+	}
+	return c
+}
+
+func persistent(id string) *codec.Connect { return wire.Persistent(codec.V5, id) }
+
+func (b *broker) publisher() client {
+	b.t.Helper()
+	return b.connect(wire.Clean(codec.V5, "publisher"))
+}
+
+func (c client) expect(kind codec.Type) wire.Packet {
+	c.t.Helper()
+	packet, err := c.Read()
+	if check(c.t, err); packet.Type != kind {
+		c.t.Fatalf("got %v, want %v", packet.Type, kind)
+	}
+	return packet
+}
+
+// leave disconnects, and waits until the broker has closed its end.
+func (c client) leave() {
+	c.Disconnect()
+	for {
+		if _, err := c.Read(); err != nil {
+			return
+		}
+	}
+}
+
+func (c client) send(topic, payload string) {
+	c.t.Helper()
+	c.Publish(&codec.Publish{Topic: []byte(topic), Payload: []byte(payload), QoS: 1, ID: 1})
+	c.expect(codec.PUBACK)
+}
+
+func (c client) retain(payload string, topics ...string) {
+	c.t.Helper()
+	for i, topic := range topics {
+		c.Publish(&codec.Publish{Topic: []byte(topic), Payload: []byte(payload), QoS: 1, ID: uint16(i + 1), Retain: true})
+	}
+	for range topics {
+		c.expect(codec.PUBACK)
+	}
+}

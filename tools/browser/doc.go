@@ -1,0 +1,8 @@
+// Package browser tests the console in headless Chromium, against the weir binary. It
+// needs chromium and chromedriver on PATH.
+//
+// This saves a picture of each page, in light and dark, after a minute of traffic from
+// a made-up fleet. docs/console.png is its overview-light.png.
+//
+//	go test ./tools/browser -run Pages -screenshots DIR
+package browser
