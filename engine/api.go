@@ -47,6 +47,13 @@ func (b *Broker) serveAPI(cfg *Config) error {
 	return nil
 }
 
+// stopAPI ends the API's requests, which need the shards and the store.
+func (b *Broker) stopAPI() {
+	if b.admin != nil {
+		b.admin.Detach()
+	}
+}
+
 func buildVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version

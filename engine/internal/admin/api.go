@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
@@ -47,7 +48,8 @@ type api struct {
 	Broker
 	metrics *Metrics
 	logger  *slog.Logger
-	traces  atomic.Int32
+	// traces and backups count those under way.
+	traces, backups atomic.Int32
 }
 
 // A route is one operation. It may have the query parameters named, and no other.
@@ -91,7 +93,11 @@ func (a *api) handler() http.Handler {
 			if err == nil {
 				err = r.serve(a, request)
 			}
+			if errors.Is(err, context.Canceled) { // or the client has left, and reads no answer
+				err = store.ErrStopped
+			}
 			if err != nil {
+				allow(w, writeTimeout)
 				fail(w, statusOf(err), err.Error())
 			}
 		})
@@ -111,7 +117,24 @@ func (a *api) handler() http.Handler {
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
-	return a.guard(mux)
+	return a.guard(withSlashID(mux))
+}
+
+// withSlashID moves the client id "/" to the query, since a ServeMux takes a segment
+// that is only %2F for a trailing slash.
+func withSlashID(next http.Handler) http.Handler {
+	const sessions = apiPrefix + "/sessions/"
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		rest, ok := strings.CutPrefix(r.URL.EscapedPath(), sessions)
+		if id, _, _ := strings.Cut(rest, "/"); ok && strings.EqualFold(id, "%2F") {
+			r = r.Clone(r.Context())
+			r.URL.Path, r.URL.RawPath = sessions+"-"+rest[len(id):], ""
+			if !r.URL.Query().Has("id") {
+				r.URL.RawQuery += "&id=%2F"
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // guard lets through the requests that have the token.
@@ -126,7 +149,7 @@ func (a *api) guard(next http.Handler) http.Handler {
 		}
 		cause := "the bearer token is missing or wrong; it is admin.token, or the file admin.token in the data directory"
 		if token == "" {
-			cause = "the broker has no token, since it has no data directory to keep one in; set admin.token"
+			cause = "the broker has no token, and makes one only at a start with a data directory; set admin.token"
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="weir"`)
 		fail(w, http.StatusUnauthorized, cause)
@@ -158,6 +181,8 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case errors.Is(err, shard.ErrNotConnected), errors.Is(err, store.ErrNoLog):
 		return http.StatusConflict
+	case errors.Is(err, store.ErrNoRoom):
+		return http.StatusInsufficientStorage
 	case errors.Is(err, store.ErrStopped):
 		return http.StatusServiceUnavailable
 	}
@@ -190,7 +215,7 @@ func done[T any](a *api, r *request, action string, body T, attrs ...slog.Attr) 
 }
 
 func answer[T any](r *request, body T) error {
-	r.allow(writeTimeout) // the work may have taken long
+	allow(r.w, writeTimeout) // the work may have taken long
 	respond(r.w, http.StatusOK, body)
 	return nil
 }

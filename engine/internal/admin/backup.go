@@ -20,6 +20,8 @@ const (
 	// linksPattern names the directories that keep a backup's segments from going.
 	linksPattern = ".backup-*"
 	checksumFile = "SHA256SUMS"
+	// maxBackups bounds the descriptors and the dead segments that backups hold.
+	maxBackups = 4
 )
 
 // removeLinks removes what a backup left behind that a crash cut short.
@@ -37,13 +39,17 @@ func segmentName(s wal.Segment) string { return fmt.Sprintf("%020d", s.ID) }
 // backup streams the log as of one moment: a tar archive of its segments and then
 // their checksums. Hard links keep the segments, so compaction goes on meanwhile.
 func (a *api) backup(r *request) error {
+	defer a.backups.Add(-1)
+	if a.backups.Add(1) > maxBackups {
+		return statusError{http.StatusTooManyRequests, fmt.Errorf("%d backups are running; wait for one to end", maxBackups)}
+	}
 	var links string
 	var segments []wal.Segment
 	defer func() { _ = os.RemoveAll(links) }() // or else the next start does
 	if err := a.Hub.Quiesce(); err != nil {
 		return err
 	}
-	err := a.Store.Freeze(func(frozen []wal.Segment) (err error) {
+	err := a.Store.Freeze(r.Context(), func(frozen []wal.Segment) (err error) {
 		segments = frozen
 		links, err = os.MkdirTemp(a.Dir, linksPattern)
 		for i := 0; i < len(frozen) && err == nil; i++ {
@@ -101,6 +107,9 @@ func writeArchive(r *request, links string, segments []wal.Segment) error {
 type patientWriter struct{ r *request }
 
 func (p patientWriter) Write(b []byte) (int, error) {
-	p.r.allow(writeTimeout)
+	if err := p.r.Context().Err(); err != nil {
+		return 0, err
+	}
+	allow(p.r.w, writeTimeout)
 	return p.r.w.Write(b)
 }

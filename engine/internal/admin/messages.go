@@ -3,7 +3,9 @@ package admin
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 
@@ -83,6 +85,8 @@ type published struct {
 	Bytes int    `json:"bytes"`
 	// Matched says that some session was sent the message, or that it was retained.
 	Matched bool `json:"matched"`
+	// Retained is false if the retained caps or retained.topics kept the value out.
+	Retained bool `json:"retained"`
 }
 
 func (a *api) publish(r *request) error {
@@ -92,6 +96,9 @@ func (a *api) publish(r *request) error {
 	var p publication
 	if err := decoder.Decode(&p); err != nil {
 		return badRequest("the body is not a message in JSON: %w", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return badRequest("the body has more than one message")
 	}
 	packet := codec.Publish{Topic: []byte(p.Topic), Payload: append(p.Base64, p.Text...), QoS: p.QoS}
 	switch err := codec.CheckTopic(packet.Topic); {
@@ -110,6 +117,6 @@ func (a *api) publish(r *request) error {
 	if err != nil {
 		return err
 	}
-	return done(a, r, "publish", published{p.Topic, len(packet.Payload), matched},
+	return done(a, r, "publish", published{p.Topic, len(packet.Payload), matched, m.Retain},
 		slog.String("topic", p.Topic), slog.Int("bytes", len(packet.Payload)), slog.Bool("retain", p.Retain))
 }

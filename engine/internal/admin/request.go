@@ -21,8 +21,8 @@ type request struct {
 	err   error
 }
 
-// newRequest refuses a parameter that it does not know: a mistyped dry_run must not
-// delete anything.
+// newRequest refuses a parameter that it does not know, and in a change one that is
+// empty: a mistyped dry_run, or a script's unset variable, must not delete anything.
 func newRequest(w http.ResponseWriter, r *http.Request, known []string) (*request, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
@@ -35,13 +35,16 @@ func newRequest(w http.ResponseWriter, r *http.Request, known []string) (*reques
 		if len(values) > 1 {
 			return nil, badRequest("%s is given more than once", name)
 		}
+		if values[0] == "" && r.Method != http.MethodGet {
+			return nil, badRequest("%s is empty", name)
+		}
 	}
 	return &request{Request: r, w: w, query: query}, nil
 }
 
 // allow gives the next writes so long.
-func (r *request) allow(d time.Duration) {
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(d)) // if it fails, so do they
+func allow(w http.ResponseWriter, d time.Duration) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d)) // if it fails, so do they
 }
 
 func (r *request) wrong(name, cause string) {

@@ -95,7 +95,7 @@ type compacted struct {
 
 func (a *api) compact(r *request) error {
 	before := a.Store.Size()
-	if err := a.Store.Compact(); err != nil {
+	if err := a.Store.Compact(r.Context()); err != nil {
 		return err
 	}
 	result := compacted{before, a.Store.Size()}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/store"
 	"github.com/weirmq/weir/engine/internal/view"
 )
 
@@ -37,33 +39,40 @@ func (a *api) trace(r *request) error {
 		return err
 	}
 	setContentType(r.w, "application/x-ndjson")
-	r.allow(duration + writeTimeout)
+	allow(r.w, duration+writeTimeout)
+	stream(r, trace, duration)
+	return nil
+}
+
+// stream ignores the errors of its writes: one that fails cancels the request.
+func stream(r *request, trace *shard.Trace, duration time.Duration) {
 	encoder, control := json.NewEncoder(r.w), http.NewResponseController(r.w)
-	// A write that fails cancels the request's context.
 	note := func(kind, detail string) {
 		_ = encoder.Encode(view.Event{At: time.Now().UTC(), Kind: kind, Detail: detail})
 	}
-	noteLost := func() {
+	// catchUp writes what waits now, so that a busy trace still ends and counts its losses.
+	catchUp := func() {
+		for range len(trace.Events) {
+			_ = encoder.Encode(<-trace.Events)
+		}
 		if lost := trace.Lost.Swap(0); lost > 0 {
 			note("lost", fmt.Sprintf("%d events came faster than they were read", lost))
 		}
 	}
 	note("started", fmt.Sprintf("for %v", duration))
-	for end := time.After(duration); ; {
-		if len(trace.Events) == 0 {
-			noteLost()
-			_ = control.Flush()
-		}
+	for end, ending := time.After(duration), ""; ending == ""; {
+		_ = control.Flush()
 		select {
 		case event := <-trace.Events:
 			_ = encoder.Encode(event)
 		case <-end:
-			trace.Lost.Add(uint64(len(trace.Events)))
-			noteLost()
-			note("ended", "the time is up")
-			return nil
-		case <-r.Context().Done():
-			return nil
+			ending = "the time is up"
+		case <-r.Context().Done(): // or the client has left
+			ending = store.ErrStopped.Error()
+		}
+		if catchUp(); ending != "" {
+			note("ended", ending)
 		}
 	}
+	_ = control.Flush()
 }

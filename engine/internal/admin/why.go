@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/view"
@@ -19,12 +18,13 @@ type explanation struct {
 	Topic    string `json:"topic,omitempty"`
 	// Exists says that the client id has a session.
 	Exists bool `json:"exists"`
-	// Verdict is the first problem among the findings, or says that there is none.
+	// Verdict is the finding that matters most, or says that there is no problem.
 	Verdict  string      `json:"verdict"`
 	Findings []finding   `json:"findings"`
 	Drops    []view.Drop `json:"drops"`
 
-	now time.Time
+	now     time.Time
+	absence string
 }
 
 type finding struct {
@@ -43,39 +43,25 @@ const (
 	problem = "problem"
 )
 
+// recentDrop is how long a drop counts as a problem, unless its topic is asked about.
+const recentDrop = time.Hour
+
 func (e *explanation) add(about, level, format string, args ...any) *finding {
-	e.Findings = append(e.Findings, finding{About: about, Level: level, Text: fmt.Sprintf(format, args...)})
+	text := fmt.Sprintf(format, args...)
+	if level == problem {
+		e.Verdict = cmp.Or(e.Verdict, text)
+	}
+	e.Findings = append(e.Findings, finding{About: about, Level: level, Text: text})
 	return &e.Findings[len(e.Findings)-1]
 }
 
+// addAbsence adds that the client is not there, which says less than any other problem.
+func (e *explanation) addAbsence(format string, args ...any) {
+	e.absence = fmt.Sprintf(format, args...)
+	e.Findings = append(e.Findings, finding{About: "session", Level: problem, Text: e.absence})
+}
+
 func (e *explanation) ago(t time.Time) string { return span(e.now.Sub(t)) + " ago" }
-
-// span writes a duration to the precision that a person needs.
-func span(d time.Duration) string {
-	switch d = max(0, d); {
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%d s", int(d.Seconds()))
-	case d < 2*time.Hour:
-		return fmt.Sprintf("%d min", int(d.Minutes()))
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%d h", int(d.Hours()))
-	}
-	return fmt.Sprintf("%d days", int(d.Hours()/24))
-}
-
-func counted[N int | uint64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func cause(c *view.Closing) string {
-	if c.Detail == "" {
-		return c.Reason
-	}
-	return c.Reason + " (" + c.Detail + ")"
-}
 
 // why answers for a client id with no session too, since that is often the reason.
 func (a *api) why(r *request) error {
@@ -96,31 +82,18 @@ func (a *api) why(r *request) error {
 	default:
 		e.Exists, e.Drops = true, session.Drops
 		e.explainSession(session, &fate)
-		e.explainRouting(session)
+		e.explainPubrelLoop(session)
+		e.explainACL(session)
+		e.explainSubscriptions(session)
 		e.explainQueue(session)
 		e.explainDrops()
 	}
-	e.Verdict = "Nothing holds this session's messages back."
-	// A session that is merely offline says less than any other problem.
-	for i, f := range append(e.Findings[1:len(e.Findings):len(e.Findings)], e.Findings[0]) {
-		if f.Level == problem && (e.Exists || i == len(e.Findings)-1) {
-			e.Verdict = f.Text
-			break
-		}
-	}
+	e.Verdict = cmp.Or(e.Verdict, e.absence, "Nothing holds this session's messages back.")
 	return answer(r, e)
 }
 
-var endings = map[string]string{
-	"session_ended":           "it was not persistent, or the client asked for a clean start",
-	"session_expired":         "it had been offline for its whole expiry",
-	"session_max_offline":     "there were more offline sessions than session.max_offline",
-	"limits_max_queue_memory": "it held the most when limits.max_queue_memory was reached",
-	"operator":                "an operator deleted it",
-}
-
 func (e *explanation) explainAbsence(fate *view.Fate) {
-	e.add("session", problem, "There is no session with the client id %q, so nothing is delivered to it or queued for it.", e.ClientID)
+	e.addAbsence("There is no session with the client id %q, so nothing is delivered to it or queued for it.", e.ClientID)
 	if fate.EndedAt != nil {
 		e.add("session", note, "Its last session ended %s: %s.", e.ago(*fate.EndedAt), cmp.Or(endings[fate.EndedFor], fate.EndedFor))
 	}
@@ -129,7 +102,7 @@ func (e *explanation) explainAbsence(fate *view.Fate) {
 	}
 	e.explainRefusal(fate, fate.EndedAt)
 	if len(e.Findings) == 1 {
-		e.add("session", note, "The broker remembers no connection with this id. Check the id that the device really uses.")
+		e.add("session", note, "The broker remembers no recent connection with this id. Check the id that the device really uses.")
 	}
 }
 
@@ -147,7 +120,7 @@ func (e *explanation) explainSession(s *view.Session, fate *view.Fate) {
 			e.add("session", note, "It ends with its connection, so what is published while the client is away is not kept for it.")
 		}
 	} else {
-		e.add("session", problem, "The session exists but has been offline for %s. QoS 1 and 2 messages wait for it; QoS 0 messages do not.", span(e.now.Sub(*s.OfflineSince)))
+		e.addAbsence("The session exists but has been offline for %s. QoS 1 and 2 messages wait for it; QoS 0 messages do not.", span(e.now.Sub(*s.OfflineSince)))
 		if s.ExpiresAt != nil {
 			e.add("session", note, "It expires in %s.", span(s.ExpiresAt.Sub(e.now)))
 		}
@@ -158,128 +131,132 @@ func (e *explanation) explainSession(s *view.Session, fate *view.Fate) {
 	}
 }
 
-func (e *explanation) explainRouting(s *view.Session) {
-	t := s.Topic
-	switch {
-	case s.SubscriptionCount == 0:
-		e.add("subscription", problem, "It has no subscriptions.")
+// explainACL comes before the subscriptions, since a denial is why one is missing.
+func (e *explanation) explainACL(s *view.Session) {
+	switch t := s.Topic; {
 	case t == nil:
-		e.add("subscription", fine, "It has %s. Name a topic to see which of them match it.", counted(s.SubscriptionCount, "subscription"))
-	case len(t.Matching) == 0 && t.Topic[0] == '$':
-		e.add("subscription", problem, "No subscription matches %q. A filter that starts with a wildcard matches no topic that starts with $.", t.Topic)
-	case len(t.Matching) == 0:
-		e.add("subscription", problem, "No subscription matches %q. It has %s, such as %q.", t.Topic, counted(s.SubscriptionCount, "subscription"), s.Subscriptions[0].Filter)
-	}
-	if t == nil {
-		return
-	}
-	var qos byte
-	for _, sub := range t.Matching {
-		qos = max(qos, sub.QoS)
-		f := e.add("subscription", fine, "The subscription %q matches, at QoS %d.", sub.Filter, sub.QoS)
-		if strings.HasPrefix(sub.Filter, "$share/") {
-			f.Level, f.Text = note, f.Text+" It is shared: each message goes to one member of the group."
-		} else if sub.NoLocal {
-			f.Level, f.Text = note, f.Text+" It has No Local: the client's own messages are not sent back."
-		}
-	}
-	switch {
 	case !t.HasACL:
 		e.add("acl", fine, "No ACL is loaded, so every topic may be read.")
 	case t.MayRead:
-		e.add("acl", fine, "The ACL lets it read %q.", t.Topic)
+		e.add("acl", fine, "The ACL lets %s read %q.", userOf(s), t.Topic)
 	default:
 		e.add("acl", problem, "The ACL does not let %s read %q.", userOf(s), t.Topic)
+	}
+}
+
+func (e *explanation) explainSubscriptions(s *view.Session) {
+	switch t := s.Topic; {
+	case s.SubscriptionCount == 0:
+		e.add("subscription", problem, "The session has no subscriptions.")
+	case t == nil:
+		e.add("subscription", fine, "The session has %s. Name a topic to see whether one matches it.", counted(s.SubscriptionCount, "subscription"))
+	case len(t.Matching) == 0 && t.Topic[0] == '$':
+		e.add("subscription", problem, "No subscription matches %q. A filter that starts with a wildcard matches no topic that starts with $.", t.Topic)
+	case len(t.Matching) == 0 && s.SubscriptionCount == 1:
+		e.add("subscription", problem, "No subscription matches %q. The session's only one is %q.", t.Topic, s.Subscriptions[0].Filter)
+	case len(t.Matching) == 0:
+		e.add("subscription", problem, "No subscription matches %q. The session has %d, such as %q.", t.Topic, s.SubscriptionCount, s.Subscriptions[0].Filter)
+	default:
+		e.explainMatches(s)
+	}
+}
+
+func (e *explanation) explainMatches(s *view.Session) {
+	var qos byte
+	for _, sub := range s.Topic.Matching {
+		qos = max(qos, sub.QoS)
+		level, but := fine, ""
+		if strings.HasPrefix(sub.Filter, "$share/") {
+			level, but = note, " It is shared: each message goes to only one member of the group."
+		} else if sub.NoLocal {
+			level, but = note, " It has No Local: the client's own messages are not sent back."
+		}
+		e.add("subscription", level, "The subscription %q matches, at QoS %d.%s", sub.Filter, sub.QoS, but)
 	}
 	level := note
 	if !s.Online {
 		level = problem
 	}
-	if len(t.Matching) > 0 && qos == 0 && s.Persistent {
-		e.add("queue", level, "It subscribed at QoS 0, so nothing of this topic waits for it while it is offline.")
+	if qos == 0 && s.Persistent {
+		e.add("queue", level, "The client subscribed at QoS 0, so nothing of this topic waits for it while it is offline.")
 	}
-	if !t.QueuedOffline {
+	if !s.Topic.QueuedOffline && s.Persistent {
 		e.add("queue", level, "The topic is not in session.topics, so it is not queued while the client is offline.")
 	}
-	if t.KeepsLatest {
+	if s.Topic.KeepsLatest {
 		e.add("queue", note, "The topic is in session.keep_latest, so only its newest message waits.")
 	}
 }
 
-func userOf(s *view.Session) string {
-	if s.User == "" {
-		return "this anonymous client"
+func (e *explanation) explainPubrelLoop(s *view.Session) {
+	loop := s.PubrelLoop
+	if loop == nil {
+		return
 	}
-	return fmt.Sprintf("the user %q", s.User)
+	const remedy = "If the device has rebooted and forgotten that QoS 2 exchange, release the id: it has acknowledged the message, so nothing is lost."
+	var f *finding
+	if loop.Connections == 1 { // it may have been chance
+		f = e.add("queue", note, "The last connection ended without an answer to the PUBREL for packet id %d. %s", loop.PacketID, remedy)
+	} else {
+		f = e.add("queue", problem, "The client is in a PUBREL loop: %d connections in a row have ended without an answer to the PUBREL for packet id %d, which is resent on each one. %s",
+			loop.Connections, loop.PacketID, remedy)
+	}
+	f.Command = releaseCommand(s.ClientID, loop.PacketID)
 }
 
 func (e *explanation) explainQueue(s *view.Session) {
-	if loop := s.PubrelLoop; loop != nil {
-		level := problem
-		if loop.Connections == 1 { // it may have been chance
-			level = note
-		}
-		command := fmt.Sprintf("weir ctl release %s %d", shellWord(s.ClientID), loop.PacketID)
-		if strings.HasPrefix(s.ClientID, "-") {
-			command = strings.Replace(command, "release", "release --", 1)
-		}
-		e.add("queue", level, "The client has dropped %s in a row at the PUBREL for packet id %d, which is resent on each one. It has most likely rebooted and forgotten that QoS 2 exchange. It already has the message, so releasing the id loses nothing.",
-			counted(loop.Connections, "connection"), loop.PacketID).Command = command
-	}
-	waiting := counted(s.QueuedMessages, "message")
-	switch c := s.Connection; {
+	waiting, inflight := counted(s.QueuedMessages, "message"), counted(s.Inflight, "message")
+	c := s.Connection
+	switch {
 	case c != nil && c.NotReadingSince != nil:
-		e.add("queue", problem, "The client is not reading: its socket has taken nothing for %s, and the queue holds %s.", span(e.now.Sub(*c.NotReadingSince)), waiting)
-	case c != nil && s.Inflight >= s.WindowLimit && len(s.Window) > 0:
-		e.add("queue", problem, "Its window of %d is full: the client has not acknowledged them, the oldest being packet id %d, which awaits %s. The queue holds %s behind them.",
-			s.WindowLimit, s.Window[0].PacketID, s.Window[0].Awaits, waiting)
-	case s.QueuedMessages == 0:
-		e.add("queue", fine, "Its queue is empty, with %s in flight.", counted(s.Inflight, "message"))
+		e.add("queue", problem, "The client is not reading: its socket has taken nothing for %s, and its queue holds %s.", span(e.now.Sub(*c.NotReadingSince)), waiting)
+	case s.QueuedMessages == 0 && (c == nil || s.OwedRetained == 0):
+		e.add("queue", fine, "Its queue is empty, with %s in flight.", inflight)
 	case c == nil:
-		e.add("queue", note, "Its queue holds %s (%d bytes) until it reconnects.", waiting, s.QueuedBytes)
+		e.add("queue", note, "Its queue holds %s (%s) until it reconnects.", waiting, counted(uint64(s.QueuedBytes), "byte"))
+	case s.Inflight >= s.WindowLimit && len(s.Window) > 0:
+		e.add("queue", problem, "The window is full: the client has not acknowledged %s, and its limit is %d. The oldest is packet id %d, which awaits %s. Its queue holds %s.",
+			inflight, s.WindowLimit, s.Window[0].PacketID, s.Window[0].Awaits, waiting)
 	default:
-		e.add("queue", note, "Its queue holds %s, which are being read from disk or sent.", waiting)
+		e.add("queue", note, "Its queue holds %s, and the broker is working through it.", waiting)
+	}
+	if s.OwedRetained > 0 {
+		e.add("queue", note, "Retained values are still to be sent for %s.", counted(s.OwedRetained, "subscription"))
 	}
 	if most := s.Caps.MaxMessages; most > 0 && int64(s.QueuedMessages) >= most {
-		e.add("queue", problem, "The queue is at session.max_messages, %d, and the policy is %s.", most, s.Caps.Overflow)
+		effect := "each new message pushes out the oldest"
+		if s.Caps.Overflow == "drop-newest" {
+			effect = "new messages are dropped"
+		}
+		e.add("queue", problem, "The queue is full: session.max_messages is %d, so %s.", most, effect)
 	}
-	if c := s.Connection; c != nil && c.InputPaused != "" {
-		e.add("queue", note, "The broker is not reading from the client at the moment, because of: %s.", c.InputPaused)
+	if c != nil && c.InputPaused != "" {
+		e.add("queue", note, "The broker has paused reading from the client (%s), so its acknowledgements wait too.", c.InputPaused)
 	}
 }
 
+// explainDrops tells of the newest drop of the topic, or else of the newest of all.
 func (e *explanation) explainDrops() {
 	if len(e.Drops) == 0 {
-		e.add("drops", fine, "No drop is on record since the broker started.")
+		e.add("drops", fine, "No drop is on record. The record starts empty when the broker does.")
 		return
 	}
-	last := e.Drops[0]
-	for _, d := range e.Drops {
-		if d.Topic == e.Topic && e.Topic != "" {
-			last = d
-			break
-		}
-	}
-	level, of := note, ""
-	if last.Topic != "" {
-		of = fmt.Sprintf(" of %q", last.Topic)
-	}
-	if e.Topic == "" || last.Topic == "" || last.Topic == e.Topic {
+	i := slices.IndexFunc(e.Drops, func(d view.Drop) bool {
+		return e.Topic != "" && (d.Topic == e.Topic || d.TopicTruncated && strings.HasPrefix(e.Topic, d.Topic))
+	})
+	d, level := e.Drops[max(0, i)], note
+	if i >= 0 || (e.Topic == "" || d.Topic == "") && e.now.Sub(d.At) < recentDrop {
 		level = problem
 	}
-	e.add("drops", level, "It dropped %s%s, the last %s, for the reason %s.", counted(last.Count, "message"), of, e.ago(last.At), last.Reason)
-}
-
-// shellWord quotes text for a POSIX shell, or with control characters for bash.
-func shellWord(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r)
-	}) {
-		return text
+	what := "1 message"
+	if d.Count > 1 {
+		what = fmt.Sprintf("%d messages, the last", d.Count)
 	}
-	if !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	if d.TopicTruncated {
+		d.Topic += "..."
 	}
-	quoted := strconv.Quote(text)
-	return "$'" + strings.ReplaceAll(quoted[1:len(quoted)-1], "'", `\'`) + "'"
+	if d.Topic != "" {
+		what += fmt.Sprintf(" on %q", d.Topic)
+	}
+	e.add("drops", level, "The session dropped %s %s: %s.", what, e.ago(d.At), withReason(dropCauses[d.Reason], d.Reason))
 }

@@ -24,6 +24,8 @@ type Drop struct {
 	At     int64
 	Count  uint64
 	Reason drop.Reason
+	// Cut says that Topic is only the start of the topic.
+	Cut bool
 	// Topic is that of the last. It is empty if the body was on disk, where Number
 	// may still find it.
 	Topic  []byte
@@ -59,6 +61,7 @@ func (s *Session) droppedTopic(topic []byte, number uint64, reason drop.Reason) 
 		s.newDropRecord()
 	}
 	r := s.drops
+	cut := len(topic) > keptTopic
 	topic = topic[:min(len(topic), keptTopic)]
 	line := &r.lines[(r.count+keptDrops-1)%keptDrops]
 	if r.count == 0 || line.Reason != reason || !bytes.Equal(line.Topic, topic) {
@@ -66,7 +69,7 @@ func (s *Session) droppedTopic(topic []byte, number uint64, reason drop.Reason) 
 		*line = Drop{Reason: reason, Topic: append(line.Topic[:0], topic...)}
 		r.count++
 	}
-	line.At, line.Number = s.env.Now, number
+	line.At, line.Number, line.Cut = s.env.Now, number, cut
 	line.Count++
 }
 

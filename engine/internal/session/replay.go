@@ -143,7 +143,9 @@ func (s *Session) refill(r *replay) bool {
 	s.env.Retained.Scan(r.Filter, r.After, r.Through, s.env.Now, func(topic string, m *message.Message, summary message.Summary) bool {
 		if !s.access.policy.CanReadName(topic) {
 			if len(r.batch) == 0 {
-				s.droppedTopic([]byte(topic), 0, drop.ACL)
+				if summary.Number != 0 { // the broker's own values are owed to nobody
+					s.droppedTopic([]byte(topic), 0, drop.ACL)
+				}
 				r.After = topic // so that it counts once
 			}
 			return len(r.batch) == 0

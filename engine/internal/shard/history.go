@@ -2,6 +2,7 @@ package shard
 
 import (
 	"hash/maphash"
+	"slices"
 	"strings"
 	"sync"
 
@@ -12,6 +13,8 @@ import (
 const (
 	// keptFates is how many client ids the broker remembers the end or refusal of.
 	keptFates = 4096
+	// fateWays is how many places a client id may have among them.
+	fateWays = 8
 	// maxKeptDetail is how much of a cause is remembered.
 	maxKeptDetail = 200
 )
@@ -51,17 +54,18 @@ func (l *pubrelLoop) connected(released []uint16) {
 
 func (l *pubrelLoop) disconnected(c *client) {
 	if l.resent && c.session.AwaitsPubcomp(l.id) {
-		l.connections = min(l.connections, 254) + 1
+		l.connections, l.resent = min(l.connections, 254)+1, false
+	} else {
+		*l = pubrelLoop{}
 	}
-	l.resent = false
 }
 
 // fates remembers, for client ids that may have no session, how the last one ended
-// and why the last connection was refused. A hash of the id chooses the place, so
-// a newer fate may push out any other.
+// and why the last connection was refused. A hash of the id chooses a row of
+// places, in which a new fate pushes out the oldest.
 type fates struct {
 	mu     sync.Mutex
-	places *[keptFates]fate
+	places *[keptFates / fateWays][fateWays]fate
 }
 
 type fate struct {
@@ -73,27 +77,34 @@ type fate struct {
 
 var fateSeed = maphash.MakeSeed()
 
-// with calls f with a client id's fate, which it first clears if it is another's
-// and claim is set.
+// with visits a client id's fate, if there is one. With claim it makes one, and
+// makes it the newest.
 func (f *fates) with(clientID string, claim bool, visit func(*fate)) {
 	key := maphash.String(fateSeed, clientID)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.places == nil {
-		f.places = new([keptFates]fate)
+		f.places = new([keptFates / fateWays][fateWays]fate)
 	}
-	place := &f.places[key%keptFates]
-	if place.key != key && claim {
-		*place = fate{key: key}
+	row := f.places[key%uint64(len(f.places))][:]
+	i := slices.IndexFunc(row, func(f fate) bool { return f.key == key })
+	if claim {
+		if i < 0 {
+			i = len(row) - 1
+			row[i] = fate{key: key}
+		}
+		newest := row[i]
+		copy(row[1:], row[:i])
+		row[0], i = newest, 0
 	}
-	if place.key == key {
-		visit(place)
+	if i >= 0 {
+		visit(&row[i])
 	}
 }
 
 func newClosing(now int64, cause Cause, detail string) closing {
 	if len(detail) > maxKeptDetail {
-		detail = strings.Clone(detail[:maxKeptDetail])
+		detail = strings.Clone(strings.ToValidUTF8(detail[:maxKeptDetail], ""))
 	}
 	return closing{now, detail, cause}
 }

@@ -22,6 +22,16 @@ var (
 	ErrNoValue      = errors.New("this topic has no retained value")
 )
 
+// purgeStep is how many messages one turn purges.
+const purgeStep = 4096
+
+// operated follows an operator's change to a session's queue or window.
+func (c *client) operated() {
+	if c.shard.changed(c); c.conn != nil {
+		c.conn.markDirty()
+	}
+}
+
 // change calls f with a session, and waits until what it did is durable.
 func (h *Hub) change(clientID string, f func(*client) error) error {
 	if err := h.with(clientID, f); err != nil {
@@ -84,9 +94,9 @@ func (h *Hub) Purge(clientID string) (purged int, err error) {
 			if waiting, _ := c.session.Waiting(); left < 0 || left > waiting {
 				left = waiting // what comes later stays
 			}
-			n := c.session.Purge(min(left, stepWork))
+			n := c.session.Purge(min(left, purgeStep))
 			purged, left = purged+n, left-n
-			c.shard.changed(c)
+			c.operated()
 			return nil
 		})
 	}
@@ -99,21 +109,23 @@ func (h *Hub) Release(clientID string, id uint16, incoming bool) error {
 	return h.change(clientID, func(c *client) error {
 		switch {
 		case incoming && c.session.Pubrel(id):
+			if c.conn != nil {
+				c.conn.exchanges = max(0, c.conn.exchanges-1)
+			}
 			if c.session.Durable() {
 				c.shard.append(&record.Release{Session: c.Session, ID: id})
 			}
 		case incoming || !c.session.Abandon(id):
 			return ErrNoExchange
 		}
-		if c.shard.changed(c); c.conn != nil {
-			c.conn.markDirty()
-		}
+		c.operated()
 		return nil
 	})
 }
 
 // Publish publishes a message in the broker's own name, which no ACL restricts, and
-// waits until it is durable. A refusal is a *codec.Error.
+// waits until it is durable. A refusal is a *codec.Error. If the value is delivered
+// and not stored, m.Retain is cleared.
 func (h *Hub) Publish(m *message.Message) (matched bool, err error) {
 	s := h.shards[0]
 	var result outcome
@@ -135,45 +147,63 @@ func (h *Hub) Publish(m *message.Message) (matched bool, err error) {
 // Retained returns up to most retained values that match a filter and come after a
 // topic. An empty filter matches all. Payloads are cut to payloadBytes.
 func (h *Hub) Retained(filter, after string, most, payloadBytes int) ([]view.Retained, error) {
-	values := make([]view.Retained, 0, most)
-	onDisk := make(map[uint64]*view.Retained)
+	for range retainedTries {
+		values, bodies := h.scanRetained(filter, after, most)
+		onDisk := make(map[uint64]*view.Retained)
+		for i, body := range bodies {
+			if m := body.message; m != nil {
+				values[i].SetBody(m.Properties(), m.Payload(), payloadBytes)
+			} else {
+				onDisk[body.number] = &values[i]
+			}
+		}
+		if len(onDisk) == 0 {
+			return values, nil
+		}
+		err := h.store.Flush() // a value is here before it is in the log
+		if err == nil {
+			err = h.readEach(slices.Sorted(maps.Keys(onDisk)), func(m *message.Message) {
+				onDisk[m.Number].SetBody(m.Properties(), m.Payload(), payloadBytes)
+				delete(onDisk, m.Number)
+			})
+		}
+		if err != nil || len(onDisk) == 0 {
+			return values, err
+		}
+	}
+	return nil, errors.New("the log lacks a retained value; run weir store verify")
+}
+
+// retainedTries allows for a value that is replaced, and compacted away, between the
+// scan and the read.
+const retainedTries = 5
+
+// retainedBody has no message if that is on disk.
+type retainedBody struct {
+	message *message.Message
+	number  uint64
+}
+
+// scanRetained copies no payload, since it holds a lock that the shards wait for.
+func (h *Hub) scanRetained(filter, after string, most int) (values []view.Retained, bodies []retainedBody) {
+	values, bodies = make([]view.Retained, 0, most), make([]retainedBody, 0, most)
 	clock := h.config.Load().Clock
 	h.retained.Scan(filter, after, math.MaxUint64, clock.Now(), func(topic string, m *message.Message, summary message.Summary) bool {
-		values = append(values, view.Retained{Topic: topic, QoS: summary.QoS, Bytes: int64(summary.Size)})
-		value := &values[len(values)-1]
+		value := view.Retained{Topic: topic, QoS: summary.QoS, Bytes: int64(summary.Size)}
 		if summary.Expires != 0 {
 			value.ExpiresAt = new(time.UnixMilli(summary.Expires + clock.Skew()).UTC())
 		}
-		if m != nil {
-			value.SetBody(m.Properties(), m.Payload(), payloadBytes)
-		} else {
-			onDisk[summary.Number] = value
-		}
+		values, bodies = append(values, value), append(bodies, retainedBody{m, summary.Number})
 		return len(values) < most
 	})
-	if len(onDisk) == 0 {
-		return values, nil
-	}
-	if err := h.store.Flush(); err != nil { // a value is here before it is in the log
-		return nil, err
-	}
-	for _, number := range slices.Sorted(maps.Keys(onDisk)) { // singly, since each may be large
-		bodies, err := h.store.Read([]uint64{number})
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range bodies {
-			onDisk[number].SetBody(m.Properties(), m.Payload(), payloadBytes)
-		}
-	}
-	return values, nil
+	return values, bodies
 }
 
 // DeleteRetained deletes a topic's value as a client would: subscribers see an
 // empty message.
 func (h *Hub) DeleteRetained(topic string) error {
-	if values, err := h.Retained(topic, "", 1, 0); err != nil || len(values) == 0 {
-		return cmp.Or(err, ErrNoValue)
+	if values, _ := h.scanRetained(topic, "", 1); len(values) == 0 {
+		return ErrNoValue
 	}
 	m := message.New([]byte(topic), nil, nil)
 	m.QoS, m.Retain = 1, true

@@ -12,8 +12,12 @@ import (
 	"github.com/weirmq/weir/index"
 )
 
-// traceBuffer is how many events wait for a slow reader before more are lost.
-const traceBuffer = 4096
+const (
+	// traceBuffer is how many events wait for a slow reader before more are lost.
+	traceBuffer = 4096
+	// tracedTopic is how much of a topic an event keeps.
+	tracedTopic = 1024
+)
 
 // Trace follows one client id, the messages of one topic filter, or both at once.
 // A shard with no trace pays one comparison for each read and write.
@@ -56,7 +60,7 @@ func (s *Shard) trace(clientID string, topic []byte, event func() view.Event) {
 		}
 		if len(t.Events) < cap(t.Events) {
 			e := event()
-			e.At, e.ClientID, e.Topic = *s.time(s.env.Now), clientID, string(topic)
+			e.At, e.ClientID, e.Topic = *s.time(s.env.Now), clientID, string(topic[:min(len(topic), tracedTopic)])
 			select {
 			case t.Events <- e:
 				continue
@@ -98,7 +102,7 @@ func (c *Conn) traceOutput(bytes, tail []byte) {
 func (c *Conn) traceInput(header codec.Header, body []byte) {
 	if c.shard.follows(c.client.id) {
 		c.tracePacket("received", header, body, func(alias int) []byte {
-			if alias > len(c.aliases) {
+			if alias < 1 || alias > len(c.aliases) {
 				return nil
 			}
 			return c.aliases[alias-1]
@@ -128,37 +132,49 @@ func (c *Conn) tracePacket(kind string, header codec.Header, body []byte, aliase
 	})
 }
 
-// describePacket says what it can of a packet, which need not be valid.
+// describePacket says nothing of a packet that is not valid.
 func describePacket(header codec.Header, body []byte, v codec.Version) (id uint16, detail string) {
 	var parts []string
+	more := func(part string) bool {
+		parts = append(parts, part)
+		return len(parts) < shownMessages
+	}
 	switch header.Type {
 	case codec.PUBACK, codec.PUBREC, codec.PUBREL, codec.PUBCOMP:
 		var p codec.Ack
-		if _ = p.Decode(header, body, v); p.Reason != codec.Success {
-			detail = p.Reason.String()
+		if p.Decode(header, body, v) == nil && p.Reason != codec.Success {
+			more(p.Reason.String())
 		}
-		return p.ID, detail
+		id = p.ID
 	case codec.SUBSCRIBE:
 		var p codec.Subscribe
-		_ = p.Decode(header, body, v)
+		if p.Decode(header, body, v) != nil {
+			break
+		}
 		for sub := range p.Subscriptions.All() {
-			parts = append(parts, fmt.Sprintf("%.200q at QoS %d", sub.Filter, sub.QoS))
+			if !more(fmt.Sprintf("%.200q at QoS %d", sub.Filter, sub.QoS)) {
+				break
+			}
 		}
 		id = p.ID
 	case codec.UNSUBSCRIBE:
 		var p codec.Unsubscribe
-		_ = p.Decode(header, body, v)
+		if p.Decode(header, body, v) != nil {
+			break
+		}
 		for filter := range p.Filters.All() {
-			parts = append(parts, fmt.Sprintf("%.200q", filter))
+			if !more(fmt.Sprintf("%.200q", filter)) {
+				break
+			}
 		}
 		id = p.ID
 	case codec.SUBACK, codec.UNSUBACK:
 		var p codec.Suback
-		_ = p.Decode(header, body, v)
-		for _, reason := range p.Reasons {
-			parts = append(parts, codec.Reason(reason).String())
+		_ = p.Decode(header, body, v) // it is the broker's own
+		for _, reason := range p.Reasons[:min(len(p.Reasons), shownMessages)] {
+			more(codec.Reason(reason).String())
 		}
 		id = p.ID
 	}
-	return id, strings.Join(parts[:min(len(parts), shownMessages)], ", ")
+	return id, strings.Join(parts, ", ")
 }

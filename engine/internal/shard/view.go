@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weir/engine/internal/message"
@@ -100,25 +101,37 @@ type missingTopics map[uint64][]*string
 
 func (h *Hub) fill(missing missingTopics) error {
 	delete(missing, 0)
-	if len(missing) == 0 || !h.store.OnDisk() {
-		return nil
-	}
-	bodies, err := h.store.Read(slices.Sorted(maps.Keys(missing)))
-	for _, m := range bodies {
+	return h.readEach(slices.Sorted(maps.Keys(missing)), func(m *message.Message) {
 		for _, place := range missing[m.Number] {
 			*place = string(m.Topic())
 		}
+	})
+}
+
+// readEach visits those of the bodies that are still in the log. It reads them
+// singly, since each may be large.
+func (h *Hub) readEach(numbers []uint64, visit func(*message.Message)) error {
+	for i := 0; i < len(numbers) && h.store.OnDisk(); i++ {
+		bodies, err := h.store.Read(numbers[i : i+1])
+		if err != nil {
+			return err
+		}
+		for _, m := range bodies {
+			visit(m)
+		}
 	}
-	return err
+	return nil
 }
 
 // Session describes a session. With a topic, it also says how the session's
-// subscriptions, policy and caps treat that.
+// subscriptions, policy and caps treat that. The shard only copies the long lists;
+// they are sorted and matched here.
 func (h *Hub) Session(clientID, topic string) (*view.Session, error) {
 	var v *view.Session
+	var subscriptions []record.Subscription
 	missing := make(missingTopics)
 	err := h.with(clientID, func(c *client) error {
-		if v = c.view(missing); topic != "" {
+		if v, subscriptions = c.view(missing), c.session.CopySubscriptions(); topic != "" {
 			v.Topic = c.treatmentOf(topic)
 		}
 		return nil
@@ -126,7 +139,17 @@ func (h *Hub) Session(clientID, topic string) (*view.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(v.Subscriptions, func(a, b view.Subscription) int { return cmp.Compare(a.Filter, b.Filter) })
+	slices.Sort(v.AwaitingPubrel)
+	v.AwaitingPubrel = v.AwaitingPubrel[:min(shownMessages, len(v.AwaitingPubrel))]
+	slices.SortFunc(subscriptions, func(a, b record.Subscription) int { return cmp.Compare(a.Filter, b.Filter) })
+	for _, sub := range subscriptions {
+		if len(v.Subscriptions) < shownSubscriptions {
+			v.Subscriptions = append(v.Subscriptions, subscriptionView(sub))
+		}
+		if t := v.Topic; t != nil && len(t.Matching) < shownSubscriptions && index.Match(route.TopicFilter(sub.Filter), topic) {
+			t.Matching = append(t.Matching, subscriptionView(sub))
+		}
+	}
 	return v, h.fill(missing)
 }
 
@@ -138,7 +161,6 @@ func (c *client) view(missing missingTopics) *view.Session {
 		OwedRetained: c.session.OwedRetained(), LastDisconnect: c.lastClose.view(s), AwaitingPubrel: c.session.ReceivedIDs(),
 		Subscriptions: []view.Subscription{},
 	}
-	v.AwaitingPubrel = append([]uint16{}, v.AwaitingPubrel[:min(shownMessages, len(v.AwaitingPubrel))]...)
 	if c.pubrelLoop.connections > 0 && c.session.AwaitsPubcomp(c.pubrelLoop.id) {
 		v.PubrelLoop = &view.PubrelLoop{PacketID: c.pubrelLoop.id, Connections: int(c.pubrelLoop.connections)}
 	}
@@ -149,11 +171,6 @@ func (c *client) view(missing missingTopics) *view.Session {
 		v.Will = &view.Will{
 			Topic: string(w.Topic), Payload: view.NewPayload(w.Payload, view.PreviewBytes), QoS: w.QoS, Retain: w.Retain,
 			DelaySeconds: w.Delay, DueAt: s.time(c.deadline(min(w.Delay, c.expiry))),
-		}
-	}
-	for sub := range c.session.Subscriptions() {
-		if v.Subscriptions = append(v.Subscriptions, subscriptionView(sub)); len(v.Subscriptions) == shownSubscriptions {
-			break
 		}
 	}
 	c.viewMessages(v, missing)
@@ -198,7 +215,8 @@ func (c *client) viewMessages(v *view.Session, missing missingTopics) {
 	drops := c.session.Drops()
 	v.Drops = make([]view.Drop, len(drops))
 	for i, d := range drops {
-		if v.Drops[i] = (view.Drop{At: *s.time(d.At), Topic: string(d.Topic), Reason: d.Reason.String(), Count: d.Count}); len(d.Topic) == 0 {
+		v.Drops[i] = view.Drop{At: *s.time(d.At), Topic: strings.ToValidUTF8(string(d.Topic), ""), TopicTruncated: d.Cut, Reason: d.Reason.String(), Count: d.Count}
+		if len(d.Topic) == 0 {
 			missing[d.Number] = append(missing[d.Number], &v.Drops[i].Topic)
 		}
 	}
@@ -247,16 +265,9 @@ func (c *Conn) view() *view.Connection {
 
 func (c *client) treatmentOf(topic string) *view.Treatment {
 	caps := c.session.Caps()
-	t := &view.Treatment{
+	return &view.Treatment{
 		Topic: topic, Matching: []view.Subscription{}, HasACL: c.Policy != nil,
 		MayRead: c.Policy.CanReadName(topic), MayWrite: c.Policy.CanWrite([]byte(topic)),
 		QueuedOffline: len(caps.Topics) == 0 || index.MatchAny(caps.Topics, topic), KeepsLatest: caps.KeepsLatest([]byte(topic)),
 	}
-	for sub := range c.session.Subscriptions() {
-		if index.Match(route.TopicFilter(sub.Filter), topic) && len(t.Matching) < shownMessages {
-			t.Matching = append(t.Matching, subscriptionView(sub))
-		}
-	}
-	slices.SortFunc(t.Matching, func(a, b view.Subscription) int { return cmp.Compare(a.Filter, b.Filter) })
-	return t
 }

@@ -30,7 +30,8 @@ const (
 // ErrStopped is what an Owner returns once it can no longer answer.
 var ErrStopped = errors.New("the broker is stopping")
 
-var errNoRoom = errors.New("the disk has no room to compact the log")
+// ErrNoRoom reports a pass that would have filled the disk.
+var ErrNoRoom = errors.New("the disk has no room to compact the log")
 
 // Owner holds the state that the log describes. Its methods are called from the
 // compactor's goroutine, and may wait.
@@ -68,6 +69,7 @@ type compactor struct {
 	last   look
 
 	passes, rewritten atomic.Uint64
+	spent             atomic.Int64
 
 	requests chan func()
 	woken    chan struct{}
@@ -114,6 +116,9 @@ func (s *Store) Compactions() (passes, rewritten uint64) {
 	return s.compactor.passes.Load(), s.compactor.rewritten.Load()
 }
 
+// CompactionTime returns how long all passes have taken.
+func (s *Store) CompactionTime() time.Duration { return time.Duration(s.compactor.spent.Load()) }
+
 func (c *compactor) run() {
 	defer close(c.done)
 	s := c.store
@@ -139,7 +144,7 @@ func (c *compactor) run() {
 		took, err := c.check()
 		c.last.rest = censusShare * took
 		switch {
-		case errors.Is(err, errNoRoom):
+		case errors.Is(err, ErrNoRoom):
 			s.opts.Logger.Warn("compaction is put off", "cause", err.Error(), "free_bytes", s.space.free.Load())
 			s.space.giveUp(s.Size())
 			c.last.failed = true
@@ -239,6 +244,7 @@ func (c *compactor) pass(now *census) (freed int64, err error) {
 		return 0, err
 	}
 	start := time.Now()
+	defer func() { c.spent.Add(int64(time.Since(start))) }()
 	s.opts.Logger.Debug("compacting the log", "bytes", now.size, "live_bytes", now.onDisk)
 	s.mark()
 	state, err := c.owner.Restate()
@@ -336,7 +342,7 @@ func (c *compactor) evacuate(segment uint64, live *Numbers) (written int64, err 
 func (c *compactor) needRoom(bytes int64) error {
 	s := c.store
 	if s.measure(); s.space.free.Load() < bytes+s.pending.Load()+smallestSegment {
-		return errNoRoom
+		return ErrNoRoom
 	}
 	return nil
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/weirmq/weir/wal"
@@ -10,40 +12,50 @@ import (
 // ErrNoLog reports a request that needs a log, of a store that has none.
 var ErrNoLog = errors.New(`store.sync is "memory", so there is no log`)
 
-// between calls f on the compactor's goroutine, between its passes, and waits.
-func (s *Store) between(f func() error) error {
-	if s.log == nil {
-		return ErrNoLog
-	}
+// between has the compactor's goroutine call f between its passes, unless ctx ends
+// before it is free.
+func (s *Store) between(ctx context.Context, f func() error) <-chan error {
 	result := make(chan error, 1)
+	if s.log == nil {
+		result <- ErrNoLog
+		return result
+	}
 	select {
 	case s.compactor.requests <- func() { result <- f() }:
-		return <-result
 	case <-s.compactor.done:
-		return ErrStopped
+		result <- ErrStopped
+	case <-ctx.Done():
+		result <- ctx.Err()
 	}
+	return result
 }
 
 // Compact runs a pass now, however little it may free. The segment that is being
-// written stays.
-func (s *Store) Compact() error {
-	return s.between(func() error {
+// written stays. The end of ctx ends the wait, and not a pass that has begun.
+func (s *Store) Compact(ctx context.Context) error {
+	result := s.between(ctx, func() error {
 		now, err := s.compactor.takeCensus()
 		if err == nil {
 			_, err = s.compactor.pass(now)
 		}
-		if err != nil && !errors.Is(err, errNoRoom) && !errors.Is(err, ErrStopped) {
-			s.Fail(err)
+		if err != nil && !errors.Is(err, ErrNoRoom) && !errors.Is(err, ErrStopped) {
+			s.Fail(fmt.Errorf("compacting the log: %w", err))
 		}
 		return err
 	})
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Freeze calls f with the segments and their sizes at one moment, after all that
 // has been appended. None is removed before f returns. Cut to those sizes, they are
 // a log that holds the state of that moment.
-func (s *Store) Freeze(f func([]wal.Segment) error) error {
-	return s.between(func() error {
+func (s *Store) Freeze(ctx context.Context, f func([]wal.Segment) error) error {
+	return <-s.between(ctx, func() error {
 		if err := s.Flush(); err != nil {
 			return err
 		}

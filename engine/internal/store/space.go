@@ -103,3 +103,9 @@ func (s *Store) Behind() bool {
 	pending := s.pending.Load()
 	return pending > maxPending || s.space.size.Load()+pending > s.space.maxBytes && !s.space.stuck()
 }
+
+// Free returns the bytes that the log's disk had free when it was last measured.
+func (s *Store) Free() int64 { return s.space.free.Load() }
+
+// Pending returns the bytes of the records that have not reached the log.
+func (s *Store) Pending() int64 { return s.pending.Load() }

@@ -131,6 +131,8 @@ type Drop struct {
 	Topic  string    `json:"topic"`
 	Reason string    `json:"reason"`
 	Count  uint64    `json:"count"`
+	// TopicTruncated says that Topic is only the start of a long topic.
+	TopicTruncated bool `json:"topic_truncated,omitempty"`
 }
 
 // Treatment is how a session treats one topic.
