@@ -132,7 +132,9 @@ func (g gate) Admit(ctx context.Context, connect *codec.Connect, peer *transport
 		return 0, nil, err
 	}
 	identity, scram, err := rules.Authenticate(ctx, connect, auth.Peer{Listener: peer.Listener, Verified: peer.Verified, Exchange: peer.Exchange})
+	g.broker.metrics.Authenticated(authMethod(rules, connect, peer), authResult(err))
 	if err == nil {
+		hello.Listener = uint16(peer.Listener)
 		err = hello.Identify(identity, scram)
 	}
 	if err != nil {

@@ -40,6 +40,7 @@ func (c *Config) shardConfig(rules *auth.Rules) *shard.Config {
 		Strategy:        strategies[c.Shared.Strategy],
 		ReplayOnResume:  c.Retained.ReplayOnResume,
 		WillsOnShutdown: c.Wills.OnShutdown,
+		Events:          c.Sys.Events,
 		MaxOffline:      cmp.Or(c.Session.MaxOffline, math.MaxInt),
 		MaxPacket:       int(cmp.Or(c.Limits.MaxPacketSize, codec.MaxPacketSize)),
 		MaxQueueMemory:  cmp.Or(c.Limits.MaxQueueMemory, math.MaxInt64),

@@ -32,6 +32,7 @@ type Broker struct {
 	store     *store.Store
 
 	metrics *admin.Metrics
+	monitor monitor
 
 	// started is the settings as given to Start, and access the present rules.
 	started   Config
@@ -59,12 +60,14 @@ func Start(cfg Config) (*Broker, error) {
 	if b.listeners, err = listen(&cfg); err != nil {
 		return nil, err
 	}
+	b.describe(&cfg)
 	b.serveAdmin()
 	if err := b.recover(&cfg); err != nil {
 		b.listeners.close()
 		b.closeAdmin()
 		return nil, err
 	}
+	b.startMonitor(&cfg)
 	settings := cfg.serverSettings(access)
 	b.server = transport.Serve(b.listeners.mqtt, b.loops, gate{b}, settings)
 	go b.supervise()
@@ -170,7 +173,9 @@ func (b *Broker) supervise() {
 		failed = true
 	}
 	b.setReady(false)
+	b.stopAPI()
 	b.server.Close()
+	b.monitor.close()
 	if !failed {
 		b.logger.Info("stopping")
 		_ = b.hub.Shutdown() // fails only with the store, which stopEngine reports
@@ -193,6 +198,7 @@ func (b *Broker) stopEngine() error {
 }
 
 func (b *Broker) setReady(ready bool) {
+	b.metrics.SetReady(ready)
 	if b.admin != nil {
 		b.admin.SetReady(ready)
 	}

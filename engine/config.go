@@ -30,6 +30,7 @@ type Config struct {
 	Store     StoreConfig     `toml:"store"`
 	Wills     WillsConfig     `toml:"wills"`
 	Limits    LimitsConfig    `toml:"limits"`
+	Sys       SysConfig       `toml:"sys"`
 
 	// Logger receives the broker's log; nil means slog.Default.
 	Logger *slog.Logger `toml:"-"`
@@ -215,6 +216,7 @@ func DefaultConfig() Config {
 			MinFree:      256 << 20,
 		},
 		Wills: WillsConfig{OnShutdown: true},
+		Sys:   SysConfig{Interval: 10 * time.Second},
 		Limits: LimitsConfig{
 			MaxPacketSize:  16 << 20,
 			MaxQueueMemory: 1 << 30,

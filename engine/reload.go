@@ -54,6 +54,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 		return nil, err
 	}
 	b.current = cfg
+	b.describe(&cfg)
 	return needRestart, nil
 }
 
@@ -72,6 +73,7 @@ func (c *Config) keepFixed(old *Config) (keys []string) {
 	keep(&keys, "store.min_free", &c.Store.MinFree, old.Store.MinFree)
 	keep(&keys, "limits.max_queue_memory", &c.Limits.MaxQueueMemory, old.Limits.MaxQueueMemory)
 	keep(&keys, "limits.max_input_memory", &c.Limits.MaxInputMemory, old.Limits.MaxInputMemory)
+	keep(&keys, "sys.interval", &c.Sys.Interval, old.Sys.Interval)
 	if !slices.Equal(c.Listen, old.Listen) {
 		keys, c.Listen = append(keys, "listen"), old.Listen
 	}

@@ -51,6 +51,7 @@ func (c *Config) check() *SettingError {
 		filters("retained.topics", c.Retained.Topics),
 		c.Store.check(),
 		c.Limits.check(),
+		c.Sys.check(),
 	)
 }
 

@@ -141,6 +141,7 @@ func (s *Shard) end(c *client, reason drop.Reason) (ticket store.Ticket) {
 	for sub := range c.session.Subscriptions() {
 		s.hub.router.Unsubscribe(&c.Recipient, sub.Filter)
 	}
+	s.stats.SharedSubscriptions -= int64(c.groups)
 	c.groups = 0
 	if c.will != nil {
 		s.publishWill(c)
@@ -205,6 +206,7 @@ func (c *client) expiresAt(expires int64) {
 func (c *client) timeout() {
 	s, now := c.shard, c.shard.env.Now
 	if now >= c.deadline(c.expiry) {
+		s.stats.Expired++
 		s.end(c, drop.SessionExpired)
 		return
 	}

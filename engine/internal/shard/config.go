@@ -23,6 +23,7 @@ type Config struct {
 
 	ReplayOnResume  bool
 	WillsOnShutdown bool
+	Events          bool
 	MaxOffline      int
 
 	MaxPacket      int

@@ -73,6 +73,7 @@ type Conn struct {
 	// exchanges counts the QoS 2 publishes of this connection that await PUBREL.
 	exchanges int32
 	keepAlive uint16
+	listener  uint16
 
 	problemInfo, bridge bool
 	dirty, awaiting     bool
@@ -145,6 +146,7 @@ func (c *Conn) closeTelling(cause Cause, code codec.Reason, detail, told string)
 	// A client that sees the close knows that its will is gone for good.
 	c.gate = 0
 	c.await(s.detach(client))
+	c.announceEvent(disconnectedTopic, client, cause.String())
 	if code != codec.Success && c.wire.Version == codec.V5 {
 		c.replyExplained(told, func(dst []byte, properties codec.Properties) []byte {
 			return (&codec.Disconnect{Reason: code, Properties: properties}).Append(dst, codec.V5)
@@ -174,6 +176,7 @@ func (c *Conn) release() {
 	c.link.Close()
 	c.shard.timers.Stop(&c.timer)
 	c.shard.stats.Connections--
+	c.shard.stats.listener(c.listener).Connections--
 }
 
 // silenceDeadline is when one and a half keep-alives have passed [MQTT-3.1.2-22].

@@ -17,17 +17,20 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	defer s.loop.Ring()
 	conn := &Conn{
 		shard: s, told: s.config, identity: hello.identity, link: link, remote: hello.remote, opened: s.env.Now, heard: s.env.Now,
-		keepAlive: hello.keepAlive, problemInfo: hello.problemInfo, bridge: hello.bridge,
+		keepAlive: hello.keepAlive, problemInfo: hello.problemInfo, bridge: hello.bridge, listener: hello.Listener,
 		wire: message.Wire{Version: hello.version, MaxPacket: hello.maxPacket, Aliases: message.NewAliases(hello.topicAliases)},
 	}
 	conn.timer.Owner = conn
 	s.stats.Connections++
+	s.stats.Sockets++
+	s.stats.listener(conn.listener).Connections++
 	policy, cause, detail := s.authorise(hello)
 	if detail != "" {
 		conn.refuse(hello, cause, detail)
 		return conn
 	}
 	s.stats.Accepted++
+	s.stats.listener(conn.listener).Accepted++
 	if hello.scram != nil {
 		conn.reauthentication = new(reauthentication)
 	}
@@ -64,6 +67,7 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 	}
 	c.schedule()
 	conn.schedule()
+	conn.announceEvent(connectedTopic, c, "")
 	return conn
 }
 

@@ -43,7 +43,7 @@ func (c *Conn) flush() {
 	for written := 0; c.blocked == nil && !c.broken; {
 		out.Begin(c.wire, s.env.Now)
 		out.Bytes = c.takeReplies(out.Bytes)
-		stop := session.NeedsLog
+		replies, stop := len(out.Bytes), session.NeedsLog
 		if client != nil && c.gate == 0 {
 			switch stop = client.session.Send(out); stop {
 			case session.NeedsLog:
@@ -54,6 +54,7 @@ func (c *Conn) flush() {
 		}
 		c.sendMore = stop == session.WindowFull
 		if len(out.Bytes) > 0 {
+			s.stats.PublishBytesSent += uint64(len(out.Bytes) - replies + len(out.Tail))
 			c.write(out.Bytes, out.Tail)
 		}
 		delayed = c.blocked == nil && !c.sendMore

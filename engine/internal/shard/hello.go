@@ -17,6 +17,8 @@ import (
 type Hello struct {
 	// Shard is the session's home.
 	Shard int
+	// Listener is the index of the one that accepted the connection.
+	Listener uint16
 
 	remote         netip.AddrPort
 	clientID, user string
@@ -45,6 +47,7 @@ func refusal(reason codec.Reason, cause string) error {
 // Admit checks a CONNECT and copies what its shard needs. Its error is a
 // *codec.Error. It runs on the handshake's goroutine.
 func (h *Hub) Admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
+	h.connects.Add(1)
 	config := h.config.Load()
 	number := func(id codec.PropertyID, absent uint32) uint32 {
 		if value, ok := connect.Properties.Uint(id); ok {

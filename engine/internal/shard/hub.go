@@ -41,6 +41,9 @@ type Hub struct {
 	offline        offlineSessions
 	log            limitedLog
 	fates          fates
+	system         systemValues
+	probes         []*probe
+	connects       atomic.Uint64
 
 	// queueBudget and inputBudget are the limits on memory.
 	queueBudget, inputBudget budget
@@ -61,6 +64,7 @@ func NewHub(config *Config, st *store.Store, loops []Loop) *Hub {
 		log: limitedLog{logger: config.Logger, clock: config.Clock}, stopped: make(chan struct{}),
 	}
 	h.config.Store(config)
+	h.system.retained = h.retained
 	var cache int64
 	if st.OnDisk() {
 		cache = min(bodyCacheBytes, config.MaxQueueMemory/4)
@@ -73,6 +77,7 @@ func NewHub(config *Config, st *store.Store, loops []Loop) *Hub {
 	for i, loop := range loops {
 		h.shards = append(h.shards, newShard(h, i, loop, len(loops), cache))
 	}
+	h.probes = h.newProbes()
 	return h
 }
 

@@ -89,9 +89,11 @@ func (c *Conn) keepInput(input []byte) {
 // consume acts on the whole packets in data, and returns the rest.
 func (c *Conn) consume(data []byte) []byte {
 	c.need = 0
+	packets := 0
 	for len(data) > 0 && c.client != nil && c.stall == nil {
 		if c.shard.traces == nil {
 			if rest := c.consumePubacks(data); len(rest) < len(data) {
+				packets += (len(data) - len(rest)) / 4
 				data = rest
 				continue
 			}
@@ -119,6 +121,7 @@ func (c *Conn) consume(data []byte) []byte {
 		if c.shard.traces != nil {
 			c.traceInput(header, data[header.Size:size])
 		}
+		packets++
 		if err := c.handle(header, data[header.Size:size]); err != nil {
 			c.malformed(err)
 		}
@@ -129,6 +132,7 @@ func (c *Conn) consume(data []byte) []byte {
 			c.charge(header.Type, size)
 		}
 	}
+	c.shard.stats.Packets += uint64(packets)
 	if client := c.client; client != nil {
 		if waiting, _ := client.session.Waiting(); waiting > 0 || c.sendMore {
 			c.markDirty() // an acknowledgement may have made room

@@ -72,6 +72,7 @@ func (c *Conn) reply(replies []byte) bool {
 		return false
 	}
 	if !c.broken {
+		c.shard.stats.Replies++
 		if c.replies = replies; len(c.holds) == 0 {
 			c.markDirty()
 		}

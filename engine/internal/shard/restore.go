@@ -61,6 +61,7 @@ func (s *Shard) restore(snapshot *record.Snapshot, messages *recovered) {
 		s.hub.router.Subscribe(&c.Recipient, sub)
 		if route.IsShared(sub.Filter) {
 			c.groups++
+			s.stats.SharedSubscriptions++
 		}
 	}
 	if header.OfflineSince == 0 {

@@ -85,7 +85,7 @@ type Shard struct {
 	inputBytes int64
 	topicKeys  bool
 	stopping   bool
-	stats      Stats
+	stats      Sample
 
 	// Scratch space.
 	publication store.Publication
@@ -104,7 +104,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 	s := &Shard{
 		hub: h, config: config, store: h.store, index: index, loop: loop,
 		outboxes: make([][]message.Delivery, shards),
-		env:      session.Env{Table: table, Retained: h.retained, Now: now},
+		env:      session.Env{Table: table, Retained: &h.system, Now: now},
 		table:    table, output: message.NewOutput(table), routes: route.NewCache(&h.router),
 		timers: wheel.New[timed](now), alarm: never, journalDue: never, handOverDue: never,
 		byID: make(map[string]*client), remnants: make(map[uint64]*client),

@@ -33,6 +33,12 @@ func (h *Hub) Stats() (Stats, error) {
 	if err := h.each(func(s *Shard) { s.addStats(&sum) }); err != nil {
 		return Stats{}, err
 	}
+	h.addStats(&sum)
+	return sum, nil
+}
+
+// addStats adds the figures that belong to no shard.
+func (h *Hub) addStats(sum *Stats) {
 	messages, bytes, expired := h.retained.Totals()
 	sum.Retained, sum.RetainedBytes = int64(messages), bytes
 	sum.Dropped[drop.MessageExpired] += expired
@@ -40,7 +46,6 @@ func (h *Hub) Stats() (Stats, error) {
 	h.refusedMu.Lock()
 	defer h.refusedMu.Unlock()
 	addCounts(sum.Closed[:], h.refused[:])
-	return sum, nil
 }
 
 func (s *Shard) addStats(sum *Stats) {

@@ -83,6 +83,7 @@ func (c *Conn) addSubscription(asked codec.Subscription, id uint32) (codec.Reaso
 	}
 	if group != nil && !existed {
 		client.groups++
+		s.stats.SharedSubscriptions++
 		s.changed(client)
 		s.recallGroup(sub.Filter)
 	}
@@ -95,6 +96,10 @@ func (c *Conn) subscribe(sub record.Subscription, replay bool) {
 	s, h := c.shard, c.shard.hub
 	if !replay {
 		h.router.Subscribe(&c.client.Recipient, sub)
+		return
+	}
+	if isSystem(sub.Filter) {
+		c.subscribeSystem(sub)
 		return
 	}
 	h.retained.RLock()
@@ -127,6 +132,7 @@ func (c *Conn) handleUnsubscribe(header codec.Header, body []byte) error {
 		s.hub.router.Unsubscribe(&client.Recipient, filter)
 		if route.IsShared(filter) {
 			client.groups--
+			s.stats.SharedSubscriptions--
 		}
 		if client.session.Durable() {
 			s.logProgress(client)

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/admin"
+	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/sys"
+	"github.com/weirmq/weir/engine/internal/transport"
+)
+
+const (
+	probeInterval = time.Second
+	// minSysInterval keeps $SYS from being most of what the loops do.
+	minSysInterval = 10 * time.Millisecond
+)
+
+// SysConfig sets what the broker publishes about itself under $SYS.
+type SysConfig struct {
+	// Interval is the time between updates of $SYS/broker/...; 0 turns them off.
+	Interval time.Duration `toml:"interval"`
+	// Events publishes each connect and disconnect under $SYS/broker/events.
+	Events bool `toml:"events"`
+}
+
+func (c SysConfig) check() *SettingError {
+	if c.Interval != 0 && c.Interval < minSysInterval {
+		return &SettingError{Key: "sys.interval", Cause: "must be at least " + minSysInterval.String() + ", or 0 for no updates"}
+	}
+	return nil
+}
+
+// monitor runs what watches a broker: the probes of its loops, and $SYS.
+type monitor struct {
+	stop    chan struct{}
+	running sync.WaitGroup
+}
+
+// startMonitor returns once $SYS has its first values.
+func (b *Broker) startMonitor(cfg *Config) {
+	m := &b.monitor
+	m.stop = make(chan struct{})
+	if b.admin != nil {
+		m.every(probeInterval, func() { b.hub.Probe(b.metrics.Lagged) })
+	}
+	if cfg.Sys.Interval == 0 {
+		return
+	}
+	tree := sys.NewTree(cfg.version(), time.Now())
+	update := func() {
+		if sample, err := b.hub.Sample(admin.LoopPatience); err == nil {
+			_ = b.hub.Announce(tree.Update(&sample, time.Now())) // the loops stop after the monitor
+		}
+	}
+	update()
+	m.every(cfg.Sys.Interval, update)
+}
+
+func (m *monitor) every(interval time.Duration, f func()) {
+	m.running.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-m.stop:
+				return
+			case <-ticker.C:
+				f()
+			}
+		}
+	})
+}
+
+func (m *monitor) close() {
+	close(m.stop)
+	m.running.Wait()
+}
+
+func (c *Config) version() string { return cmp.Or(c.Version, buildVersion()) }
+
+// describe tells the metrics of the settings that are in force.
+func (b *Broker) describe(cfg *Config) {
+	b.metrics.Describe(admin.Settings{
+		Version: b.started.version(), Listeners: b.listeners.names(),
+		MaxConnections: int64(cfg.serverSettings(b.access.Load()).MaxConnections),
+		MaxQueueMemory: cfg.Limits.MaxQueueMemory, MaxInputMemory: cfg.Limits.MaxInputMemory,
+		MaxOffline:  int64(cfg.Session.MaxOffline),
+		MaxRetained: int64(cfg.Retained.MaxMessages), MaxRetainedBytes: cfg.Retained.MaxBytes,
+		MaxStoreBytes: cfg.Store.MaxBytes, MinFree: cfg.Store.MinFree,
+	})
+}
+
+// authMethod returns what a CONNECT offers as proof, of what the rules can check.
+func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer) admin.AuthMethod {
+	_, enhanced := connect.Properties.Bytes(codec.AuthenticationMethod)
+	switch {
+	case len(peer.Verified) > 0:
+		return admin.ByCertificate
+	case enhanced:
+		return admin.BySCRAM
+	case rules.Tokens != nil && bytes.HasPrefix(connect.Password, []byte("ey")) && bytes.Count(connect.Password, []byte(".")) == 2:
+		return admin.ByToken
+	case len(connect.UserName) > 0 && (rules.Passwords != nil || rules.Tokens != nil):
+		return admin.ByPassword
+	}
+	return admin.Anonymous
+}
+
+func authResult(err error) admin.AuthResult {
+	var refusal *codec.Error
+	switch {
+	case err == nil:
+		return admin.AuthOK
+	case errors.As(err, &refusal):
+		return admin.AuthFailed
+	}
+	return admin.AuthAbandoned
+}
