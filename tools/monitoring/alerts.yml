@@ -1,0 +1,126 @@
+# Prometheus alert rules for Weir. WeirDown expects the scrape job to be named weir.
+groups:
+  - name: weir
+    rules:
+      - alert: WeirDown
+        expr: up{job="weir"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Weir does not answer scrapes
+          description: Check the process and its log.
+      - alert: WeirNotReady
+        expr: weir_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Weir takes no clients
+          description: It has been recovering or stopping for five minutes.
+      - alert: WeirLoopStuck
+        expr: weir_loops_stuck > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: An event loop does not answer
+          description: Its clients are not served. Check that the log output is being read, and take a goroutine profile.
+      - alert: WeirLoopLag
+        expr: histogram_quantile(0.9, rate(weir_loop_lag_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Event loops are over 100 ms behind
+          description: Weir is short of processor time.
+      - alert: WeirSlowSync
+        expr: histogram_quantile(0.99, rate(weir_wal_sync_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Syncs of the log take over 250 ms
+          description: Acknowledgements wait for the disk.
+      - alert: WeirBackpressure
+        expr: weir_backpressure_stalled_connections > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Publishers are being held back
+          description: Compare the pending log bytes with the mailbox backlog to see which is behind.
+      - alert: WeirRefusingMessages
+        expr: weir_store_refusing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Durable messages are being refused
+          description: Free disk space, raise the limit, or purge the largest queues.
+      - alert: WeirDiskLow
+        expr: weir_disk_free_bytes < weir_store_min_free_bytes + 2^30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk is within 1 GiB of store.min_free
+          description: Durable messages will be refused there.
+      - alert: WeirLogNearLimit
+        expr: weir_wal_bytes > 0.7 * (weir_store_max_bytes > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The log is over 70% of store.max_bytes
+          description: Near the limit, messages are shed or refused. Look for the largest offline queues.
+      - alert: WeirLogDamaged
+        expr: increase(weir_messages_dropped_total{reason="store_damaged"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Messages could not be read back from the log
+          description: Check the disk, and run weir store verify.
+      - alert: WeirDroppingMessages
+        expr: rate(weir_messages_dropped_total{reason=~"session_max_.*|retained_max_.*|store_max_bytes|store_min_free|limits_max_queue_memory"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A limit is dropping messages
+          description: The reason names the setting. weir ctl sessions shows the largest queues.
+      - alert: WeirQueueMemoryNearLimit
+        expr: weir_queue_memory_bytes > 0.9 * (weir_limits_max_queue_memory_bytes > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Queues hold over 90% of limits.max_queue_memory
+          description: At the limit the largest are shed.
+      - alert: WeirRetainedMessagesNearLimit
+        expr: weir_retained_messages > 0.9 * (weir_retained_max_messages > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Retained values are over 90% of retained.max_messages
+          description: At the limit new topics are refused.
+      - alert: WeirRetainedBytesNearLimit
+        expr: weir_retained_bytes > 0.9 * (weir_retained_max_bytes > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Retained values are over 90% of retained.max_bytes
+          description: At the limit new and larger values are refused.
+      - alert: WeirConnectionsNearLimit
+        expr: weir_connections > 0.9 * (weir_limits_max_connections > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Connections are over 90% of the limit
+          description: Raise limits.max_connections or the descriptor limit.
+      - alert: WeirRefusingConnections
+        expr: rate(weir_connections_closed_total{reason=~"limits_max_connections|limits_max_handshakes|no_descriptors"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Clients are being turned away
+          description: The reason names the limit.
+      - alert: WeirAuthenticationFailures
+        expr: rate(weir_auth_attempts_total{result="failed"}[5m]) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over one authentication a second is failing
+          description: The log has the users and addresses.
+      - alert: WeirReloadFailed
+        expr: increase(weir_reloads_total{result="failed"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A reload has failed
+          description: The old settings and rules are still in force. The log has the cause.

@@ -1,0 +1,321 @@
+# Run with: promtool test rules alerts_test.yml
+# Each alert has a case in which it fires, and then some in which it must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirDown
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical}
+            exp_annotations:
+              summary: Weir does not answer scrapes
+              description: Check the process and its log.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="weir",instance="a"}', values: 1x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirDown, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_ready{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirNotReady
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical}
+            exp_annotations:
+              summary: Weir takes no clients
+              description: It has been recovering or stopping for five minutes.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_ready{job="weir",instance="a"}', values: 1x17 0x12}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirNotReady, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_loops_stuck{job="weir",instance="a"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirLoopStuck
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical}
+            exp_annotations:
+              summary: An event loop does not answer
+              description: Its clients are not served. Check that the log output is being read, and take a goroutine profile.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_loops_stuck{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirLoopStuck, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_loop_lag_seconds_bucket{job="weir",instance="a",le="0.01"}', values: 0+0x30}
+      - {series: 'weir_loop_lag_seconds_bucket{job="weir",instance="a",le="2.5"}', values: 0+60x30}
+      - {series: 'weir_loop_lag_seconds_bucket{job="weir",instance="a",le="+Inf"}', values: 0+60x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirLoopLag
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Event loops are over 100 ms behind
+              description: Weir is short of processor time.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_loop_lag_seconds_bucket{job="weir",instance="a",le="0.01"}', values: 0+60x30}
+      - {series: 'weir_loop_lag_seconds_bucket{job="weir",instance="a",le="2.5"}', values: 0+60x30}
+      - {series: 'weir_loop_lag_seconds_bucket{job="weir",instance="a",le="+Inf"}', values: 0+60x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirLoopLag, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="0.01"}', values: 0+0x30}
+      - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="2.5"}', values: 0+60x30}
+      - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="+Inf"}', values: 0+60x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirSlowSync
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Syncs of the log take over 250 ms
+              description: Acknowledgements wait for the disk.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="0.01"}', values: 0+60x30}
+      - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="2.5"}', values: 0+60x30}
+      - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="+Inf"}', values: 0+60x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirSlowSync, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_backpressure_stalled_connections{job="weir",instance="a"}', values: 3x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirBackpressure
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Publishers are being held back
+              description: Compare the pending log bytes with the mailbox backlog to see which is behind.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_backpressure_stalled_connections{job="weir",instance="a"}', values: 3x14 0 3x14}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirBackpressure, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_store_refusing{job="weir",instance="a",reason="store_min_free"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirRefusingMessages
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical, reason: store_min_free}
+            exp_annotations:
+              summary: Durable messages are being refused
+              description: Free disk space, raise the limit, or purge the largest queues.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_store_refusing{job="weir",instance="a",reason="store_min_free"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirRefusingMessages, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_disk_free_bytes{job="weir",instance="a"}', values: 1200000000x30}
+      - {series: 'weir_store_min_free_bytes{job="weir",instance="a"}', values: 268435456x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirDiskLow
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: The disk is within 1 GiB of store.min_free
+              description: Durable messages will be refused there.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_disk_free_bytes{job="weir",instance="a"}', values: 1400000000x30}
+      - {series: 'weir_store_min_free_bytes{job="weir",instance="a"}', values: 268435456x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirDiskLow, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_wal_bytes{job="weir",instance="a"}', values: 75x30}
+      - {series: 'weir_store_max_bytes{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirLogNearLimit
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: The log is over 70% of store.max_bytes
+              description: Near the limit, messages are shed or refused. Look for the largest offline queues.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_wal_bytes{job="weir",instance="a"}', values: 65x30}
+      - {series: 'weir_store_max_bytes{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirLogNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_wal_bytes{job="weir",instance="a"}', values: 75x30}
+      - {series: 'weir_store_max_bytes{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirLogNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_messages_dropped_total{job="weir",instance="a",reason="store_damaged"}', values: 0x10 1x19}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirLogDamaged
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical, reason: store_damaged}
+            exp_annotations:
+              summary: Messages could not be read back from the log
+              description: Check the disk, and run weir store verify.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_messages_dropped_total{job="weir",instance="a",reason="store_damaged"}', values: 1x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirLogDamaged, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_messages_dropped_total{job="weir",instance="a",reason="session_max_messages"}', values: 0+5x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirDroppingMessages
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, reason: session_max_messages}
+            exp_annotations:
+              summary: A limit is dropping messages
+              description: The reason names the setting. weir ctl sessions shows the largest queues.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_messages_dropped_total{job="weir",instance="a",reason="no_subscribers"}', values: 0+5x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirDroppingMessages, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_queue_memory_bytes{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_limits_max_queue_memory_bytes{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirQueueMemoryNearLimit
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Queues hold over 90% of limits.max_queue_memory
+              description: At the limit the largest are shed.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_queue_memory_bytes{job="weir",instance="a"}', values: 85x30}
+      - {series: 'weir_limits_max_queue_memory_bytes{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirQueueMemoryNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_queue_memory_bytes{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_limits_max_queue_memory_bytes{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirQueueMemoryNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_retained_messages{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_retained_max_messages{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirRetainedMessagesNearLimit
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Retained values are over 90% of retained.max_messages
+              description: At the limit new topics are refused.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_retained_messages{job="weir",instance="a"}', values: 85x30}
+      - {series: 'weir_retained_max_messages{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirRetainedMessagesNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_retained_messages{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_retained_max_messages{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirRetainedMessagesNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_retained_bytes{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_retained_max_bytes{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirRetainedBytesNearLimit
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Retained values are over 90% of retained.max_bytes
+              description: At the limit new and larger values are refused.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_retained_bytes{job="weir",instance="a"}', values: 85x30}
+      - {series: 'weir_retained_max_bytes{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirRetainedBytesNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_retained_bytes{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_retained_max_bytes{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirRetainedBytesNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_connections{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_limits_max_connections{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirConnectionsNearLimit
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Connections are over 90% of the limit
+              description: Raise limits.max_connections or the descriptor limit.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_connections{job="weir",instance="a"}', values: 85x30}
+      - {series: 'weir_limits_max_connections{job="weir",instance="a"}', values: 100x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirConnectionsNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_connections{job="weir",instance="a"}', values: 95x30}
+      - {series: 'weir_limits_max_connections{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirConnectionsNearLimit, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_connections_closed_total{job="weir",instance="a",reason="no_descriptors"}', values: 0+5x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirRefusingConnections
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical, reason: no_descriptors}
+            exp_annotations:
+              summary: Clients are being turned away
+              description: The reason names the limit.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_connections_closed_total{job="weir",instance="a",reason="disconnect"}', values: 0+5x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirRefusingConnections, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_auth_attempts_total{job="weir",instance="a",method="password",result="failed"}', values: 0+120x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirAuthenticationFailures
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, method: password, result: failed}
+            exp_annotations:
+              summary: Over one authentication a second is failing
+              description: The log has the users and addresses.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_auth_attempts_total{job="weir",instance="a",method="password",result="failed"}', values: 0+30x30}
+      - {series: 'weir_auth_attempts_total{job="weir",instance="a",method="password",result="ok"}', values: 0+600x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirAuthenticationFailures, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_reloads_total{job="weir",instance="a",result="failed"}', values: 0x10 1x19}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirReloadFailed
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, result: failed}
+            exp_annotations:
+              summary: A reload has failed
+              description: The old settings and rules are still in force. The log has the cause.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_reloads_total{job="weir",instance="a",result="ok"}', values: 0x10 1x19}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirReloadFailed, exp_alerts: []}]
