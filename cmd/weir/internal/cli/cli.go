@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirmq/weir/cmd/weir/internal/ctl"
 	"github.com/weirmq/weir/cmd/weir/internal/settings"
 )
 
@@ -26,7 +25,7 @@ type Process struct {
 	Args []string
 	// Environment holds NAME=VALUE pairs.
 	Environment []string
-	// Stdin gives passwd its password.
+	// Stdin gives passwd its password, and ctl publish its payload.
 	Stdin io.Reader
 	// Stdout takes results; Stderr takes errors, warnings and the log.
 	Stdout, Stderr io.Writer
@@ -36,7 +35,8 @@ type Process struct {
 
 // Run runs the subcommand that the arguments name, and returns the exit status.
 func Run(p Process) int {
-	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), versionCommand(p))
+	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), versionCommand(p),
+		ctl.Command(ctl.Process{Environment: p.Environment, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr}, group), completionCommand(p))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Version = describeVersion(p.Version)
@@ -54,6 +54,8 @@ func Run(p Process) int {
 	}
 	message, status := err.Error(), exitFailure
 	if _, ok := errors.AsType[*settings.Error](err); ok {
+		status = exitUsage
+	} else if _, ok := errors.AsType[ctl.UsageError](err); ok {
 		status = exitUsage
 	} else if !called {
 		message, status = fmt.Sprintf("%s (see %s --help)", message, command.CommandPath()), exitUsage
@@ -103,15 +105,5 @@ func noArguments(command *cobra.Command, args []string) error {
 // complain writes one line to standard error. Paths and flags reach it inside
 // other packages' errors, so it escapes whatever is not plain text.
 func (p Process) complain(message string) {
-	var line strings.Builder
-	for len(message) > 0 {
-		r, size := utf8.DecodeRuneInString(message)
-		if r != utf8.RuneError && strconv.IsPrint(r) {
-			line.WriteRune(r)
-		} else {
-			line.WriteString(strings.Trim(strconv.Quote(message[:size]), `"`))
-		}
-		message = message[size:]
-	}
-	_, _ = fmt.Fprintf(p.Stderr, "weir: %s\n", line.String()) // nowhere left to report a failure
+	_, _ = fmt.Fprintf(p.Stderr, "weir: %s\n", ctl.Escape(message)) // nowhere left to report a failure
 }

@@ -1,0 +1,148 @@
+package ctl
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/engine"
+)
+
+const checksumFile = "SHA256SUMS"
+
+var segmentName = regexp.MustCompile(`^[0-9]{20}$`)
+
+type backup struct {
+	Dir      string `json:"dir"`
+	Segments int64  `json:"segments"`
+	Bytes    int64  `json:"bytes"`
+}
+
+func (c *ctl) backupCommand() *cobra.Command {
+	made := command("backup DIR", "Copy the broker's state, as of one moment, into a new or empty directory", func(command *cobra.Command, args []string) error {
+		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends the process
+		result, err := c.backUp(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return present(c, compose(result), func(p *page, b backup) {
+			dir := shellWord(b.Dir)
+			p.line("backed up %s in %s to %s, synced and verified", size(b.Bytes), counted(b.Segments, "segment"), name(b.Dir))
+			p.line("to check it later:  (cd %s && sha256sum -c %s) && weir store verify --data %[1]s", dir, checksumFile)
+			p.line("to restore it:      weir serve --data %s   (this writes to it, so keep a copy)", dir)
+		})
+	})
+	made.ValidArgsFunction = first(cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
+	return made
+}
+
+func shellWord(text string) string {
+	if len(offer(nil, text, "")) > 0 {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func (c *ctl) backUp(ctx context.Context, dir string) (backup, error) {
+	to, err := claim(dir)
+	if err != nil {
+		return backup{}, err
+	}
+	total, err := c.download(ctx, to)
+	if err == nil {
+		err = verify(to.staging())
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	if err == nil {
+		err = to.finish()
+	}
+	if err != nil {
+		if left := to.abandon(); left != nil {
+			return backup{}, fmt.Errorf("no backup was made: %w; delete what is left in %s: %w", err, dir, left)
+		}
+		return backup{}, fmt.Errorf("no backup was made: %w", err)
+	}
+	return backup{dir, int64(len(to.files) - 1), total}, nil
+}
+
+// verify is stricter than a start: the broker sends whole entries only, so what would
+// pass for a torn tail is damage.
+func verify(dir string) error {
+	var report strings.Builder
+	err := engine.VerifyStore(dir, &report)
+	if err == nil && strings.Contains(report.String(), "torn tail") {
+		err = errors.New("its end cannot be read")
+	}
+	if err != nil {
+		return fmt.Errorf("the copy is true, but the broker's log is not sound: %w", err)
+	}
+	return nil
+}
+
+func (c *ctl) download(ctx context.Context, to *destination) (total int64, err error) {
+	response, err := c.open(ctx, request{path: "/backup", slow: true})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if total, err = strconv.ParseInt(response.Header.Get("Weir-Backup-Bytes"), 10, 64); err != nil {
+		return 0, fmt.Errorf("%s did not answer with a backup", c.address())
+	}
+	meter := newProgress(c.Stderr, total)
+	defer meter.end()
+	err = unpack(tar.NewReader(response.Body), to, total, meter)
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("the copy was cut short after %s of %s: %w", size(meter.done), size(total), err)
+	}
+	return total, err
+}
+
+// unpack takes segments of so many bytes in all, then their checksums, and nothing else.
+func unpack(archive *tar.Reader, to *destination, left int64, meter io.Writer) error {
+	var sums strings.Builder
+	for {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return io.ErrUnexpectedEOF
+		case err != nil:
+			return err
+		case header.Typeflag == tar.TypeReg && header.Name == checksumFile:
+			given, err := io.ReadAll(io.LimitReader(archive, int64(sums.Len())+1))
+			if err != nil {
+				return err
+			}
+			if string(given) != sums.String() || left != 0 {
+				return errors.New("what arrived does not match the broker's checksums")
+			}
+			if _, err := archive.Next(); !errors.Is(err, io.EOF) {
+				return cmp.Or(err, errors.New("the archive goes on after its checksums"))
+			}
+			return to.add(checksumFile, strings.NewReader(sums.String()))
+		case header.Typeflag != tar.TypeReg || !segmentName.MatchString(header.Name) || header.Size > left:
+			return fmt.Errorf("the archive holds %.60q, which is not a segment that was announced", header.Name)
+		}
+		sum := sha256.New()
+		if err := to.add(header.Name, io.TeeReader(archive, io.MultiWriter(sum, meter))); err != nil {
+			return err
+		}
+		left -= header.Size
+		fmt.Fprintf(&sums, "%x  %s\n", sum.Sum(nil), header.Name)
+	}
+}

@@ -1,0 +1,189 @@
+package ctl
+
+import (
+	"encoding/hex"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/codec"
+)
+
+const maxRetainedPage = 1000
+
+type retainedValue struct {
+	Topic          string    `json:"topic"`
+	QoS            int64     `json:"qos"`
+	ExpiresAt      time.Time `json:"expires_at"`
+	Payload        payload   `json:"payload"`
+	ContentType    string    `json:"content_type"`
+	ResponseTopic  string    `json:"response_topic"`
+	UserProperties []struct {
+		Name  string `json:"name"`
+		Value string `json:"value"`
+	} `json:"user_properties"`
+}
+
+type retainedPage struct {
+	Values    []verbatim[retainedValue] `json:"values"`
+	NextAfter string                    `json:"next_after,omitempty"`
+}
+
+func (c *ctl) retainedListCommand() *cobra.Command {
+	list := command("list [FILTER]", "List retained values, with the start of each payload", nil)
+	wanted := addLimit(list)
+	list.RunE = func(_ *cobra.Command, args []string) error {
+		limit, err := wanted()
+		if err != nil {
+			return err
+		}
+		all, err := c.listRetained(strings.Join(args, ""), limit)
+		if err == nil {
+			err = present(c, compose(all), (*page).retainedValues)
+		}
+		if err == nil && !c.json && all.NextAfter != "" {
+			c.remark("there are more; --limit or --all shows them")
+		}
+		return err
+	}
+	return list
+}
+
+func (c *ctl) listRetained(filter string, limit int) (retainedPage, error) {
+	all := retainedPage{Values: []verbatim[retainedValue]{}}
+	for {
+		next, err := fetch[retainedPage](c, request{path: "/retained",
+			query: query("filter", filter, "after", all.NextAfter, "limit", strconv.Itoa(min(limit-len(all.Values), maxRetainedPage)))})
+		all.Values, all.NextAfter = append(all.Values, next.value.Values...), next.value.NextAfter
+		if err != nil || all.NextAfter == "" || len(all.Values) >= limit {
+			return all, err
+		}
+	}
+}
+
+func (p *page) retainedValues(list retainedPage) {
+	if len(list.Values) == 0 {
+		p.line("no retained values")
+		return
+	}
+	t := newTable("lrrl", "TOPIC", "QOS", "SIZE", "PAYLOAD")
+	for _, item := range list.Values {
+		v := item.value
+		t.add(name(v.Topic), number(v.QoS), size(v.Payload.Bytes), v.Payload.preview(previewColumns))
+	}
+	p.table("", t)
+}
+
+func (c *ctl) retainedGetCommand() *cobra.Command {
+	var raw bool
+	get := command("get TOPIC", "Show a topic's retained value", func(_ *cobra.Command, args []string) error {
+		r := request{path: "/retained/value", query: query("topic", args[0])}
+		switch {
+		case !raw:
+			return show(c, r, (*page).retainedValue)
+		case c.json:
+			return wrongCall("give --raw or --json, not both")
+		}
+		answer, err := fetch[retainedValue](c, r)
+		if err == nil {
+			_, err = io.WriteString(c.Stdout, answer.value.Payload.Text+string(answer.value.Payload.Base64))
+		}
+		return err
+	})
+	get.Flags().BoolVar(&raw, "raw", false, "write the bare payload, unescaped, for a pipe or a file")
+	get.ValidArgsFunction = first(c.completeRetainedTopic)
+	return get
+}
+
+func (p *page) retainedValue(v retainedValue) {
+	t := newTable("ll")
+	t.field("Topic", name(v.Topic))
+	t.field("QoS", number(v.QoS))
+	t.field("Size", size(v.Payload.Bytes))
+	t.field("Expires", when(!v.ExpiresAt.IsZero(), p.until(v.ExpiresAt)))
+	t.field("Content type", v.ContentType)
+	t.field("Response topic", when(v.ResponseTopic != "", name(v.ResponseTopic)))
+	for _, property := range v.UserProperties {
+		t.field("User property", name(property.Name)+" = "+name(property.Value))
+	}
+	p.table("", t)
+	p.WriteString("\n")
+	for line := range strings.Lines(v.Payload.Text + hex.Dump(v.Payload.Base64)) {
+		p.line("  %s", strings.TrimSuffix(line, "\n")) // indented, so that it cannot pass for a field
+	}
+}
+
+func (c *ctl) retainedDeleteCommand() *cobra.Command {
+	remove := command("delete TOPIC", "Delete a topic's retained value", func(_ *cobra.Command, args []string) error {
+		return show(c, request{method: http.MethodDelete, path: "/retained/value", query: query("topic", args[0])}, func(p *page, _ struct{}) {
+			p.line("deleted the retained value of %s", name(args[0]))
+		})
+	})
+	remove.ValidArgsFunction = first(c.completeRetainedTopic)
+	return remove
+}
+
+type publication struct {
+	Topic  string `json:"topic"`
+	Base64 []byte `json:"base64,omitempty"`
+	QoS    uint8  `json:"qos"`
+	Retain bool   `json:"retain"`
+}
+
+func (c *ctl) publishCommand() *cobra.Command {
+	type published struct {
+		Bytes    int64 `json:"bytes"`
+		Matched  bool  `json:"matched"`
+		Retained bool  `json:"retained"`
+	}
+	var m publication
+	var file string
+	publish := command("publish TOPIC [PAYLOAD]", "Publish a message", func(_ *cobra.Command, args []string) (err error) {
+		m.Topic = args[0]
+		// JSON would turn a topic that is not UTF-8 into another.
+		switch invalid := codec.CheckTopic([]byte(m.Topic)); {
+		case invalid != nil:
+			return wrongCall("%q is not a topic: %w", m.Topic, invalid)
+		case (len(args) == 2) == (file != ""):
+			return wrongCall(`give either a PAYLOAD, which may be "", or --file`)
+		case file == "":
+			m.Base64 = []byte(args[1])
+		default:
+			if m.Base64, err = c.readPayload(file); err != nil {
+				return fmt.Errorf("--file: %w", err)
+			}
+		}
+		return show(c, request{method: http.MethodPost, path: "/publish", body: compose(m).raw}, func(p *page, r published) {
+			p.line("published %s to %s%s%s", size(r.Bytes), name(m.Topic), when(!r.Matched, "; no subscription matched"),
+				when(m.Retain && !r.Retained && r.Bytes > 0, "; not retained, because of retained.topics or a retained cap"))
+		})
+	})
+	publish.Flags().Uint8Var(&m.QoS, "qos", 0, "the `QOS`: 0, 1 or 2; only 1 and 2 wait for offline sessions")
+	publish.Flags().BoolVar(&m.Retain, "retain", false, "make it the topic's retained value")
+	publish.Flags().StringVar(&file, "file", "", "read the payload from `FILE`, or with - from standard input")
+	suggest(publish, "qos", "0", "1", "2")
+	return publish
+}
+
+func (c *ctl) readPayload(path string) ([]byte, error) {
+	source := c.Stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		source = file
+	}
+	content, err := io.ReadAll(io.LimitReader(source, codec.MaxPacketSize+1))
+	if len(content) > codec.MaxPacketSize {
+		return nil, wrongCall("it is larger than MQTT's largest packet, %s", size(codec.MaxPacketSize))
+	}
+	return content, err
+}

@@ -1,0 +1,170 @@
+package ctl
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	defaultLimit   = 100
+	maxSessionPage = 10_000
+)
+
+type summary struct {
+	ClientID          string    `json:"client_id"`
+	User              string    `json:"user"`
+	Online            bool      `json:"online"`
+	Persistent        bool      `json:"persistent"`
+	QueuedMessages    int64     `json:"queued_messages"`
+	QueuedBytes       int64     `json:"queued_bytes"`
+	Inflight          int64     `json:"inflight_messages"`
+	SubscriptionCount int64     `json:"subscription_count"`
+	OfflineSince      time.Time `json:"offline_since"`
+}
+
+type sessionPage struct {
+	Sessions   []verbatim[summary] `json:"sessions"`
+	Total      int64               `json:"total"`
+	NextOffset int                 `json:"next_offset,omitempty"`
+}
+
+// ranks has the API's orders: the lowest rank comes first, and then the lowest id.
+var ranks = map[string]func(summary) int64{
+	"bytes":    func(s summary) int64 { return -s.QueuedBytes },
+	"messages": func(s summary) int64 { return -s.QueuedMessages },
+	"id":       func(summary) int64 { return 0 },
+	"offline": func(s summary) int64 {
+		if s.Online {
+			return math.MaxInt64
+		}
+		return s.OfflineSince.UnixMilli()
+	},
+}
+
+// selection is the flags that choose sessions.
+type selection struct{ client, user, offlineFor string }
+
+func (c *ctl) addSelection(command *cobra.Command, s *selection) {
+	command.Flags().StringVar(&s.client, "client", "", "only client ids that match `PATTERN`, in which * is any text")
+	command.Flags().StringVar(&s.user, "user", "", "only the sessions of `USER`")
+	command.Flags().StringVar(&s.offlineFor, "offline-for", "", "only those offline for at least `TIME`, such as 12h or 30d")
+	completeFlag(command, "client", c.completeClientID)
+	suggest(command, "user")
+	suggest(command, "offline-for", "1h", "1d", "7d", "30d")
+}
+
+func (s *selection) pairs(more ...string) []string {
+	return append(more, "client_id", s.client, "user", s.user, "offline_for", s.offlineFor)
+}
+
+// addLimit adds the flags that say how much of a list is wanted. The function gives
+// their outcome.
+func addLimit(command *cobra.Command) func() (int, error) {
+	limit := command.Flags().Int("limit", defaultLimit, "show the first `N`")
+	all := command.Flags().Bool("all", false, "show all")
+	suggest(command, "limit")
+	return func() (int, error) {
+		switch {
+		case *all && command.Flags().Changed("limit"):
+			return 0, wrongCall("give --limit or --all, not both")
+		case *all:
+			return math.MaxInt, nil
+		case *limit < 1:
+			return 0, wrongCall("--limit: %d is not 1 or more; --all shows all", *limit)
+		}
+		return *limit, nil
+	}
+}
+
+func (c *ctl) sessionsCommand() *cobra.Command {
+	var chosen selection
+	sessions := command("sessions", "List sessions, the largest queues first", nil)
+	c.addSelection(sessions, &chosen)
+	states, orders := []string{"all", "online", "offline"}, []string{"bytes", "messages", "offline", "id"}
+	state := sessions.Flags().String("state", states[0], "only those in this `STATE`: "+strings.Join(states, ", "))
+	order := sessions.Flags().String("sort", orders[0], "the `ORDER`: "+strings.Join(orders, ", "))
+	suggest(sessions, "state", states...)
+	suggest(sessions, "sort", orders...)
+	wanted := addLimit(sessions)
+	sessions.RunE = func(*cobra.Command, []string) error {
+		limit, err := wanted()
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(orders, *order) {
+			return wrongCall("--sort: %q is not one of %s", *order, strings.Join(orders, ", "))
+		}
+		list, err := c.listSessions(chosen.pairs("state", *state), *order, limit, maxSessionPage)
+		if err == nil {
+			err = present(c, list, (*page).sessions)
+		}
+		if shown := int64(len(list.value.Sessions)); err == nil && !c.json && shown < list.value.Total {
+			c.remark("%s of %s; --limit or --all shows more", number(shown), counted(list.value.Total, "session"))
+		}
+		return err
+	}
+	return sessions
+}
+
+// listSessions reads a list of several pages by id and sorts it here, since in any
+// other order live sessions would move from one page to another meanwhile.
+func (c *ctl) listSessions(filters []string, order string, limit, pageSize int) (verbatim[sessionPage], error) {
+	get := func(order string, limit, offset int) (verbatim[sessionPage], error) {
+		return fetch[sessionPage](c, request{path: "/sessions",
+			query: query(append([]string{"sort", order, "limit", strconv.Itoa(limit), "offset", strconv.Itoa(offset)}, filters...)...)})
+	}
+	if limit <= pageSize {
+		return get(order, limit, 0)
+	}
+	all, seen := sessionPage{Sessions: []verbatim[summary]{}}, make(map[string]bool)
+	for offset := 0; ; {
+		next, err := get("id", pageSize, offset)
+		if err != nil {
+			return next, err
+		}
+		for _, s := range next.value.Sessions {
+			if !seen[s.value.ClientID] {
+				all.Sessions, seen[s.value.ClientID] = append(all.Sessions, s), true
+			}
+		}
+		if next.value.NextOffset <= offset {
+			break
+		}
+		// Pages overlap, so that sessions which end meanwhile do not hide others.
+		offset = max(offset+1, next.value.NextOffset-pageSize/10)
+	}
+	rank := ranks[order]
+	slices.SortFunc(all.Sessions, func(a, b verbatim[summary]) int {
+		return cmp.Or(cmp.Compare(rank(a.value), rank(b.value)), cmp.Compare(a.value.ClientID, b.value.ClientID))
+	})
+	if all.Total = int64(len(all.Sessions)); limit < len(all.Sessions) {
+		all.Sessions, all.NextOffset = all.Sessions[:limit], limit
+	}
+	return compose(all), nil
+}
+
+func (p *page) state(s summary) string {
+	if s.Online {
+		return "online"
+	}
+	return "offline " + span(p.now.Sub(s.OfflineSince))
+}
+
+func (p *page) sessions(list sessionPage) {
+	if len(list.Sessions) == 0 {
+		p.line("no sessions")
+		return
+	}
+	t := newTable("lllrrrr", "CLIENT ID", "USER", "STATE", "QUEUED", "SIZE", "IN FLIGHT", "SUBSCRIPTIONS")
+	for _, item := range list.Sessions {
+		s := item.value
+		t.add(name(s.ClientID), nameOrNone(s.User), p.state(s), number(s.QueuedMessages), size(s.QueuedBytes), number(s.Inflight), number(s.SubscriptionCount))
+	}
+	p.table("", t)
+}
