@@ -248,15 +248,15 @@ func (e *explanation) explainDrops() {
 	if i >= 0 || (e.Topic == "" || d.Topic == "") && e.now.Sub(d.At) < recentDrop {
 		level = problem
 	}
-	what := "1 message"
+	what, which := counted(d.Count, "message"), ""
 	if d.Count > 1 {
-		what = fmt.Sprintf("%d messages, the last", d.Count)
+		which = ", the last"
 	}
 	if d.TopicTruncated {
 		d.Topic += "..."
 	}
 	if d.Topic != "" {
-		what += fmt.Sprintf(" on %q", d.Topic)
+		what += fmt.Sprintf("%s on %q", which, d.Topic)
 	}
-	e.add("drops", level, "The session dropped %s %s: %s.", what, e.ago(d.At), withReason(dropCauses[d.Reason], d.Reason))
+	e.add("drops", level, "The session dropped %s, %s: %s.", what, e.ago(d.At), withReason(dropCauses[d.Reason], d.Reason))
 }

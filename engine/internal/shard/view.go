@@ -64,14 +64,17 @@ func (h *Hub) Sessions(q Selection, order func(a, b view.Summary) int, most int)
 		slices.SortFunc(first, order)
 		first = first[:min(most, len(first))]
 	}
-	const step = stepWork / sessionWork
+	// A summary allocates, so it counts for more than a mere visit.
+	const copyWork = 3 * sessionWork
+	const step = stepWork/(sessionWork+copyWork) + 1
 	first = make([]view.Summary, 0, step)
 	err = h.eachClient(func(c *client) int {
-		if q.has(c) {
-			first = append(first, c.summary())
-			total++
+		if !q.has(c) {
+			return 0
 		}
-		return 0
+		first = append(first, c.summary())
+		total++
+		return copyWork
 	}, func() error {
 		if len(first) > 2*most {
 			cut()

@@ -1,0 +1,33 @@
+package session
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/weirmq/weir/engine/internal/drop"
+)
+
+func TestOnlyTheLastSessionsToDropHaveARecord(t *testing.T) {
+	env, sessions := new(Env), make([]Session, maxDropRecords+10)
+	for i := range sessions {
+		if sessions[i].Init(env, Uncapped, false); sessions[i].drops != nil {
+			t.Fatal("a session that has dropped nothing has a record")
+		}
+		sessions[i].droppedTopic(fmt.Append(nil, i), 0, drop.OfflineQoS0)
+	}
+	for i := range sessions {
+		drops := sessions[i].Drops()
+		if i < 10 && len(drops) != 0 || i >= 10 && (len(drops) != 1 || string(drops[0].Topic) != fmt.Sprint(i) || drops[0].Count != 1) {
+			t.Fatalf("session %d has the record %v", i, drops)
+		}
+	}
+	// A broadcast to more absent sessions than there are records passes them round.
+	topic := []byte("t")
+	if n := testing.AllocsPerRun(3, func() {
+		for i := range sessions {
+			sessions[i].droppedTopic(topic, 0, drop.OfflineQoS0)
+		}
+	}); n > 0 {
+		t.Errorf("a round of drops makes %v allocations", n)
+	}
+}
