@@ -11,6 +11,7 @@ import (
 	"net"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,12 +33,14 @@ type Broker struct {
 	store     *store.Store
 
 	metrics *admin.Metrics
+	monitor monitor
 
 	// started is the settings as given to Start, but for Listeners, which Reload
 	// replaces under reloading. access is the present rules.
 	started   Config
 	access    atomic.Pointer[access]
 	reloading sync.Mutex
+	current   Config // under reloading
 
 	closeOnce sync.Once
 	closing   chan struct{}
@@ -53,25 +56,30 @@ func Start(cfg Config) (*Broker, error) {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, closing: make(chan struct{}), done: make(chan struct{})}
+	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, current: cfg, closing: make(chan struct{}), done: make(chan struct{})}
 	b.started.Listen, b.started.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.access.Store(access)
 	cfg.Shards = cfg.shardCount()
 	if b.listeners, err = listen(&cfg); err != nil {
 		return nil, err
 	}
+	b.describe(&cfg)
 	b.serveAdmin()
 	if err := b.recover(&cfg); err != nil {
 		b.listeners.close()
 		b.closeAdmin()
 		return nil, err
 	}
+	b.startMonitor(&cfg)
 	settings := cfg.serverSettings(access)
 	b.server = transport.Serve(b.listeners.mqtt, b.loops, gate{b}, settings)
-	b.setReady(true)
-	b.logger.Info("ready", "listen", b.listeners.String(), "admin", b.listeners.admin.String(),
-		"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
 	go b.supervise()
+	if err := b.serveAPI(&cfg); err != nil {
+		return nil, cmp.Or(b.Close(), err)
+	}
+	b.setReady(true)
+	b.logger.Info("ready", "listen", strings.Join(b.listeners.names(), ","), "admin", b.listeners.admin.String(),
+		"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
 	return b, nil
 }
 
@@ -168,7 +176,9 @@ func (b *Broker) supervise() {
 		failed = true
 	}
 	b.setReady(false)
+	b.stopAPI()
 	b.server.Close()
+	b.monitor.close()
 	if !failed {
 		b.logger.Info("stopping")
 		_ = b.hub.Shutdown() // fails only with the store, which stopEngine reports
@@ -191,6 +201,7 @@ func (b *Broker) stopEngine() error {
 }
 
 func (b *Broker) setReady(ready bool) {
+	b.metrics.SetReady(ready)
 	if b.admin != nil {
 		b.admin.SetReady(ready)
 	}

@@ -32,6 +32,7 @@ const (
 	ConnectionClosed
 	ReservedTopic
 	ACL
+	Operator
 	StoreDamaged
 	count
 )
@@ -62,6 +63,7 @@ var names = [count]string{
 	ClientRefused:       "client_refused",
 	ReservedTopic:       "reserved_topic",
 	ACL:                 "auth_acl_file",
+	Operator:            "operator",
 	StoreDamaged:        "store_damaged",
 }
 

@@ -164,7 +164,9 @@ func (s *Session) refill(r *replay) bool {
 			if len(r.batch) > 0 { // the next refill meets it again
 				return false
 			}
-			s.env.Dropped[drop.ACL]++
+			if summary.Number != 0 { // the broker's own values are owed to nobody
+				s.droppedTopic([]byte(topic), 0, drop.ACL)
+			}
 			r.After = topic
 			return true
 		}

@@ -56,7 +56,7 @@ func (s *Session) ShedWindow(reason drop.Reason) {
 		if !f.is(flightLive) || f.is(flightReleased) {
 			continue
 		}
-		s.env.Dropped[reason]++
+		s.dropped(f.ref.Slot, reason)
 		if f.ref.Options.QoS() == 2 && f.is(flightSent) {
 			s.release(f)
 		} else {

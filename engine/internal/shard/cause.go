@@ -43,6 +43,7 @@ const (
 	closeMaxHandshakes
 	closeMaxConnectSize
 	closeNoDescriptors
+	closeOperator
 	closeSystemError
 	causeCount
 )
@@ -106,6 +107,7 @@ var causes = [causeCount]struct {
 	closeMaxHandshakes:       {"limits_max_handshakes", 0, slog.LevelWarn},
 	closeMaxConnectSize:      {"limits_max_connect_size", 0, slog.LevelWarn},
 	closeNoDescriptors:       {"no_descriptors", 0, slog.LevelError},
+	closeOperator:            {"operator", codec.AdministrativeAction, slog.LevelInfo},
 	closeSystemError:         {"system_error", 0, slog.LevelError},
 }
 
@@ -135,5 +137,9 @@ func (h *Hub) Refused(remote net.Addr, clientID []byte, cause Cause, user, detai
 	h.refusedMu.Lock()
 	h.refused[cause]++
 	h.refusedMu.Unlock()
-	h.log.closed(cause, string(clientID), user, remote, detail)
+	id := string(clientID)
+	h.log.closed(cause, id, user, remote, detail)
+	if home := h.shards[h.home(id)]; id != "" {
+		_ = h.call(home, func() { home.noteRefusal(id, cause, detail) }) // a broker that has stopped is not asked why
+	}
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/auth"
@@ -66,11 +67,13 @@ type Conn struct {
 	blocked *blocked
 
 	timer  wheel.Timer[timed]
+	opened int64
 	heard  int64
 	remote netip.AddrPort
 	// exchanges counts the QoS 2 publishes of this connection that await PUBREL.
 	exchanges int32
 	keepAlive uint16
+	listener  uint16
 
 	problemInfo, bridge bool
 	dirty, awaiting     bool
@@ -135,12 +138,17 @@ func (c *Conn) closeTelling(cause Cause, code codec.Reason, detail, told string)
 	}
 	s.stats.Closed[cause]++
 	s.hub.log.closed(cause, client.id, client.user, c.remote, detail)
+	client.lastClose = newClosing(s.env.Now, cause, detail)
+	if s.traces != nil {
+		s.traceNote(client.id, "disconnected", strings.TrimSuffix(cause.String()+": "+detail, ": "))
+	}
 	c.countUnread()
 	c.client, c.stall, c.aliases = nil, nil, nil
 	c.keepInput(nil)
 	// A client that sees the close knows that its will is gone for good.
 	c.gate = 0
 	c.await(s.detach(client))
+	c.announceEvent(disconnectedTopic, client, cause.String())
 	if code != codec.Success && c.wire.Version == codec.V5 {
 		c.replyExplained(told, func(dst []byte, properties codec.Properties) []byte {
 			return (&codec.Disconnect{Reason: code, Properties: properties}).Append(dst, codec.V5)
@@ -171,6 +179,7 @@ func (c *Conn) release() {
 	c.link.Close()
 	c.shard.timers.Stop(&c.timer)
 	c.shard.stats.Connections--
+	c.shard.stats.listener(c.listener).Connections--
 }
 
 // silenceDeadline is when one and a half keep-alives have passed [MQTT-3.1.2-22].

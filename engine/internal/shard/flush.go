@@ -31,7 +31,7 @@ func (c *Conn) flush() {
 	for written := 0; c.blocked == nil && !c.broken; {
 		out.Begin(c.wire, s.env.Now)
 		out.Bytes = c.takeReplies(out.Bytes)
-		stop := session.NeedsLog
+		replies, stop := len(out.Bytes), session.NeedsLog
 		if client != nil && c.gate == 0 {
 			switch stop = client.session.Send(out); stop {
 			case session.NeedsLog:
@@ -42,6 +42,7 @@ func (c *Conn) flush() {
 		}
 		c.sendMore = stop == session.WindowFull
 		if len(out.Bytes) > 0 {
+			s.stats.PublishBytesSent += uint64(len(out.Bytes) - replies + len(out.Tail))
 			c.write(out.Bytes, out.Tail)
 		}
 		delayed = c.blocked == nil && !c.sendMore
@@ -66,6 +67,9 @@ func (c *Conn) flush() {
 
 // write writes scratch bytes and then a payload, and keeps what is left over.
 func (c *Conn) write(bytes, tail []byte) {
+	if c.shard.traces != nil {
+		c.traceOutput(bytes, tail)
+	}
 	if bytes, tail, _ = c.send(bytes, tail); len(bytes)+len(tail) > 0 {
 		c.block(bytes, tail, c.shard.output.TailOf)
 		c.schedule()

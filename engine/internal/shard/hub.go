@@ -40,6 +40,10 @@ type Hub struct {
 	retainedTicket store.Ticket
 	offline        offlineSessions
 	log            limitedLog
+	fates          fates
+	system         systemValues
+	probes         []*probe
+	connects       atomic.Uint64
 
 	// queueBudget and inputBudget are the limits on memory.
 	queueBudget, inputBudget budget
@@ -60,6 +64,7 @@ func NewHub(config *Config, st *store.Store, loops []Loop) *Hub {
 		log: limitedLog{logger: config.Logger, clock: config.Clock}, stopped: make(chan struct{}),
 	}
 	h.config.Store(config)
+	h.system.retained = h.retained
 	var cache int64
 	if st.OnDisk() {
 		cache = min(bodyCacheBytes, config.MaxQueueMemory/4)
@@ -72,11 +77,15 @@ func NewHub(config *Config, st *store.Store, loops []Loop) *Hub {
 	for i, loop := range loops {
 		h.shards = append(h.shards, newShard(h, i, loop, len(loops), cache))
 	}
+	h.probes = h.newProbes()
 	return h
 }
 
 // Shard returns one of the shards.
 func (h *Hub) Shard(i int) *Shard { return h.shards[i] }
+
+// MaxPacket returns the largest packet that a new connection may send.
+func (h *Hub) MaxPacket() int { return h.config.Load().MaxPacket }
 
 func (h *Hub) home(clientID string) int {
 	return int(xxhash.Sum64String(clientID) % uint64(len(h.shards)))

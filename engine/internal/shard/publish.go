@@ -60,6 +60,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 		}
 	}
 	s.stats.Received++
+	s.stats.PayloadReceived += uint64(len(packet.Payload))
 	result := outcome{rejection: s.config.checkTopic(m.Topic())}
 	if result.rejection == nil && !client.Policy.CanWrite(m.Topic()) {
 		result.rejection = denied
@@ -93,6 +94,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 // (3.1.1 [MQTT-3.3.5-2]).
 func (c *Conn) reject(reply codec.Type, packet *codec.Publish, r *rejection) {
 	c.shard.env.Dropped[r.reason]++
+	c.shard.traceDrop(c.client.id, packet.Topic, r.reason)
 	c.shard.hub.log.refusedPublish(r.reason, c.client.id, packet.Topic, r.cause)
 	switch {
 	case packet.QoS == 0:

@@ -53,7 +53,7 @@ func (s *Shard) restore(snapshot *record.Snapshot, messages *recovered) {
 		old.will = nil
 		s.end(old, drop.StoreDamaged)
 	}
-	s.byID[c.id] = c
+	s.name(c, c.id)
 	c.session.Restore(snapshot, messages)
 	c.Policy = s.config.policyFor(c.user, c.id)
 	c.session.Restrict(c.Policy) // the rules may not be those of the last run
@@ -61,6 +61,7 @@ func (s *Shard) restore(snapshot *record.Snapshot, messages *recovered) {
 		s.hub.router.Subscribe(&c.Recipient, sub)
 		if route.IsShared(sub.Filter) {
 			c.groups++
+			s.stats.SharedSubscriptions++
 		}
 	}
 	if header.OfflineSince == 0 {

@@ -30,7 +30,8 @@ const (
 // ErrStopped is what an Owner returns once it can no longer answer.
 var ErrStopped = errors.New("the broker is stopping")
 
-var errNoRoom = errors.New("the disk has no room to compact the log")
+// ErrNoRoom reports a pass that would have filled the disk.
+var ErrNoRoom = errors.New("the disk has no room to compact the log")
 
 // Owner holds the state that the log describes. Its methods are called from the
 // compactor's goroutine, and may wait.
@@ -68,10 +69,12 @@ type compactor struct {
 	last   look
 
 	passes, rewritten atomic.Uint64
+	spent             atomic.Int64
 
-	woken chan struct{}
-	stop  chan struct{}
-	done  chan struct{}
+	requests chan func()
+	woken    chan struct{}
+	stop     chan struct{}
+	done     chan struct{}
 }
 
 // look is the compactor's last check.
@@ -89,6 +92,7 @@ func (c *compactor) start(s *Store, owner Owner) {
 	c.store, c.owner, c.stateFactor = s, owner, 1
 	s.space.wakeAt.Store(s.Size() + s.space.segment)
 	c.woken, c.stop, c.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	c.requests = make(chan func())
 	go c.run()
 }
 
@@ -112,6 +116,9 @@ func (s *Store) Compactions() (passes, rewritten uint64) {
 	return s.compactor.passes.Load(), s.compactor.rewritten.Load()
 }
 
+// CompactionTime returns how long all passes have taken.
+func (s *Store) CompactionTime() time.Duration { return time.Duration(s.compactor.spent.Load()) }
+
 func (c *compactor) run() {
 	defer close(c.done)
 	s := c.store
@@ -123,6 +130,8 @@ func (c *compactor) run() {
 			return
 		case <-s.failed:
 			return
+		case request := <-c.requests:
+			request()
 		case <-c.woken:
 		case <-ticker.C:
 		}
@@ -135,7 +144,7 @@ func (c *compactor) run() {
 		took, err := c.check()
 		c.last.rest = censusShare * took
 		switch {
-		case errors.Is(err, errNoRoom):
+		case errors.Is(err, ErrNoRoom):
 			s.opts.Logger.Warn("compaction is put off", "cause", err.Error(), "free_bytes", s.space.free.Load())
 			s.space.giveUp(s.Size())
 			c.last.failed = true
@@ -239,6 +248,7 @@ func (c *compactor) pass(now *census) (freed int64, err error) {
 		return 0, err
 	}
 	start := time.Now()
+	defer func() { c.spent.Add(int64(time.Since(start))) }()
 	s.opts.Logger.Debug("compacting the log", "bytes", now.size, "live_bytes", now.onDisk)
 	s.mark()
 	state, err := c.owner.Restate()
@@ -336,7 +346,7 @@ func (c *compactor) evacuate(segment uint64, live *Numbers) (written int64, err 
 func (c *compactor) needRoom(bytes int64) error {
 	s := c.store
 	if s.measure(); s.space.free.Load() < bytes+s.pending.Load()+smallestSegment {
-		return errNoRoom
+		return ErrNoRoom
 	}
 	return nil
 }
