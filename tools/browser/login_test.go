@@ -12,7 +12,7 @@ import (
 func TestLogIn(t *testing.T) {
 	b := serve(t)
 	p := open(t, "http://"+b.Admin)
-	p.failures = []string{"401"}
+	p.failures = []string{"status of 401"}
 	p.see("main", "admin.token")
 	p.fill("#token", "wröng→"+enterKey)
 	p.see(".login [role=alert]", "token is missing or wrong")
@@ -63,7 +63,7 @@ func TestTheConsoleOutlastsARestart(t *testing.T) {
 	server := httptest.NewServer(&front)
 	t.Cleanup(server.Close)
 	p := open(t, server.URL)
-	p.failures = []string{"net::ERR_", "503", "401"}
+	p.failures = []string{"net::ERR_", "status of 503", "status of 401"}
 	p.logIn(b.token)
 	p.see(".figures div:nth-child(2)", "3 in all")
 

@@ -15,7 +15,7 @@ func TestRetainedBrowser(t *testing.T) {
 	publisher.retain("\xff\x00\x10", "site/binary")
 	publisher.retain(strings.Repeat("\x01", 1<<20), "site/huge")
 	p := b.console()
-	p.failures = []string{"400", "404"}
+	p.failures = []string{"status of 400", "status of 404"}
 
 	p.click("header a", "Retained")
 	p.click("main a", "site/")

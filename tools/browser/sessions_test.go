@@ -57,10 +57,13 @@ func TestWhyKickPurgeAndDelete(t *testing.T) {
 	connect.HasWill, connect.Will = true, codec.Will{Topic: []byte("status/pump"), Payload: []byte("gone")}
 	pump := b.connect(connect, "orders/#")
 	p := b.console()
-	p.failures = []string{"404"} // a refresh may cross the deletion
+	p.failures = []string{"status of 400", "status of 404"} // a refresh may cross the deletion
 	p.click("main a", "pump")
 	p.see(card("Will"), "status/pump")
 	p.seeOnly(card("Subscriptions")+" "+firstColumn, "orders/#")
+	p.fill("#topic", "orders/#"+enterKey)
+	p.see(".verdict", "That is not a topic.")
+	p.see(card("Will"), "gone")
 	p.fill("#topic", "order/1"+enterKey)
 	p.see(".verdict", `No subscription matches "order/1"`)
 

@@ -25,7 +25,7 @@ func TestAnyClientIDIsTextAndCanBeActedOn(t *testing.T) {
 		b.connect(persistent(id)).leave()
 	}
 	p := b.console()
-	p.failures = []string{"404"} // a refresh may cross the deletion
+	p.failures = []string{"status of 404"} // a refresh may cross the deletion
 	for id, text := range shown {
 		p.click("header a", "Sessions")
 		p.see("h1", "Sessions")

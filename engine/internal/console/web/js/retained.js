@@ -36,8 +36,8 @@ function entryTable(entries, prefix, none) {
   return table([
     { title: "Topic", cell: entryLink },
     { title: "Value", cell: ({ value }) => (value ? payloadPreview(value.payload) : muted("more levels")) },
-    { title: "QoS", number: true, cell: ({ value }) => value?.qos },
-    { title: "Size", number: true, cell: ({ value }) => value && bytes(value.payload.bytes) },
+    { title: "QoS", minor: true, number: true, cell: ({ value }) => value?.qos },
+    { title: "Size", minor: true, number: true, cell: ({ value }) => value && bytes(value.payload.bytes) },
   ], entries, none);
 }
 

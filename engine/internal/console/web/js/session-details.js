@@ -10,7 +10,7 @@ const neverExpires = 0xffffffff;
 
 const limit = (most, format = count) => (most === 0 ? "no limit" : format(most));
 const filters = (list, none) => (list.length === 0 ? none : list.map((filter) => h("div", {}, name(filter))));
-const topicColumn = { title: "Topic", cell: (m) => (m.topic ? name(m.topic) : muted("no longer held")) };
+const topicColumn = { title: "Topic", cell: (m) => (m.topic ? [name(m.topic), m.topic_truncated && muted("…")] : muted("no longer held")) };
 const qosColumn = { title: "QoS", number: true, cell: (m) => m.qos };
 
 function expiry(s) {
@@ -81,9 +81,9 @@ function queue(s) {
     topicColumn,
     qosColumn,
     { title: "Size", number: true, cell: (m) => bytes(m.bytes) },
-    { title: "Retain", cell: (m) => yesNo(m.retain) },
-    { title: "Expires", cell: (m) => (m.expires_at ? moment(m.expires_at) : muted("never")) },
-    { title: "Shared group", cell: (m) => (m.group ? name(m.group) : muted("–")) },
+    { title: "Retain", minor: true, cell: (m) => yesNo(m.retain) },
+    { title: "Expires", minor: true, cell: (m) => (m.expires_at ? moment(m.expires_at) : muted("never")) },
+    { title: "Shared group", minor: true, cell: (m) => (m.group ? name(m.group) : muted("–")) },
   ], s.queue, "The queue is empty."), partOf(s.queue.length, s.queued_messages));
 }
 

@@ -22,6 +22,17 @@ function explanation({ verdict, findings }, mend) {
   ];
 }
 
+// explain turns a topic that is not valid into a finding, so that the page stays.
+async function explain(id, topic) {
+  try {
+    return await callSession("GET", id, "/why", { topic });
+  } catch (error) {
+    if (error.status !== 400 || !topic) throw error;
+    const { exists } = await explain(id);
+    return { exists, verdict: "That is not a topic.", findings: [{ level: "problem", text: error.message }] };
+  }
+}
+
 // orAbsent is for a session that ends between two requests.
 function orAbsent(error) {
   if (error.status !== 404) throw error;
@@ -35,7 +46,7 @@ export function sessionPage({ id, topic }, signal) {
   const offer = (action) => actionButton(action, () => details.refresh());
 
   const details = live(signal, 2000, async () => {
-    const why = await callSession("GET", id, "/why", { topic });
+    const why = await explain(id, topic);
     const session = why.exists && (await callSession("GET", id).catch(orAbsent));
     patch(state, session ? stateBadge(session) : badge("no session"));
     patch(actions, session && [session.online && offer(kick(id)), offer(purge(id)), offer(remove(id))]);

@@ -21,11 +21,11 @@ export function sessionTable(sessions, none) {
   return table([
     { title: "Client id", cell: (s) => link(address("session", { id: s.client_id }), name(s.client_id)) },
     { title: "State", cell: stateBadge },
-    { title: "User", cell: (s) => (s.user ? name(s.user) : muted("–")) },
+    { title: "User", minor: true, cell: (s) => (s.user ? name(s.user) : muted("–")) },
     { title: "Queued", number: true, cell: (s) => count(s.queued_messages) },
-    { title: "Size", number: true, cell: (s) => bytes(s.queued_bytes) },
-    { title: "In flight", number: true, cell: (s) => count(s.inflight_messages) },
-    { title: "Subscriptions", number: true, cell: (s) => count(s.subscription_count) },
+    { title: "Size", minor: true, number: true, cell: (s) => bytes(s.queued_bytes) },
+    { title: "In flight", minor: true, number: true, cell: (s) => count(s.inflight_messages) },
+    { title: "Subscriptions", minor: true, number: true, cell: (s) => count(s.subscription_count) },
   ], sessions, none);
 }
 

@@ -27,10 +27,11 @@ export function facts(pairs) {
   return h("dl", { class: "facts" }, shown.map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]));
 }
 
-// table takes columns of {title, cell, number}. With no rows it says none.
+// table takes columns of {title, cell, number, minor}, and leaves the minor ones out of
+// a narrow window. With no rows it says none.
 export function table(columns, rows, none) {
   if (rows.length === 0) return empty(none);
-  const style = (column) => ({ class: column.number && "number" });
+  const style = (column) => ({ class: ["number", "minor"].filter((kind) => column[kind]).join(" ") });
   return h("div", { class: "scroll" }, h("table", {},
     h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col", ...style(column) }, column.title)))),
     h("tbody", {}, rows.map((row) => h("tr", {}, columns.map((column) => h("td", style(column), column.cell(row)))))),
