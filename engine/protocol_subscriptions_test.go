@@ -105,7 +105,7 @@ func TestWhatFiltersMatch(t *testing.T) {
 		"$app/+": {"$app/x"},
 		"$SYS/#": {},
 	}
-	b := startBroker(t)
+	b := startBroker(t, sysEvery(0))
 	backend := b.connect("backend")
 	collect := func(c *mqtttest.Client) (got []string) {
 		backend.Publish("$end", "", 0)
@@ -137,7 +137,8 @@ func TestWhatFiltersMatch(t *testing.T) {
 func TestClientsMayNotPublishUnderSYS(t *testing.T) {
 	t.Parallel()
 	inEveryVersion(t, func(t *testing.T, b *testBroker, version mqtttest.Option) {
-		watcher, c := b.subscriber("watcher", "$SYS/#", 0), b.connect("device", version)
+		watcher, c := b.subscriber("watcher", "$SYS/+", 0), b.connect("device", version)
+		watcher.Subscribe("$SYS", 0)
 		watcher.Subscribe("$app/#", 0)
 		c.Send(mqtttest.Message{Topic: "$SYS"}.Packet(0), mqtttest.Message{Topic: "$SYS/a", Payload: "x", QoS: 1, Retain: true}.Packet(1))
 		c.ExpectReason(codec.PUBACK, codec.NotAuthorized)
