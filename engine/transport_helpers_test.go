@@ -156,7 +156,7 @@ func (c *framedConn) Write(p []byte) (int, error) {
 
 func (c *framedConn) Read(p []byte) (int, error) {
 	for len(c.payload) == 0 {
-		frame, err := ws.ReadFrame(c.reader)
+		frame, err := ws.ReadFrame(c.reader) //nolint:staticcheck // the peer is the broker under test
 		if err == nil {
 			err = ws.CheckHeader(frame.Header, ws.StateClientSide)
 		}

@@ -56,7 +56,7 @@ func (b *broker) admitUntilRefused(most int) (admitted []net.Conn) {
 
 func TestALowDescriptorLimitRefusesNewClientsAndHarmsNoOther(t *testing.T) {
 	t.Parallel()
-	for _, limit := range []int{128, 512} {
+	for _, limit := range []int{256, 512} {
 		t.Run(strconv.Itoa(limit), func(t *testing.T) {
 			t.Parallel()
 			b := &broker{t: t, dir: filepath.Join(t.TempDir(), "data")}

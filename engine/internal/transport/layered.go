@@ -40,7 +40,7 @@ func (l *layeredLink) Received(data []byte) {
 		n := 0
 		for err == nil && n < len(plain) {
 			var read int
-			read, err = l.layers.Read(plain[n:])
+			read, err = l.Read(plain[n:])
 			n += read
 		}
 		if n > 0 {
@@ -117,7 +117,7 @@ func (l *layeredLink) Write(first, second []byte) (taken int, err error) {
 // wrap wraps and writes in the loop's buffer, and keeps only what is left over.
 func (l *layeredLink) wrap(plain []byte) error {
 	l.carrier.out = l.loop.wrapped[:0]
-	err := l.layers.write(plain, &l.loop.framed)
+	err := l.write(plain, &l.loop.framed)
 	if l.loop.wrapped = l.carrier.out; err == nil {
 		err = l.flush()
 	}
