@@ -111,6 +111,7 @@ func (c *Config) serverSettings(a *access) *transport.Settings {
 	return &transport.Settings{
 		Listeners:      a.listeners,
 		ConnectTimeout: cmp.Or(limits.ConnectTimeout, noTimeout),
+		MaxBuffered:    cmp.Or(limits.MaxInputMemory, math.MaxInt64) / 4,
 		MaxConnect:     int(cmp.Or(limits.MaxConnectSize, codec.MaxPacketSize)),
 		MaxPacket:      int(cmp.Or(limits.MaxPacketSize, codec.MaxPacketSize)),
 		MaxConnections: min(cmp.Or(limits.MaxConnections, math.MaxInt), c.roomForConnections(len(a.listeners))),
@@ -128,6 +129,9 @@ func (c *Config) roomForConnections(listeners int) int {
 	}
 	descriptors := int(min(limit.Cur, math.MaxInt32))
 	spare := storeDescriptors + admin.MaxConnections + transport.SpareDescriptors(c.shardCount(), listeners)
+	if descriptors-spare < descriptors/4 {
+		c.Logger.Warn("the descriptor limit is too low to keep a reserve for the log; raise it with ulimit -n or LimitNOFILE", "limit", descriptors, "reserve", spare)
+	}
 	return max(descriptors-spare, descriptors/4)
 }
 

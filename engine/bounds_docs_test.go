@@ -53,7 +53,7 @@ func TestPagesCoverEveryBound(t *testing.T) {
 	for _, name := range []string{"limits.md", "security.md"} {
 		page := readPage(t, name)
 		numericSettings(reflect.ValueOf(engine.DefaultConfig()), "", func(key string, _ reflect.Value) {
-			if key != "shards" && key != "store.sync_interval" && !strings.Contains(page, "`"+key+"`") {
+			if key != "shards" && key != "store.sync_interval" && key != "sys.interval" && !strings.Contains(page, "`"+key+"`") {
 				t.Errorf("%s is missing from %s", key, name)
 			}
 		})

@@ -151,3 +151,13 @@ func TestASparseFilterFindsItsValuesOverManyTurns(t *testing.T) {
 		c.ExpectMessage(fmt.Sprint("d/last/n", i), "found")
 	}
 }
+
+func TestLargeConnectsShareALimitThatOrdinaryOnesIgnore(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, func(c *engine.Config) { c.Limits.MaxInputMemory = 128 << 10 })
+	large := b.dial()
+	large.SendConnect("large", mqtttest.Will(mqtttest.Message{Topic: "t", Payload: strings.Repeat("x", 60_000)}))
+	large.ExpectReason(codec.CONNACK, codec.ServerBusy)
+	b.awaitMetric(closeSeries("limits_max_input_memory"), 1)
+	b.connect("ordinary").Ping()
+}

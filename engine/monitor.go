@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"sync"
@@ -103,7 +102,7 @@ func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer)
 		return admin.ByCertificate
 	case enhanced:
 		return admin.BySCRAM
-	case rules.Tokens != nil && bytes.HasPrefix(connect.Password, []byte("ey")) && bytes.Count(connect.Password, []byte(".")) == 2:
+	case rules.Tokens != nil && auth.LooksLikeToken(connect.Password):
 		return admin.ByToken
 	case len(connect.UserName) > 0 && (rules.Passwords != nil || rules.Tokens != nil):
 		return admin.ByPassword

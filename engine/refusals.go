@@ -21,6 +21,7 @@ var handshakeCauses = []struct {
 	{transport.ErrMaxConnections, shard.CloseMaxConnections},
 	{transport.ErrMaxPerAddress, shard.CloseMaxPerAddress},
 	{transport.ErrMaxHandshakes, shard.CloseMaxHandshakes},
+	{transport.ErrMaxInputMemory, shard.CloseMaxInputMemory},
 	{transport.ErrNoDescriptors, shard.CloseNoDescriptors},
 	{transport.ErrMaxConnectSize, shard.CloseMaxConnectSize},
 	{os.ErrDeadlineExceeded, shard.CloseConnectTimeout},

@@ -118,7 +118,7 @@ func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer P
 
 func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect) (*Identity, error) {
 	user := string(connect.UserName)
-	if r.Tokens != nil && looksLikeToken(connect.Password) {
+	if r.Tokens != nil && LooksLikeToken(connect.Password) {
 		identity, err := r.Tokens.verify(user, string(connect.Password))
 		if err == nil || r.Passwords == nil {
 			return identity, err

@@ -153,7 +153,8 @@ func (t *Tokens) addPEM(content []byte) error {
 	return nil
 }
 
-func looksLikeToken(password []byte) bool {
+// LooksLikeToken reports whether a password has the form of a JSON Web Token.
+func LooksLikeToken(password []byte) bool {
 	return bytes.HasPrefix(password, []byte("ey")) && bytes.Count(password, []byte(".")) == 2
 }
 

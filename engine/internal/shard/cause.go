@@ -27,7 +27,7 @@ const (
 	closeClientMaxPacketSize
 	closeStallTimeout
 	closeConnectTimeout
-	closeMaxInputMemory
+	CloseMaxInputMemory
 	closeMaxQueueMemory
 	closeAuthentication
 	closeRevoked
@@ -91,7 +91,7 @@ var causes = [causeCount]struct {
 	closeClientMaxPacketSize: {"client_max_packet_size", codec.PacketTooLarge, slog.LevelWarn},
 	closeStallTimeout:        {"limits_stall_timeout", codec.QuotaExceeded, slog.LevelWarn},
 	closeConnectTimeout:      {"limits_connect_timeout", 0, slog.LevelInfo},
-	closeMaxInputMemory:      {"limits_max_input_memory", codec.QuotaExceeded, slog.LevelWarn},
+	CloseMaxInputMemory:      {"limits_max_input_memory", codec.QuotaExceeded, slog.LevelWarn},
 	closeMaxQueueMemory:      {"limits_max_queue_memory", codec.QuotaExceeded, slog.LevelWarn},
 	closeAuthentication:      {"authentication_failed", codec.NotAuthorized, slog.LevelWarn},
 	closeRevoked:             {"credentials_revoked", codec.NotAuthorized, slog.LevelInfo},

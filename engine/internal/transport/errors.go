@@ -22,5 +22,6 @@ var (
 	ErrMaxConnections = &codec.Error{Reason: codec.QuotaExceeded, Cause: "the broker has limits.max_connections"}
 	ErrMaxPerAddress  = &codec.Error{Reason: codec.QuotaExceeded, Cause: "this address has limits.max_connections_per_address"}
 	ErrMaxHandshakes  = &codec.Error{Reason: codec.ServerBusy, Cause: "the broker has limits.max_handshakes connections that are not yet admitted"}
+	ErrMaxInputMemory = &codec.Error{Reason: codec.ServerBusy, Cause: "large CONNECT packets have reached their part of limits.max_input_memory"}
 	ErrNoDescriptors  = &codec.Error{Reason: codec.ServerBusy, Cause: "the broker has no file descriptor left"}
 )

@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	freeBuffer   = 8 << 10
 	firstRead    = 256
 	refuseLinger = time.Second
 )
@@ -37,6 +38,7 @@ type handshake struct {
 	// that decoded packets stay valid. next is where the next packet starts.
 	buffer  []byte
 	next    int
+	charged int64 // of buffer, in the server's buffered
 	connect codec.Connect
 }
 
@@ -44,6 +46,7 @@ func (h *handshake) run(timeout time.Duration) {
 	s := h.server
 	_ = h.raw.SetDeadline(time.Now().Add(timeout)) // if it fails, so does the read
 	defer context.AfterFunc(s.ctx, func() { _ = h.raw.Close() })()
+	defer func() { s.buffered.Add(-h.charged) }()
 	err := h.admit()
 	if err == nil {
 		return
@@ -151,13 +154,24 @@ func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.H
 			return header, data[header.Size:size], nil
 		}
 		if len(h.buffer) == cap(h.buffer) {
-			h.buffer = slices.Grow(h.buffer, max(firstRead, len(h.buffer)))
+			if !h.grow() {
+				return header, data[min(header.Size, len(data)):], ErrMaxInputMemory
+			}
 		}
 		n, err := h.stream.Read(h.buffer[len(h.buffer):cap(h.buffer)])
 		if h.buffer = h.buffer[:len(h.buffer)+n]; n == 0 && err != nil {
 			return header, nil, fmt.Errorf("%w: %w", ErrGarbled, err)
 		}
 	}
+}
+
+// grow doubles the buffer, unless handshakes have all the memory that they may. An
+// ordinary CONNECT is never charged, so large ones cannot crowd it out.
+func (h *handshake) grow() bool {
+	h.buffer = slices.Grow(h.buffer, max(firstRead, len(h.buffer)))
+	more := int64(max(0, cap(h.buffer)-freeBuffer)) - h.charged
+	h.charged += more
+	return h.server.buffered.Add(more) <= h.settings.MaxBuffered || more == 0
 }
 
 // unexpected describes a packet by its first byte, which gives away a client that

@@ -41,6 +41,8 @@ type Settings struct {
 	ConnectTimeout time.Duration
 	// MaxConnect bounds the packets of a client that is not yet admitted.
 	MaxConnect int
+	// MaxBuffered bounds the memory of all such packets that are large.
+	MaxBuffered int64
 	// MaxPacket bounds every packet.
 	MaxPacket      int
 	MaxConnections int
@@ -86,6 +88,7 @@ type Server struct {
 	listeners []Listener
 	settings  atomic.Pointer[Settings]
 	census    census
+	buffered  atomic.Int64
 
 	refusing, attaching chan struct{}
 	ctx                 context.Context
