@@ -115,7 +115,7 @@ func TestAFullDiskTakesOnlySmallDeletionsAndSubscriptions(t *testing.T) {
 
 func subscribeReason(c *mqtttest.Client, filter string) codec.Reason {
 	c.Send(&codec.Subscribe{ID: c.NextID(), Subscriptions: codec.Subscriptions(nil).Append(codec.Subscription{Filter: []byte(filter)})})
-	return codec.Reason(c.Expect(codec.SUBACK).Reasons[0])
+	return c.Expect(codec.SUBACK).Reasons[0]
 }
 
 func TestFiltersAreBoundedInBytes(t *testing.T) {

@@ -85,7 +85,7 @@ func (s *Shard) closeLargestInputs(target int64) {
 		if s.inputBytes <= target {
 			return
 		}
-		c.close(CloseMaxInputMemory, fmt.Sprintf("partly received packets have reached limits.max_input_memory, and this one of %d bytes is among the largest", c.need))
+		c.close(closeMaxInputMemory, fmt.Sprintf("partly received packets have reached limits.max_input_memory, and this one of %d bytes is among the largest", c.need))
 	}
 }
 

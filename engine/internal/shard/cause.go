@@ -27,7 +27,7 @@ const (
 	closeClientMaxPacketSize
 	closeStallTimeout
 	closeConnectTimeout
-	CloseMaxInputMemory
+	closeMaxInputMemory
 	closeMaxQueueMemory
 	closeAuthentication
 	closeRevoked
@@ -56,6 +56,7 @@ const (
 	CloseLost           = closeLost
 	CloseMaxConnectSize = closeMaxConnectSize
 	CloseMaxConnections = closeMaxConnections
+	CloseMaxInputMemory = closeMaxInputMemory
 	CloseMaxHandshakes  = closeMaxHandshakes
 	CloseMaxPerAddress  = closeMaxPerAddress
 	CloseNoDescriptors  = closeNoDescriptors
@@ -91,7 +92,7 @@ var causes = [causeCount]struct {
 	closeClientMaxPacketSize: {"client_max_packet_size", codec.PacketTooLarge, slog.LevelWarn},
 	closeStallTimeout:        {"limits_stall_timeout", codec.QuotaExceeded, slog.LevelWarn},
 	closeConnectTimeout:      {"limits_connect_timeout", 0, slog.LevelInfo},
-	CloseMaxInputMemory:      {"limits_max_input_memory", codec.QuotaExceeded, slog.LevelWarn},
+	closeMaxInputMemory:      {"limits_max_input_memory", codec.QuotaExceeded, slog.LevelWarn},
 	closeMaxQueueMemory:      {"limits_max_queue_memory", codec.QuotaExceeded, slog.LevelWarn},
 	closeAuthentication:      {"authentication_failed", codec.NotAuthorized, slog.LevelWarn},
 	closeRevoked:             {"credentials_revoked", codec.NotAuthorized, slog.LevelInfo},

@@ -58,7 +58,7 @@ func (c *Conn) Received(data []byte) {
 		c.keepInput(slices.Clone(c.consume(data)))
 	}
 	if c.stall != nil && len(c.input) > parkInput && !c.link.Pause() && c.stall.taken > maxUnparkedInput {
-		c.close(CloseMaxInputMemory, "the broker is behind, and has no descriptor left with which to pause the connection")
+		c.close(closeMaxInputMemory, "the broker is behind, and has no descriptor left with which to pause the connection")
 	}
 	s.loop.Ring()
 }
