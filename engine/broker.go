@@ -35,9 +35,7 @@ type Broker struct {
 	metrics *admin.Metrics
 	monitor monitor
 
-	// started is the settings as given to Start, but for Listeners, which Reload
-	// replaces under reloading. access is the present rules.
-	started   Config
+	// access is the present rules, and current the settings in force.
 	access    atomic.Pointer[access]
 	reloading sync.Mutex
 	current   Config // under reloading
@@ -56,8 +54,8 @@ func Start(cfg Config) (*Broker, error) {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), started: cfg, current: cfg, closing: make(chan struct{}), done: make(chan struct{})}
-	b.started.Listen, b.started.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
+	b := &Broker{logger: cfg.Logger, metrics: admin.NewMetrics(), current: cfg, closing: make(chan struct{}), done: make(chan struct{})}
+	b.current.Listen, b.current.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.access.Store(access)
 	cfg.Shards = cfg.shardCount()
 	if b.listeners, err = listen(&cfg); err != nil {

@@ -85,7 +85,7 @@ func (c *Config) version() string { return cmp.Or(c.Version, buildVersion()) }
 // describe tells the metrics of the settings that are in force.
 func (b *Broker) describe(cfg *Config) {
 	b.metrics.Describe(admin.Settings{
-		Version: b.started.version(), Listeners: b.listeners.names(),
+		Version: cfg.version(), Listeners: b.listeners.names(),
 		MaxConnections: int64(cfg.serverSettings(b.access.Load()).MaxConnections),
 		MaxQueueMemory: cfg.Limits.MaxQueueMemory, MaxInputMemory: cfg.Limits.MaxInputMemory,
 		MaxOffline:  int64(cfg.Session.MaxOffline),

@@ -34,14 +34,11 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	if err := cfg.check(); err != nil { // as the next start would see them
 		return nil, err
 	}
-	// What the new listeners would allow must not be allowed on the old ones.
-	anonymous := cfg.allowsAnonymous()
-	needRestart = cfg.keepFixed(&b.started)
+	needRestart = cfg.keepFixed(&b.current)
 	access, err := cfg.load(b.access.Load())
 	if err != nil {
 		return nil, err
 	}
-	access.rules.Anonymous = access.rules.Anonymous && anonymous
 	select {
 	case <-b.closing:
 		return nil, errors.New("the broker is stopping")
@@ -53,8 +50,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	}); err != nil {
 		return nil, err
 	}
-	// A listener that is later taken out of the settings runs on with these.
-	b.started.Listeners = slices.Clone(cfg.Listeners)
+	cfg.Listen, cfg.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.current = cfg
 	b.describe(&cfg)
 	return needRestart, nil
@@ -63,7 +59,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 // keepFixed gives the settings that cannot change the values that they have in old,
 // and returns the keys of those that differed.
 func (c *Config) keepFixed(old *Config) (keys []string) {
-	c.Logger = old.Logger
+	c.Logger, c.Version = old.Logger, old.Version
 	keep(&keys, "shards", &c.Shards, old.Shards)
 	keep(&keys, "admin.listen", &c.Admin.Listen, old.Admin.Listen)
 	keep(&keys, "auth.max_hashes", &c.Auth.MaxHashes, old.Auth.MaxHashes)
@@ -76,23 +72,33 @@ func (c *Config) keepFixed(old *Config) (keys []string) {
 	keep(&keys, "limits.max_queue_memory", &c.Limits.MaxQueueMemory, old.Limits.MaxQueueMemory)
 	keep(&keys, "limits.max_input_memory", &c.Limits.MaxInputMemory, old.Limits.MaxInputMemory)
 	keep(&keys, "sys.interval", &c.Sys.Interval, old.Sys.Interval)
+	return append(keys, c.keepListeners(old)...)
+}
+
+// keepListeners keeps the running listeners if the settings name others. What
+// decides whom a listener admits is then kept too: the new rules were written for
+// the new listeners, and could open the old ones or shut everyone out of them.
+func (c *Config) keepListeners(old *Config) (keys []string) {
 	if !slices.Equal(c.Listen, old.Listen) {
-		keys, c.Listen = append(keys, "listen"), old.Listen
+		keys = append(keys, "listen")
 	}
-	sameAddress := func(a, b ListenerConfig) bool { return a.Address == b.Address }
-	if slices.EqualFunc(c.Listeners, old.Listeners, sameAddress) {
-		return keys
+	if !slices.EqualFunc(c.Listeners, old.Listeners, func(a, b ListenerConfig) bool { return a.Address == b.Address }) {
+		keys = append(keys, "listener")
 	}
-	// A listener that is still there gets its new settings, wherever it now stands.
-	listeners, unused := slices.Clone(old.Listeners), slices.Clone(c.Listeners)
-	for i := range listeners {
-		if j := slices.IndexFunc(unused, func(l ListenerConfig) bool { return sameAddress(l, listeners[i]) }); j >= 0 {
-			listeners[i] = unused[j]
-			unused = slices.Delete(unused, j, j+1)
-		}
+	if keys == nil {
+		return nil
 	}
-	c.Listeners = listeners
-	return append(keys, "listener")
+	wanted := c.allowsAnonymous()
+	anonymous := old.allowsAnonymous() && (wanted || !c.checksPasswords())
+	if c.Auth.AllowAnonymous = &anonymous; anonymous != wanted {
+		keys = append(keys, "auth.allow_anonymous")
+	}
+	c.Listen, c.Listeners = old.Listen, old.Listeners
+	keep(&keys, "tls", &c.TLS, old.TLS)
+	if !slices.Equal(c.WebSocket.Origins, old.WebSocket.Origins) {
+		keys, c.WebSocket = append(keys, "websocket.origins"), old.WebSocket
+	}
+	return keys
 }
 
 func keep[T comparable](keys *[]string, key string, value *T, old T) {

@@ -30,7 +30,8 @@ func TestCtlBackupUnderLoadIsServed(t *testing.T) {
 		publisher.sendSeries(orders, sent, sent+16)
 		pump(publisher, reader, series{"noise", 20_000}, 16)
 	}
-	if t.Log(stderr.String() + stdout.String()); <-done != nil || !strings.Contains(stderr.String(), "(100%)") || !strings.Contains(stdout.String(), "sha256sum -c") {
+	failure := <-done
+	if t.Log(stderr.String() + stdout.String()); failure != nil || !strings.Contains(stderr.String(), "(100%)") || !strings.Contains(stdout.String(), "sha256sum -c") {
 		t.Fatal("the backup failed, showed no progress or does not say how to check it")
 	}
 

@@ -6,6 +6,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
+	"io"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/acl"
@@ -96,6 +98,8 @@ type Peer struct {
 	Verified []*x509.Certificate
 	// Exchange sends it an AUTH and returns its answer.
 	Exchange func(challenge *codec.Auth) (*codec.Auth, error)
+	// Gone, unless nil, reports whether it has closed the connection.
+	Gone func() bool
 }
 
 // Authenticate identifies the sender of a CONNECT. If that took a SCRAM exchange,
@@ -111,26 +115,26 @@ func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer P
 	case enhanced:
 		return r.runSCRAM(method, connect.Properties, peer)
 	default:
-		id, err = r.checkCredentials(ctx, connect)
+		id, err = r.checkCredentials(ctx, connect, peer)
 	}
 	return id, nil, err
 }
 
-func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect) (*Identity, error) {
+func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect, peer Peer) (*Identity, error) {
 	user := string(connect.UserName)
 	if r.Tokens != nil && LooksLikeToken(connect.Password) {
 		identity, err := r.Tokens.verify(user, string(connect.Password))
 		if err == nil || r.Passwords == nil {
 			return identity, err
 		}
-		if identity, passwordErr := r.checkPassword(ctx, user, connect.Password); passwordErr == nil {
+		if identity, passwordErr := r.checkPassword(ctx, user, connect.Password, peer); passwordErr == nil {
 			return identity, nil
 		}
 		return nil, err
 	}
 	switch {
 	case user != "" && r.Passwords != nil:
-		return r.checkPassword(ctx, user, connect.Password)
+		return r.checkPassword(ctx, user, connect.Password, peer)
 	case user != "" && r.Tokens != nil:
 		return nil, wrong(user, "the password is not a token")
 	case !r.Anonymous:
@@ -144,11 +148,16 @@ func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect) (*
 
 var nobody Identity
 
-func (r *Rules) checkPassword(ctx context.Context, user string, password []byte) (*Identity, error) {
+// patience is the wait for a hash after which a client that has closed is taken to
+// have given up, and costs none. One that closes sooner may have sent all it had.
+const patience = 500 * time.Millisecond
+
+func (r *Rules) checkPassword(ctx context.Context, user string, password []byte, peer Peer) (*Identity, error) {
 	entry := r.Passwords.Lookup(user)
 	if entry != nil && entry.Remembers(password) {
 		return &Identity{User: user, method: byPassword, proof: entry.Version}, nil
 	}
+	start := time.Now()
 	select {
 	case r.Hashing <- struct{}{}:
 		defer func() { <-r.Hashing }()
@@ -156,6 +165,8 @@ func (r *Rules) checkPassword(ctx context.Context, user string, password []byte)
 		return nil, ctx.Err()
 	}
 	switch {
+	case time.Since(start) > patience && peer.Gone != nil && peer.Gone():
+		return nil, io.EOF
 	case entry == nil:
 		if decoy := r.Passwords.Decoy(user); decoy != nil {
 			decoy.Matches(password)

@@ -3,10 +3,12 @@ package auth_test
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/auth"
@@ -80,4 +82,21 @@ func TestAClaimedNameCountsOnlyWhereNoneIsProved(t *testing.T) {
 	if id, err := logIn(t.Context(), mixed, "admin", ""); err != nil || id.User != "" || mixed.Revoked(claimed) == "" {
 		t.Errorf("beside a listener with certificates: %+v and %v", id, err)
 	}
+}
+
+func TestAClientThatGaveUpWaitingCostsNoHash(t *testing.T) {
+	rules := &auth.Rules{Passwords: oneUser(t, "alice", "right")}
+	synctest.Test(t, func(t *testing.T) {
+		rules.Hashing = make(chan struct{}, 1)
+		connect := &codec.Connect{UserName: []byte("alice"), Password: []byte("right")}
+		gone := auth.Peer{Gone: func() bool { return true }}
+		rules.Hashing <- struct{}{}
+		time.AfterFunc(time.Second, func() { <-rules.Hashing })
+		if _, _, err := rules.Authenticate(t.Context(), connect, gone); !errors.Is(err, io.EOF) {
+			t.Errorf("after a long wait: %v", err)
+		}
+		if _, _, err := rules.Authenticate(t.Context(), connect, gone); err != nil {
+			t.Errorf("with no wait: %v", err)
+		}
+	})
 }

@@ -111,6 +111,11 @@ func (o *Output) Publish(e *Entry, ref Ref, id uint16, dup bool) bool {
 	return true
 }
 
+// Pubrel adds a PUBREL.
+func (o *Output) Pubrel(id uint16) {
+	o.Bytes = (&codec.Ack{Type: codec.PUBREL, ID: id}).Append(o.Bytes, o.wire.Version)
+}
+
 func firstByte(options Options, dup bool) byte {
 	b := byte(codec.PUBLISH)<<4 | options.QoS()<<1
 	if options.Retain() {

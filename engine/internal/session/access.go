@@ -2,6 +2,8 @@ package session
 
 import (
 	"github.com/weirmq/weir/engine/internal/acl"
+	"github.com/weirmq/weir/engine/internal/drop"
+	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/ring"
 )
 
@@ -43,9 +45,16 @@ func (s *Session) doubtsHead() bool {
 	return a.doubtsQueue
 }
 
-// doubtsFlight reports whether a flight must be checked before it is written. A
-// QoS 2 message that the client may have is not withdrawn: the client would keep
-// its id, and take the next message under it for a duplicate.
-func (s *Session) doubtsFlight(f *flight) bool {
-	return s.access.doubtsWindow && (f.ref.Options.QoS() < 2 || !f.is(flightSent))
+// withdraw drops a flight that the policy denies. At QoS 2 the client may have it,
+// and would keep its id and take the next message under that for a duplicate: it is
+// sent the PUBREL alone.
+func (s *Session) withdraw(f *flight, o *message.Output) {
+	s.dropped(f.ref.Slot, drop.ACL)
+	if f.ref.Options.QoS() < 2 || !f.is(flightSent) {
+		s.finish(f)
+		return
+	}
+	s.release(f)
+	s.window.putOnWire(f)
+	o.Pubrel(f.id)
 }

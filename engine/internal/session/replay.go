@@ -18,7 +18,7 @@ const (
 	spareReplays = 64
 	// turnScan is how many topics the cursors of a shard look at in one turn, and
 	// firstLook how many a SUBSCRIBE does to see whether it needs a cursor at all.
-	turnScan  = 16 << 10
+	turnScan  = 4096
 	firstLook = 8
 )
 

@@ -78,9 +78,8 @@ func (s *Session) resend(o *message.Output) Stop {
 			return OutputFull
 		case e.Message == nil:
 			return NeedsBodies
-		case s.doubtsFlight(f) && !s.access.policy.CanRead(e.Message.Topic()):
-			s.dropped(f.ref.Slot, drop.ACL)
-			s.finish(f)
+		case s.access.doubtsWindow && !s.access.policy.CanRead(e.Message.Topic()):
+			s.withdraw(f, o)
 		case !o.Publish(e, f.ref, f.id, f.is(flightSent)): // [MQTT-3.1.2-25]
 			s.dropped(f.ref.Slot, drop.ClientMaxPacketSize)
 			s.finish(f)

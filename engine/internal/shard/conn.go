@@ -111,7 +111,7 @@ func (c *Conn) catchUp() {
 // still counts: its DISCONNECT, above all.
 func (c *Conn) takeOver() {
 	c.catchUp()
-	for c.stall != nil && !c.shard.stopping {
+	for c.stall != nil && !c.shard.stopping && c.stall.until <= c.shard.env.Now+burst {
 		c.unstall()
 	}
 	c.close(closeTakenOver, "another connection has the same client id")

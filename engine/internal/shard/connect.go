@@ -35,6 +35,11 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 		conn.reauthentication = new(reauthentication)
 	}
 
+	if old := s.byID[hello.clientID]; old != nil && old.conn != nil {
+		previous := old.conn
+		previous.takeOver()       // [MQTT-3.1.4-3]
+		conn.pace = previous.pace // or reconnecting would get round the rates
+	}
 	c, present := s.sessionFor(hello)
 	if s.setPolicy(c, policy) && !present {
 		c.session.Restrict(policy) // nothing has been routed to it
@@ -75,15 +80,14 @@ func (s *Shard) Open(link Link, hello *Hello) *Conn {
 
 // sessionFor returns the offline session that a CONNECT resumes or starts.
 func (s *Shard) sessionFor(hello *Hello) (c *client, present bool) {
-	if old := s.byID[hello.clientID]; old != nil && old.conn != nil {
-		old.conn.takeOver() // [MQTT-3.1.4-3]
-	}
 	if old := s.byID[hello.clientID]; old != nil {
 		old.timeout() // what is due must not depend on who comes first
 	}
 	caps := s.config.capsFor(hello.clientID, hello.user)
 	if c = s.byID[hello.clientID]; c != nil {
-		if !hello.cleanStart {
+		// A user does not inherit what an anonymous client has left under its id.
+		planted := c.user != hello.user && s.config.Auth != nil && s.config.Auth.OwnsSessions()
+		if !hello.cleanStart && !planted {
 			c.user = hello.user
 			c.session.SetCaps(caps)
 			return c, true

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"math"
 	"net"
 	"net/netip"
 	"sync"
@@ -38,10 +37,11 @@ func (c *census) enter(settings *Settings) (place, error) {
 	return place{census: c}, nil
 }
 
-// from counts the connection against its address, if addresses have a limit.
+// from counts the connection against its address. It does so without a limit too,
+// since a reload may set one.
 func (p *place) from(remote net.Addr, most int) error {
 	tcp, ok := remote.(*net.TCPAddr)
-	if !ok || most == math.MaxInt {
+	if !ok {
 		return nil
 	}
 	c, address := p.census, tcp.AddrPort().Addr().Unmap()

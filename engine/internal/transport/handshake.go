@@ -9,12 +9,16 @@ import (
 	"net"
 	"os"
 	"slices"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weirmq/weir/codec"
 )
 
 const (
+	freeLayered  = 32 << 10
 	freeBuffer   = 8 << 10
 	firstRead    = 256
 	refuseLinger = time.Second
@@ -38,7 +42,8 @@ type handshake struct {
 	// that decoded packets stay valid. next is where the next packet starts.
 	buffer  []byte
 	next    int
-	charged int64 // of buffer, in the server's buffered
+	layered int   // see meter
+	charged int64 // of both, in the server's buffered
 	connect codec.Connect
 }
 
@@ -78,7 +83,7 @@ func (h *handshake) admit() error {
 	if h.excess != nil {
 		return h.excess
 	}
-	h.peer.Exchange = h.exchange
+	h.peer.Exchange, h.peer.Gone = h.exchange, h.gone
 	loop, open, err := s.gate.Admit(s.ctx, &h.connect, &h.peer)
 	if err != nil {
 		return err
@@ -116,7 +121,7 @@ func (h *handshake) openLayers() error {
 	if !address.TLS && !address.WebSocket {
 		return nil
 	}
-	h.layers = &layers{carrier: carrier{conn: h.raw}}
+	h.layers = &layers{carrier: carrier{conn: h.raw, meter: h.meter}}
 	h.stream = h.layers
 	if address.TLS {
 		var err error
@@ -169,7 +174,20 @@ func (h *handshake) readPacket(want codec.Type, v codec.Version) (header codec.H
 // ordinary CONNECT is never charged, so large ones cannot crowd it out.
 func (h *handshake) grow() bool {
 	h.buffer = slices.Grow(h.buffer, max(firstRead, len(h.buffer)))
-	more := int64(max(0, cap(h.buffer)-freeBuffer)) - h.charged
+	return h.charge()
+}
+
+// meter counts the bytes that TLS and WebSocket have read, which they may all keep,
+// in buffers that double.
+func (h *handshake) meter(n int) error {
+	if h.layered += 2 * n; !h.charge() {
+		return ErrMaxInputMemory
+	}
+	return nil
+}
+
+func (h *handshake) charge() bool {
+	more := int64(max(0, cap(h.buffer)-freeBuffer)+max(0, h.layered-freeLayered)) - h.charged
 	h.charged += more
 	return h.server.buffered.Add(more) <= h.settings.MaxBuffered || more == 0
 }
@@ -205,6 +223,19 @@ func (h *handshake) readConnect() error {
 	}
 	_, err = codec.DecodeHeader(h.buffer, h.connect.Version) // MQTT 5 is stricter
 	return err
+}
+
+// gone reports whether the client has closed its side.
+func (h *handshake) gone() (gone bool) {
+	if conn, ok := h.raw.(syscall.Conn); ok {
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { // fails only once we have closed it
+				n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+				gone = n > 0
+			})
+		}
+	}
+	return gone
 }
 
 func (h *handshake) exchange(challenge *codec.Auth) (*codec.Auth, error) {

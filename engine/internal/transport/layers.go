@@ -85,13 +85,21 @@ func isStarved(err error) bool { return errors.Is(err, errStarved) }
 type carrier struct {
 	// conn is nil once the connection is on a loop.
 	conn net.Conn
+	// meter, unless nil, is told what is read from conn, and may end the handshake.
+	meter func(n int) error
 	// in is a view of bytes received, and out the bytes to be sent.
 	in, out []byte
 }
 
 func (c *carrier) Read(p []byte) (int, error) {
 	if c.conn != nil {
-		return c.conn.Read(p)
+		n, err := c.conn.Read(p)
+		if err == nil && c.meter != nil {
+			if err := c.meter(n); err != nil {
+				return 0, err
+			}
+		}
+		return n, err
 	}
 	if len(c.in) == 0 {
 		return 0, errStarved

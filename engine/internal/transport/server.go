@@ -68,6 +68,8 @@ type Peer struct {
 	Verified []*x509.Certificate
 	// Exchange sends the client an AUTH and returns its answer.
 	Exchange func(challenge *codec.Auth) (*codec.Auth, error)
+	// Gone reports whether the client has closed the connection.
+	Gone func() bool
 }
 
 // Gate decides on connections. Its methods are called from many goroutines.

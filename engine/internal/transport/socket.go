@@ -73,7 +73,7 @@ func (l *Loop) attach(conn net.Conn, counted place, over *layers, early []byte, 
 			return
 		}
 		link := &layeredLink{Socket: s, layers: over}
-		over.carrier.conn, s.receiver = nil, link
+		over.carrier.conn, over.carrier.meter, s.receiver = nil, nil, link
 		if link.above = open(link); len(early) > 0 {
 			link.above.Received(early)
 		}
