@@ -1,14 +1,18 @@
 package engine_test
 
 import (
+	"io"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/admin"
 	"github.com/weirmq/weir/engine/internal/mqtttest"
 	"github.com/weirmq/weir/engine/internal/view"
 )
@@ -110,4 +114,32 @@ func TestAPINamesAnyClientID(t *testing.T) {
 		wantEqual(t, "what is left", b.apiList(""), "")
 	}
 	wantEqual(t, "the number of log lines with an escape", b.log.count("\x1b"), 0)
+}
+
+func TestAPIIdleConnectionsLockNobodyOut(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	for i := range 3 * admin.MaxConnections {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", b.AdminAddr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		if i >= 2*admin.MaxConnections { // these stay silent
+			continue
+		}
+		_ = conn.SetDeadline(time.Now().Add(mqtttest.Patience))
+		_, _ = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: weir\r\n\r\n") // or the read fails
+		if _, err := conn.Read(make([]byte, 512)); err != nil {
+			t.Fatalf("connection %d: %v", i, err)
+		}
+	}
+	b.apiWant("GET /status", 200, "")
+}
+
+func TestAPIHeadStartsNoStream(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	b.apiWant("HEAD /backup", 405, "")
+	b.apiWant("HEAD /trace?client_id=a", 405, "")
 }

@@ -95,3 +95,13 @@ func TestAPIReloadChangesTheToken(t *testing.T) {
 	b.apiWant("GET /status", 401, "")
 	wantAnswer(t, b.httpOpen(next, "GET /api/v1/status"), 200, "")
 }
+
+func TestAPIDeletesARetainedValueDeeperThanTheLimit(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	b.apiWant(`POST /publish {"topic":"a/b/c","text":"x","retain":true}`, 200, "")
+	b.config.Limits.MaxTopicLevels = 2
+	b.restart()
+	b.apiWant("DELETE /retained/value?topic=a/b/c", 200, "")
+	b.apiWant("GET /retained/value?topic=a/b/c", 404, "")
+}

@@ -115,6 +115,10 @@ func TestAPIWhyOfSubscriptionsAndTheACL(t *testing.T) {
 	b.apiWhy("device", "home/safe").wantVerdict("The ACL does not let").wantFinding(`"home/#" matches`)
 	b.apiWhy("device", "jobs").wantVerdict(apiAllIsWell).wantFinding("It is shared")
 	b.apiWhy("device", "").wantVerdict(apiAllIsWell).wantFinding("3 subscriptions")
+	b.apiWhy("device", "").wantFinding("denies are not recorded")
+	trace := b.apiTrace("filter=home/safe")
+	b.apiWant(`POST /publish {"topic":"home/safe"}`, 200, "")
+	wantEqual(t, "the traced drop", trace.next().Detail, "auth_acl_file")
 	c.Disconnect()
 	b.publishWords("home/temp:1")
 	offline := b.apiWhy("device", "home/temp").wantVerdict("has been offline")
@@ -132,7 +136,7 @@ func TestAPIWhyOfAFullWindow(t *testing.T) {
 	b.publishWords("t:a t:b")
 	first := c.ExpectMessage("t", "a")
 	c.ExpectMessage("t", "b")
-	b.apiWhy("device", "t").wantVerdict(apiAllIsWell)
+	b.apiWhy("device", "t").wantVerdict(apiAllIsWell).wantFinding(fmt.Sprintf("The oldest is packet id %d", first.ID))
 	b.publishWords("t:c")
 	b.apiWhy("device", "t").wantVerdict("window is full", fmt.Sprintf("packet id %d, which awaits PUBACK", first.ID), "holds 1 message")
 }
@@ -172,8 +176,47 @@ func TestAPIWhyOfCapsAndDrops(t *testing.T) {
 	}
 	publisher.Ping()
 	drops := b.apiSession("device").Drops
-	wantEqual(t, "the record's length", len(drops), 8)
-	wantEqual(t, "its ends", drops[0].Topic+" "+drops[7].Topic, "99 92")
+	wantEqual(t, "the record's length", len(drops), 4)
+	wantEqual(t, "its ends", fmt.Sprintf("%s %d %s", drops[0].Topic, drops[0].Count, drops[3].Topic), "99 103 a")
+	b.apiWhy("device", "").wantVerdict("an operator purged")
+
+	for i := range 20 {
+		publisher.Publish(fmt.Sprint(i), "", 1)
+	}
+	drops = b.apiSession("device").Drops
+	wantEqual(t, "the full record's length", len(drops), 8)
+	wantEqual(t, "its ends", drops[0].Topic+" "+drops[7].Topic, "17 10")
+}
+
+func TestAPIWhyOfDropsFromDisk(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	b.leaveSubscribed("device", "#")
+	b.publishWords("a:1 b:2")
+	b.restart()
+	b.apiWant("POST /sessions/device/purge", 200, "")
+	b.apiWhy("device", "a").wantVerdict("2 messages", "may include this topic")
+}
+
+func TestAPIWhyWhileTheStoreRefuses(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	b.leaveSubscribed("device", "t")
+	b.config.Store.MinFree = 1 << 60
+	b.restart()
+	b.apiWhy("device", "t").wantVerdict("is refusing", "store_min_free")
+	b.subscriber("clean", "t", 1)
+	b.apiWhy("clean", "t").wantVerdict(apiAllIsWell)
+}
+
+func TestAPIWhyOfAWipedSession(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	b.leaveSubscribed("device", "t")
+	b.publishWords("t:a")
+	b.connect("device").Disconnect()
+	b.subscriber("device", "t", 1)
+	b.apiWhy("device", "t").wantVerdict("An earlier session", "1 message", "clean start")
 }
 
 func TestAPIRecognisesAndEndsAPubrelLoop(t *testing.T) {

@@ -113,6 +113,9 @@ func (a *api) handler() http.Handler {
 		fail(w, http.StatusNotFound, "there is no such path; "+apiPrefix+"/openapi.json lists them")
 	})
 	mux.Handle("/", paths)
+	for _, stream := range []string{"/backup", "/trace"} { // a GET pattern takes HEAD too, and would do all the work
+		mux.Handle("HEAD "+apiPrefix+stream, paths)
+	}
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)

@@ -19,7 +19,8 @@ import (
 	"github.com/weirmq/weir/engine/internal/store"
 )
 
-// MaxConnections bounds the descriptors that HTTP clients can take. More wait.
+// MaxConnections bounds the descriptors that HTTP clients can take. At the bound,
+// one that is not being served is closed; if all are, more wait.
 const MaxConnections = 32
 
 const (
@@ -64,6 +65,7 @@ func Serve(listener net.Listener, secure *tls.Config, metrics *Metrics, logger *
 	s.http = http.Server{
 		Handler: mux, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		ConnState:   new(connections).changed,
 		BaseContext: func(net.Listener) context.Context { return s.stopping },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)

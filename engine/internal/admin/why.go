@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/view"
 )
@@ -85,8 +86,12 @@ func (a *api) why(r *request) error {
 		e.explainPubrelLoop(session)
 		e.explainACL(session)
 		e.explainSubscriptions(session)
+		if session.Durable {
+			e.explainStore(a.Store.Admit(1))
+		}
 		e.explainQueue(session)
 		e.explainDrops()
+		e.explainWiped(fate.Wiped)
 	}
 	e.Verdict = cmp.Or(e.Verdict, e.absence, "Nothing holds this session's messages back.")
 	return answer(r, e)
@@ -104,6 +109,33 @@ func (e *explanation) explainAbsence(fate *view.Fate) {
 	if len(e.Findings) == 1 {
 		e.add("session", note, "The broker remembers no recent connection with this id. Check the id that the device really uses.")
 	}
+}
+
+// explainWiped tells of a recent end of an earlier session with the same id.
+func (e *explanation) explainWiped(w *view.Wiped) {
+	if w == nil || e.now.Sub(w.At) >= recentDrop {
+		return
+	}
+	how := cmp.Or(endings[w.Reason], w.Reason)
+	if w.CleanStart {
+		how = "the client connected with a clean start"
+	}
+	level := note
+	if w.Messages > 0 {
+		level = problem
+	}
+	e.add("session", level, "An earlier session with this id ended %s, with its subscriptions and %s: %s.", e.ago(w.At), counted(w.Messages, "message"), how)
+}
+
+func (e *explanation) explainStore(refusal drop.Reason) {
+	if refusal == drop.None {
+		return
+	}
+	words := "the log is full"
+	if refusal == drop.StoreMinFree {
+		words = "the disk has too little free space"
+	}
+	e.add("queue", problem, "The broker is refusing QoS 1 and 2 messages for durable sessions such as this one: %s.", withReason(words, refusal.String()))
 }
 
 // explainRefusal mentions a refused connection, unless it came before a time.
@@ -134,6 +166,8 @@ func (e *explanation) explainSession(s *view.Session, fate *view.Fate) {
 // explainACL comes before the subscriptions, since a denial is why one is missing.
 func (e *explanation) explainACL(s *view.Session) {
 	switch t := s.Topic; {
+	case t == nil && s.HasACL:
+		e.add("acl", note, "An ACL is loaded, and the messages that it denies are not recorded here. Name a topic to see whether it may be read.")
 	case t == nil:
 	case !t.HasACL:
 		e.add("acl", fine, "No ACL is loaded, so every topic may be read.")
@@ -207,16 +241,21 @@ func (e *explanation) explainPubrelLoop(s *view.Session) {
 func (e *explanation) explainQueue(s *view.Session) {
 	waiting, inflight := counted(s.QueuedMessages, "message"), counted(s.Inflight, "message")
 	c := s.Connection
+	idle := s.QueuedMessages == 0 && (c == nil || s.OwedRetained == 0)
 	switch {
 	case c != nil && c.NotReadingSince != nil:
 		e.add("queue", problem, "The client is not reading: its socket has taken nothing for %s, and its queue holds %s.", span(e.now.Sub(*c.NotReadingSince)), waiting)
-	case s.QueuedMessages == 0 && (c == nil || s.OwedRetained == 0):
+	case c != nil && s.Inflight >= s.WindowLimit && len(s.Window) > 0:
+		level := problem
+		if idle { // nothing waits yet
+			level = note
+		}
+		e.add("queue", level, "The window is full: the client has not acknowledged %s, and its limit is %d. The oldest is packet id %d, which awaits %s. Its queue holds %s.",
+			inflight, s.WindowLimit, s.Window[0].PacketID, s.Window[0].Awaits, waiting)
+	case idle:
 		e.add("queue", fine, "Its queue is empty, with %s in flight.", inflight)
 	case c == nil:
 		e.add("queue", note, "Its queue holds %s (%s) until it reconnects.", waiting, counted(uint64(s.QueuedBytes), "byte"))
-	case s.Inflight >= s.WindowLimit && len(s.Window) > 0:
-		e.add("queue", problem, "The window is full: the client has not acknowledged %s, and its limit is %d. The oldest is packet id %d, which awaits %s. Its queue holds %s.",
-			inflight, s.WindowLimit, s.Window[0].PacketID, s.Window[0].Awaits, waiting)
 	default:
 		e.add("queue", note, "Its queue holds %s, and the broker is working through it.", waiting)
 	}
@@ -235,18 +274,19 @@ func (e *explanation) explainQueue(s *view.Session) {
 	}
 }
 
-// explainDrops tells of the newest drop of the topic, or else of the newest of all.
+// explainDrops tells of the line that says most about the topic; of equals, the newest.
 func (e *explanation) explainDrops() {
 	if len(e.Drops) == 0 {
 		e.add("drops", fine, "No drop is on record. The record starts empty when the broker does.")
 		return
 	}
-	i := slices.IndexFunc(e.Drops, func(d view.Drop) bool {
-		return e.Topic != "" && (d.Topic == e.Topic || d.TopicTruncated && strings.HasPrefix(e.Topic, d.Topic))
-	})
-	d, level := e.Drops[max(0, i)], note
-	if i >= 0 || (e.Topic == "" || d.Topic == "") && e.now.Sub(d.At) < recentDrop {
+	d := slices.MaxFunc(e.Drops, func(a, b view.Drop) int { return cmp.Compare(e.bearing(a), e.bearing(b)) })
+	level, perhaps := note, ""
+	if e.bearing(d) >= routineOfAny {
 		level = problem
+	}
+	if e.Topic != "" && d.MixedTopics && e.bearing(d) != ofTopic {
+		perhaps = " They may include this topic."
 	}
 	what, which := counted(d.Count, "message"), ""
 	if d.Count > 1 {
@@ -258,5 +298,28 @@ func (e *explanation) explainDrops() {
 	if d.Topic != "" {
 		what += fmt.Sprintf("%s on %q", which, d.Topic)
 	}
-	e.add("drops", level, "The session dropped %s, %s: %s.", what, e.ago(d.At), withReason(dropCauses[d.Reason], d.Reason))
+	e.add("drops", level, "The session dropped %s, %s: %s.%s", what, e.ago(d.At), withReason(dropCauses[d.Reason], d.Reason), perhaps)
+}
+
+// How much a line of drops bears on the question. From routineOfAny on it is a problem.
+const (
+	unrelated = iota
+	routinePerhapsOfTopic
+	routineOfAny
+	lossPerhapsOfTopic
+	ofTopic
+)
+
+func (e *explanation) bearing(d view.Drop) int {
+	switch {
+	case e.Topic != "" && (d.Topic == e.Topic || d.TopicTruncated && strings.HasPrefix(e.Topic, d.Topic)):
+		return ofTopic
+	case e.now.Sub(d.At) >= recentDrop, e.Topic != "" && d.Topic != "" && !d.MixedTopics:
+		return unrelated
+	case !d.Routine:
+		return lossPerhapsOfTopic
+	case e.Topic == "":
+		return routineOfAny
+	}
+	return routinePerhapsOfTopic
 }

@@ -17,8 +17,8 @@ const (
 	maxDropRecords = 8192
 )
 
-// Drop is a line in a session's record: messages that were dropped one after
-// another, for one reason and as far as is known of one topic.
+// Drop is a line in a session's record: messages that were dropped for one
+// reason. A routine reason has one line; any other has one for each run of a topic.
 type Drop struct {
 	// At is the time of the last of them.
 	At     int64
@@ -26,6 +26,8 @@ type Drop struct {
 	Reason drop.Reason
 	// Cut says that Topic is only the start of the topic.
 	Cut bool
+	// Mixed says that the earlier messages may have had other topics.
+	Mixed bool
 	// Topic is that of the last. It is empty if the body was on disk, where Number
 	// may still find it.
 	Topic  []byte
@@ -35,7 +37,7 @@ type Drop struct {
 type dropRecord struct {
 	owner *Session // nil once the session has ended
 	lines [keptDrops]Drop
-	// count is the number of lines ever written; the newest is count-1.
+	// count is the number of lines in use. The newest is the first.
 	count int
 }
 
@@ -63,15 +65,38 @@ func (s *Session) droppedTopic(topic []byte, number uint64, reason drop.Reason) 
 	r := s.drops
 	cut := len(topic) > keptTopic
 	topic = topic[:min(len(topic), keptTopic)]
-	line := &r.lines[(r.count+keptDrops-1)%keptDrops]
-	if r.count == 0 || line.Reason != reason || !bytes.Equal(line.Topic, topic) {
-		line = &r.lines[r.count%keptDrops]
-		*line = Drop{Reason: reason, Topic: append(line.Topic[:0], topic...)}
-		r.count++
+	line := r.lineFor(reason, topic)
+	if same := bytes.Equal(line.Topic, topic); !same || len(topic) == 0 {
+		line.Topic, line.Mixed = append(line.Topic[:0], topic...), line.Count > 0
 	}
 	line.At, line.Number, line.Cut = s.env.Now, number, cut
 	line.Count++
 }
+
+// lineFor finds the line that a drop continues, or clears one, and makes it the newest.
+func (r *dropRecord) lineFor(reason drop.Reason, topic []byte) *Drop {
+	i, routine := 0, isRoutine(reason)
+	for i < r.count && r.lines[i].Reason != reason && (routine || isRoutine(r.lines[i].Reason)) {
+		i++
+	}
+	if i == r.count || r.lines[i].Reason != reason || !routine && !bytes.Equal(r.lines[i].Topic, topic) {
+		r.count = min(r.count+1, keptDrops)
+		i = r.count - 1
+		r.lines[i] = Drop{Reason: reason, Topic: r.lines[i].Topic[:0]}
+	}
+	for ; i > 0; i-- {
+		r.lines[i], r.lines[i-1] = r.lines[i-1], r.lines[i]
+	}
+	return &r.lines[0]
+}
+
+// isRoutine reports a drop that the protocol or the settings ask for in normal running.
+func isRoutine(reason drop.Reason) bool {
+	return reason == drop.OfflineQoS0 || reason == drop.SessionTopics || reason == drop.SessionKeepLatest
+}
+
+// Routine reports that the line is of drops that are part of normal running.
+func (d *Drop) Routine() bool { return isRoutine(d.Reason) }
 
 func (s *Session) newDropRecord() {
 	records := &s.env.dropRecords
@@ -100,8 +125,7 @@ func (s *Session) Drops() []Drop {
 		return nil
 	}
 	var lines []Drop
-	for i := s.drops.count - 1; i >= max(0, s.drops.count-keptDrops); i-- {
-		line := s.drops.lines[i%keptDrops]
+	for _, line := range s.drops.lines[:s.drops.count] {
 		line.Topic = bytes.Clone(line.Topic)
 		lines = append(lines, line)
 	}

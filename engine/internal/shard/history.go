@@ -73,6 +73,16 @@ type fate struct {
 	closed, refused closing
 	endedAt         int64
 	endedFor        drop.Reason
+	wiped           wiping
+}
+
+// wiping is the end of a session that was persistent or held messages. The ends of
+// other sessions leave it as it is.
+type wiping struct {
+	at         int64
+	messages   int
+	reason     drop.Reason
+	cleanStart bool
 }
 
 var fateSeed = maphash.MakeSeed()
@@ -115,9 +125,16 @@ func (s *Shard) noteRefusal(clientID string, cause Cause, detail string) {
 }
 
 func (f *fates) ended(c *client, reason drop.Reason) {
-	if !c.assigned {
-		f.with(c.id, true, func(fate *fate) { fate.closed, fate.endedAt, fate.endedFor = c.lastClose, c.shard.env.Now, reason })
+	if c.assigned {
+		return
 	}
+	f.with(c.id, true, func(fate *fate) {
+		fate.closed, fate.endedAt, fate.endedFor = c.lastClose, c.shard.env.Now, reason
+		// An operator's delete has cleared the expiry of a session that was online.
+		if held := c.session.Backlog(); held > 0 || c.expiry > 0 || reason == drop.Operator {
+			fate.wiped = wiping{fate.endedAt, held, reason, reason == drop.SessionEnded && c.expiry > 0}
+		}
+	})
 }
 
 // Fate returns what is remembered of a client id apart from its session.
@@ -126,6 +143,9 @@ func (h *Hub) Fate(clientID string) (v view.Fate, err error) {
 	err = h.call(s, func() {
 		h.fates.with(clientID, false, func(f *fate) {
 			v = view.Fate{LastDisconnect: f.closed.view(s), Refused: f.refused.view(s), EndedAt: s.time(f.endedAt), EndedFor: f.endedFor.String()}
+			if w := f.wiped; w.at != 0 {
+				v.Wiped = &view.Wiped{At: *s.time(w.at), Reason: w.reason.String(), Messages: w.messages, CleanStart: w.cleanStart}
+			}
 		})
 	})
 	return v, err

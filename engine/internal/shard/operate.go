@@ -127,10 +127,15 @@ func (h *Hub) Release(clientID string, id uint16, incoming bool) error {
 // waits until it is durable. A refusal is a *codec.Error. If the value is delivered
 // and not stored, m.Retain is cleared.
 func (h *Hub) Publish(m *message.Message) (matched bool, err error) {
+	return h.publishOwn(m, false)
+}
+
+// publishOwn, with anyDepth, lets a topic exceed limits.max_topic_levels.
+func (h *Hub) publishOwn(m *message.Message, anyDepth bool) (matched bool, err error) {
 	s := h.shards[0]
 	var result outcome
 	err = h.call(s, func() {
-		if result.rejection = s.config.checkTopic(m.Topic()); result.rejection == nil {
+		if result.rejection = s.config.checkTopic(m.Topic()); result.rejection == nil || anyDepth && result.rejection == tooManyLevels {
 			result = s.publish(&s.self, m, origin{})
 		}
 		if result.rejection != nil {
@@ -207,6 +212,6 @@ func (h *Hub) DeleteRetained(topic string) error {
 	}
 	m := message.New([]byte(topic), nil, nil)
 	m.QoS, m.Retain = 1, true
-	_, err := h.Publish(m)
+	_, err := h.publishOwn(m, true) // the limit may have been lowered since the value was stored
 	return err
 }

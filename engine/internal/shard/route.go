@@ -137,7 +137,10 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	}
 	result := s.dispatch(m, from.fence)
 	from.fence = max(from.fence, result.ticket)
-	s.env.Dropped[drop.ACL] += uint64(r.Denied)
+	if r.Denied > 0 {
+		s.env.Dropped[drop.ACL] += uint64(r.Denied)
+		s.traceDrop(from.id, m.Topic(), drop.ACL)
+	}
 	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain {
 		if r.Denied == 0 {
 			s.env.Dropped[drop.NoSubscribers]++

@@ -162,7 +162,7 @@ func (c *client) view(missing missingTopics) *view.Session {
 		Summary: c.summary(), Shard: s.index, Durable: c.session.Durable(), ExpirySeconds: c.expiry,
 		ExpiresAt: s.time(c.deadline(c.expiry)), WindowLimit: int(c.window), Caps: c.capsView(),
 		OwedRetained: c.session.OwedRetained(), LastDisconnect: c.lastClose.view(s), AwaitingPubrel: c.session.ReceivedIDs(),
-		Subscriptions: []view.Subscription{},
+		Subscriptions: []view.Subscription{}, HasACL: c.Policy != nil,
 	}
 	if c.pubrelLoop.connections > 0 && c.session.AwaitsPubcomp(c.pubrelLoop.id) {
 		v.PubrelLoop = &view.PubrelLoop{PacketID: c.pubrelLoop.id, Connections: int(c.pubrelLoop.connections)}
@@ -218,7 +218,10 @@ func (c *client) viewMessages(v *view.Session, missing missingTopics) {
 	drops := c.session.Drops()
 	v.Drops = make([]view.Drop, len(drops))
 	for i, d := range drops {
-		v.Drops[i] = view.Drop{At: *s.time(d.At), Topic: strings.ToValidUTF8(string(d.Topic), ""), TopicTruncated: d.Cut, Reason: d.Reason.String(), Count: d.Count}
+		v.Drops[i] = view.Drop{
+			At: *s.time(d.At), Topic: strings.ToValidUTF8(string(d.Topic), ""), TopicTruncated: d.Cut, Reason: d.Reason.String(), Count: d.Count,
+			MixedTopics: d.Mixed, Routine: d.Routine(),
+		}
 		if len(d.Topic) == 0 {
 			missing[d.Number] = append(missing[d.Number], &v.Drops[i].Topic)
 		}

@@ -42,6 +42,8 @@ type Session struct {
 	PubrelLoop     *PubrelLoop `json:"pubrel_loop,omitempty"`
 	// Drops are the recent ones, newest first.
 	Drops []Drop `json:"drops"`
+	// HasACL says that an ACL is loaded.
+	HasACL bool `json:"has_acl"`
 	// Topic is there if one was asked about.
 	Topic *Treatment `json:"topic,omitempty"`
 }
@@ -124,7 +126,7 @@ type PubrelLoop struct {
 	Connections int    `json:"connections"`
 }
 
-// Drop is messages that a session dropped one after another.
+// Drop is messages that a session dropped for one reason.
 type Drop struct {
 	// At and Topic are those of the last. Topic is empty if it is no longer on disk.
 	At     time.Time `json:"at"`
@@ -133,6 +135,10 @@ type Drop struct {
 	Count  uint64    `json:"count"`
 	// TopicTruncated says that Topic is only the start of a long topic.
 	TopicTruncated bool `json:"topic_truncated,omitempty"`
+	// MixedTopics says that the earlier messages may have had other topics.
+	MixedTopics bool `json:"mixed_topics,omitempty"`
+	// Routine says that the protocol or the settings ask for such drops in normal running.
+	Routine bool `json:"routine,omitempty"`
 }
 
 // Treatment is how a session treats one topic.
@@ -153,6 +159,17 @@ type Fate struct {
 	EndedFor       string
 	LastDisconnect *Closing
 	Refused        *Closing
+	// Wiped is the last session that was persistent or held messages when it ended.
+	Wiped *Wiped
+}
+
+// Wiped is the end of a session that had something to lose.
+type Wiped struct {
+	At       time.Time
+	Reason   string
+	Messages int
+	// CleanStart says that a new connection asked for the end.
+	CleanStart bool
 }
 
 // Event is a line of a trace.

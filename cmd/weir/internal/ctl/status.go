@@ -102,6 +102,7 @@ func (c *ctl) compactCommand() *cobra.Command {
 	return command("compact", "Give back the room that dead data takes in the log", func(*cobra.Command, []string) error {
 		return show(c, request{method: http.MethodPost, path: "/compact", slow: true}, func(p *page, r compacted) {
 			p.line("compacted the log from %s to %s", size(r.Before), size(r.After))
+			p.line("the segment being written is left alone")
 		})
 	})
 }
