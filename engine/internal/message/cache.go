@@ -45,6 +45,13 @@ func (t *Table) Load(s Slot, m *Message) {
 	}
 }
 
+// Unload lets go of a logged body that nobody will want soon.
+func (t *Table) Unload(s Slot) {
+	if e := t.At(s); t.onDisk(e) {
+		e.Message = nil
+	}
+}
+
 // Evict lets go of the oldest logged bodies beyond the budget. A shard calls it
 // after writing, so every body is offered to its sessions at least once.
 func (t *Table) Evict() {

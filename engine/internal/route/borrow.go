@@ -39,6 +39,7 @@ func borrow(filters []*filter, denied denials) *Route {
 	r.Shards, r.Groups = slices.Concat(base.Shards, r.Shards), slices.Concat(base.Groups, r.Groups)
 	r.Durable, r.MoreDurable = base.Durable, r.Durable
 	r.targets, r.borrowed = r.targets+base.targets, base
+	r.classify()
 	return r
 }
 

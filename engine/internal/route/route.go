@@ -20,6 +20,8 @@ type Route struct {
 	Groups []*Group
 	// Denied counts the subscriptions and whole groups that the ACL has left out.
 	Denied int
+	// Simple says that there are Shards, and no group, denial or No Local.
+	Simple bool
 
 	targets int
 	// borrowed is the route of a large filter, whose lists this one shares.
@@ -129,7 +131,12 @@ func compile(filters []*filter, denied denials) *Route {
 		}
 	}
 	r.compileOwn(filters, denied)
+	r.classify()
 	return r
+}
+
+func (r *Route) classify() {
+	r.Simple = len(r.Shards) > 0 && len(r.Groups) == 0 && r.Denied == 0 && r.own == nil
 }
 
 func (r *Route) compileOwn(filters []*filter, denied denials) {

@@ -41,7 +41,7 @@ func (s *Shard) deliver(run []message.Delivery) {
 	qos, retain := first.Message.QoS, first.Message.Retain
 	var expires int64
 	// The run enters the table with a reference for each target, once one wants it.
-	unused := len(first.Targets)
+	unused, online := len(first.Targets), false
 	for i := range first.Targets {
 		target := &first.Targets[i]
 		if target.Session == first.Except {
@@ -70,6 +70,7 @@ func (s *Shard) deliver(run []message.Delivery) {
 		}
 		if c.conn != nil {
 			c.conn.markDirty()
+			online = true
 			continue
 		}
 		c.session.Settle(false)
@@ -78,8 +79,15 @@ func (s *Shard) deliver(run []message.Delivery) {
 		}
 		s.changed(c)
 	}
-	if 0 < unused && unused < len(first.Targets) {
-		for _, slot := range s.batch.Slots {
+	if unused == len(first.Targets) {
+		return
+	}
+	for i, slot := range s.batch.Slots {
+		// With no reference to spare, a cap may have freed the slot.
+		if !online && s.table.Holds(slot, run[i].Message.Number) {
+			s.table.Unload(slot)
+		}
+		if unused > 0 {
 			s.table.ReleaseMany(slot, uint32(unused))
 		}
 	}

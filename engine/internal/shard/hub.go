@@ -92,8 +92,8 @@ func (h *Hub) home(clientID string) int {
 }
 
 // Post implements store.Mailboxes.
-func (h *Hub) Post(shard int, deliveries []message.Delivery) {
-	h.shards[shard].mailbox.post(deliveries)
+func (h *Hub) Post(shard int, deliveries []message.Delivery) []message.Delivery {
+	return h.shards[shard].mailbox.post(deliveries)
 }
 
 // Ring implements store.Mailboxes.

@@ -13,7 +13,7 @@ import (
 const (
 	// parkInput is how much a stalled connection takes in before its socket is
 	// parked. Most stalls pass sooner, and parking is costly.
-	parkInput = 32 << 10
+	parkInput = 8 << 10
 	// maxUnparkedInput closes a stalled connection that could not be parked.
 	maxUnparkedInput = 4 << 20
 	// maxReplies is how many bytes of replies stall their connection.

@@ -22,10 +22,17 @@ type mailbox struct {
 	backlog atomic.Int64
 }
 
-func (m *mailbox) post(deliveries []message.Delivery) {
+// post takes over a list, and returns an empty one to use next. An empty mailbox
+// trades lists with the caller, and copies nothing.
+func (m *mailbox) post(deliveries []message.Delivery) (spare []message.Delivery) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if len(m.deliveries) == 0 {
+		m.deliveries, spare = deliveries, m.deliveries
+		return spare
+	}
 	m.deliveries = append(m.deliveries, deliveries...)
+	return message.Recycle(deliveries)
 }
 
 // take returns the mailbox's contents, and leaves it the room of spare.
@@ -52,8 +59,7 @@ func (s *Shard) run(f func()) {
 func (s *Shard) postOutboxes() {
 	for _, i := range s.outboxed {
 		to := s.hub.shards[i]
-		to.mailbox.post(s.outboxes[i])
-		s.outboxes[i] = message.Recycle(s.outboxes[i])
+		s.outboxes[i] = to.mailbox.post(s.outboxes[i])
 		if to != s {
 			to.loop.Ring()
 		}

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"cmp"
+
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weirmq/weir/codec"
@@ -95,6 +97,10 @@ func (s *Shard) deleteRetained(from *client, topic []byte) {
 
 func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	r := s.routes.Match(m.Topic())
+	if r.Simple && !how.will && !how.retains && from.fence <= s.synced &&
+		(m.QoS == 0 || len(r.Durable)+len(r.MoreDurable) == 0 && (m.QoS == 1 || !from.Durable)) {
+		return outcome{behind: s.sendDirect(m, r)}
+	}
 	publisher := r.For(&from.Recipient)
 	p := s.beginPublication()
 	for _, part := range r.Shards {
@@ -170,10 +176,7 @@ func (s *Shard) addChoice(m *message.Message, choice route.Choice) {
 func (s *Shard) dispatch(m *message.Message, fence store.Ticket) (result outcome) {
 	p := &s.publication
 	for i := range p.Deliveries {
-		d := &p.Deliveries[i]
-		if mailbox := &s.hub.shards[d.Shard].mailbox; mailbox.backlog.Add(d.Cost()) > maxBacklog {
-			result.behind = mailbox
-		}
+		result.behind = cmp.Or(s.chargeMailbox(p.Deliveries[i].Shard, &p.Deliveries[i].Delivery), result.behind)
 	}
 	if p.Record.Retains || len(p.Recipients)+len(p.Record.List) > 0 {
 		p.Numbered = m
@@ -187,12 +190,40 @@ func (s *Shard) dispatch(m *message.Message, fence store.Ticket) (result outcome
 		result.ticket = s.took(s.store.Publish(s.index, p))
 		return result
 	}
-	for _, d := range p.Deliveries {
-		if len(s.outboxes[d.Shard]) == 0 {
-			s.outboxed = append(s.outboxed, d.Shard)
-			s.posted = s.posted || d.Shard == s.index
-		}
-		s.outboxes[d.Shard] = append(s.outboxes[d.Shard], d.Delivery)
+	for i := range p.Deliveries {
+		*s.outgoing(p.Deliveries[i].Shard) = p.Deliveries[i].Delivery
 	}
 	return result
+}
+
+// sendDirect is what route comes to for most messages that are not logged. It
+// returns a mailbox that is behind, if any.
+func (s *Shard) sendDirect(m *message.Message, r *route.Route) (behind *mailbox) {
+	for i := range r.Shards {
+		part := &r.Shards[i]
+		d := s.outgoing(part.Shard)
+		d.Message, d.Targets = m, part.Targets
+		behind = cmp.Or(s.chargeMailbox(part.Shard, d), behind)
+	}
+	return behind
+}
+
+// outgoing adds an empty delivery to a shard's outbox.
+func (s *Shard) outgoing(shard int) *message.Delivery {
+	outbox := &s.outboxes[shard]
+	if len(*outbox) == 0 {
+		s.outboxed = append(s.outboxed, shard)
+		s.posted = s.posted || shard == s.index
+	}
+	*outbox = append(*outbox, message.Delivery{})
+	return &(*outbox)[len(*outbox)-1]
+}
+
+// chargeMailbox counts a delivery against a shard's mailbox, and returns that if it
+// is now behind.
+func (s *Shard) chargeMailbox(shard int, d *message.Delivery) *mailbox {
+	if mailbox := &s.hub.shards[shard].mailbox; mailbox.backlog.Add(d.Cost()) > maxBacklog {
+		return mailbox
+	}
+	return nil
 }

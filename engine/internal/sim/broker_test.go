@@ -55,10 +55,11 @@ type gatedHub struct {
 	gates *gates
 }
 
-func (h gatedHub) Post(shard int, deliveries []message.Delivery) {
-	if h.gates.pass("post") == nil {
-		h.Hub.Post(shard, deliveries)
+func (h gatedHub) Post(shard int, deliveries []message.Delivery) []message.Delivery {
+	if h.gates.pass("post") != nil {
+		return nil
 	}
+	return h.Hub.Post(shard, deliveries)
 }
 
 func (h gatedHub) Census(visit func(uint64, int64)) (int64, error) {

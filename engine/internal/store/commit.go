@@ -8,8 +8,13 @@ import (
 	"github.com/weirmq/weir/wal"
 )
 
-// keptBatchBytes is the largest buffer that a batch keeps for the next commit.
-const keptBatchBytes = 4 << 20
+const (
+	// keptBatchBytes is the largest buffer that a batch keeps for the next commit.
+	keptBatchBytes = 2 * maxPending
+	// appendBytes is how much goes to the log in one call. The log copies that three
+	// times, and its buffers should stay in the processor's cache.
+	appendBytes = 256 << 10
+)
 
 // A batch is what one commit writes and then hands out.
 type batch struct {
@@ -42,12 +47,18 @@ func (b *recordBuffer) add(r record.Record) (size int) {
 }
 
 func (b *recordBuffer) write(log Log, c wal.Compression) (err error) {
-	start := 0
-	for _, end := range b.ends {
+	start, appended := 0, 0
+	for i, end := range b.ends {
 		b.records, start = append(b.records, b.bytes[start:end]), end
+		if end-appended < appendBytes && i < len(b.ends)-1 {
+			continue
+		}
+		if b.positions, err = log.Append(b.records[len(b.positions):], c, b.positions); err != nil {
+			return err
+		}
+		appended = end
 	}
-	b.positions, err = log.Append(b.records, c, b.positions)
-	return err
+	return nil
 }
 
 func (b *recordBuffer) reset() {
@@ -112,9 +123,7 @@ func (s *Store) commit(next *batch) (*batch, error) {
 	// a publisher released by it could overtake them on the direct path.
 	for shard, deliveries := range b.deliveries {
 		if len(deliveries) > 0 {
-			s.mailboxes.Post(shard, deliveries)
-			b.rings[shard] = true
-			b.deliveries[shard] = message.Recycle(deliveries)
+			b.deliveries[shard], b.rings[shard] = s.mailboxes.Post(shard, deliveries), true
 		}
 	}
 	s.synced.Store(uint64(b.ticket))

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	largestSegment  = 8 << 20
+	largestSegment  = 4 << 20
 	smallestSegment = 64 << 10
 	// maxPending is how far the log may fall behind before publishers wait.
-	maxPending = 16 << 20
+	maxPending = 4 << 20
 )
 
 // Space bounds the log on disk. In the limits, 0 is none.

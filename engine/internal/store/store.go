@@ -34,8 +34,8 @@ type Log interface {
 
 // Mailboxes is where committed work goes. Neither method may block.
 type Mailboxes interface {
-	// Post hands messages to a shard. The slice is the caller's.
-	Post(shard int, deliveries []message.Delivery)
+	// Post hands messages to a shard. It keeps the list, and returns an empty one.
+	Post(shard int, deliveries []message.Delivery) []message.Delivery
 	// Ring makes a shard take a turn.
 	Ring(shard int)
 }

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// The heap may grow by half of what is live, or by what is allocated in
+	// The heap may grow by a quarter of what is live, or by what is allocated in
 	// cycleTime if that is more, within these bounds.
 	cycleTime   = 250 * time.Millisecond
 	leastGrowth = 4 << 20
-	mostGrowth  = 40 << 20
+	mostGrowth  = 24 << 20
 
 	interval = 500 * time.Millisecond
 	// quietRate is the bytes a second below which the broker is taken to be idle.
@@ -33,7 +33,7 @@ const (
 // percent returns the GOGC for a live heap and a rate of allocation a second.
 func percent(live uint64, rate float64) int {
 	size := float64(max(live, leastGrowth))
-	growth := max(size/2, min(max(rate*cycleTime.Seconds(), leastGrowth), mostGrowth))
+	growth := max(size/4, min(max(rate*cycleTime.Seconds(), leastGrowth), mostGrowth))
 	return int(100 * growth / size)
 }
 

@@ -19,8 +19,8 @@ func TestPercent(t *testing.T) {
 		{"before the first collection", 0, 0, 100},
 		{"small and idle", 4 * mib, 0, 100},
 		{"small and busy", 10 * mib, 80 * mib, 200},
-		{"small and very busy", 10 * mib, 4000 * mib, 400},
-		{"large, however busy", 400 * mib, 4000 * mib, 50},
+		{"small and very busy", 10 * mib, 4000 * mib, 240},
+		{"large, however busy", 400 * mib, 4000 * mib, 25},
 	} {
 		if got := percent(test.live, test.rate); got != test.want {
 			t.Errorf("%s: GOGC %d, want %d", test.name, got, test.want)
