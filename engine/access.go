@@ -144,8 +144,11 @@ func (g gate) Admit(ctx context.Context, connect *codec.Connect, peer *transport
 	if err != nil {
 		return 0, nil, err
 	}
-	identity, scram, err := rules.Authenticate(ctx, connect, auth.Peer{Listener: peer.Listener, Verified: peer.Verified, Exchange: peer.Exchange, Gone: peer.Gone})
-	g.broker.metrics.Authenticated(authMethod(rules, connect, peer), authResult(err))
+	identity, scram := auth.Local, []byte(nil)
+	if !peer.Local {
+		identity, scram, err = rules.Authenticate(ctx, connect, auth.Peer{Listener: peer.Listener, Remote: peer.Remote, Verified: peer.Verified, Exchange: peer.Exchange, Gone: peer.Gone})
+		g.broker.metrics.Authenticated(authMethod(rules, connect, peer), authResult(err))
+	}
 	if err == nil {
 		hello.Listener = uint16(peer.Listener)
 		err = hello.Identify(identity, scram)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"io"
+	"net"
 	"time"
 
 	"github.com/weirmq/weir/codec"
@@ -40,7 +41,15 @@ const (
 	byPassword
 	byToken
 	byCertificate
+	inProcess
 )
+
+// LocalUser is the user of the broker's own clients: bridges, and the subscriptions
+// of a program that embeds it. No other client may have that name.
+const LocalUser = "$local"
+
+// Local is their identity.
+var Local = &Identity{User: LocalUser, method: inProcess}
 
 // Identity is who a client is, and what that rests on.
 type Identity struct {
@@ -94,6 +103,7 @@ func (r *Rules) OwnsSessions() bool { return !r.TransferSessions && (r.ACL != ni
 // Peer is how a client is connected.
 type Peer struct {
 	Listener int
+	Remote   net.Addr
 	// Verified is its certificate chain, if its listener asks for one.
 	Verified []*x509.Certificate
 	// Exchange sends it an AUTH and returns its answer.
@@ -113,11 +123,14 @@ func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer P
 	case len(peer.Verified) > 0:
 		id, err = identifyCertificate(peer.Listener, peer.Verified)
 	case enhanced:
-		return r.runSCRAM(method, connect.Properties, peer)
+		id, scram, err = r.runSCRAM(method, connect.Properties, peer)
 	default:
 		id, err = r.checkCredentials(ctx, connect, peer)
 	}
-	return id, nil, err
+	if err == nil && id.User == LocalUser {
+		return nil, nil, notAuthorized(id.User, "the user name "+LocalUser+" is the broker's own")
+	}
+	return id, scram, err
 }
 
 func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect, peer Peer) (*Identity, error) {
@@ -185,6 +198,7 @@ func (r *Rules) Revoked(id *Identity) string {
 		if !r.Anonymous || id.method == claimed && r.checksUsers() {
 			return "the client must now authenticate"
 		}
+	case inProcess:
 	case byPassword:
 		if entry := r.Passwords.Lookup(id.User); entry == nil || entry.Version != id.proof {
 			return "the user has been removed or has another password"

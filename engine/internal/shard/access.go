@@ -12,6 +12,9 @@ import (
 // that showed it, or nil.
 func (h *Hello) Identify(id *auth.Identity, scram []byte) error {
 	h.identity, h.user, h.scram = id, id.User, scram
+	if id == auth.Local {
+		h.keepAlive, h.imposed = 0, false
+	}
 	return h.checkRoom()
 }
 
@@ -19,7 +22,7 @@ func (h *Hello) Identify(id *auth.Identity, scram []byte) error {
 // It runs on the shard, so that a reload cannot come between it and the session.
 func (s *Shard) authorise(hello *Hello) (policy *acl.Policy, cause Cause, detail string) {
 	rules := s.config.Auth
-	if rules == nil {
+	if rules == nil || hello.identity == auth.Local {
 		return nil, 0, ""
 	}
 	if detail := rules.Revoked(hello.identity); detail != "" {
@@ -27,7 +30,7 @@ func (s *Shard) authorise(hello *Hello) (policy *acl.Policy, cause Cause, detail
 	}
 	// A session without a user is nobody's, or an anonymous client could keep a
 	// device from its own client id.
-	if old := s.byID[hello.clientID]; old != nil && old.user != "" && old.user != hello.user && rules.OwnsSessions() {
+	if old := s.byID[hello.clientID]; old != nil && old.user != "" && old.user != hello.user && (rules.OwnsSessions() || old.local()) {
 		return nil, closeForeignSession, "the client id has a session of another user"
 	}
 	policy = rules.ACL.For(hello.user, hello.clientID)
@@ -49,8 +52,11 @@ func (c *Conn) refuse(hello *Hello, cause Cause, detail string) {
 	s.timers.Set(&c.timer, s.env.Now+linger)
 }
 
+// local reports whether the session is one of the broker's own.
+func (c *client) local() bool { return c.user == auth.LocalUser }
+
 func (c *Config) policyFor(user, clientID string) *acl.Policy {
-	if c.Auth == nil {
+	if c.Auth == nil || user == auth.LocalUser {
 		return nil
 	}
 	return c.Auth.ACL.For(user, clientID)

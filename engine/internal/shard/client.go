@@ -125,7 +125,9 @@ func (s *Shard) detach(c *client) store.Ticket {
 }
 
 func (s *Shard) wentOffline(c *client) {
-	c.offline = s.hub.offline.add(c)
+	if !c.local() { // which strangers must not be able to crowd out
+		c.offline = s.hub.offline.add(c)
+	}
 	s.startHandOver(c)
 	s.changed(c)
 	c.schedule()

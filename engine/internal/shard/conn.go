@@ -191,7 +191,7 @@ func (c *Conn) silenceDeadline() int64 {
 }
 
 func (c *Conn) stallDeadline() int64 {
-	if c.blocked == nil {
+	if c.blocked == nil || c.identity == auth.Local && c.client != nil {
 		return never
 	}
 	return c.blocked.since + c.shard.config.StallTimeout.Milliseconds() + 1

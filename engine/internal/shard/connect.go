@@ -86,7 +86,7 @@ func (s *Shard) sessionFor(hello *Hello) (c *client, present bool) {
 	caps := s.config.capsFor(hello.clientID, hello.user)
 	if c = s.byID[hello.clientID]; c != nil {
 		// A user does not inherit what an anonymous client has left under its id.
-		planted := c.user != hello.user && s.config.Auth != nil && s.config.Auth.OwnsSessions()
+		planted := c.user != hello.user && s.config.Auth != nil && (s.config.Auth.OwnsSessions() || hello.identity == auth.Local)
 		if !hello.cleanStart && !planted {
 			c.user = hello.user
 			c.session.SetCaps(caps)
@@ -103,7 +103,10 @@ func (s *Shard) sessionFor(hello *Hello) (c *client, present bool) {
 
 func (c *client) cappedExpiry(seconds uint32) uint32 {
 	caps := c.session.Caps()
-	if c.assigned {
+	switch {
+	case c.local():
+		return seconds
+	case c.assigned:
 		seconds = min(seconds, caps.MaxAssignedExpiry)
 	}
 	return min(seconds, caps.MaxExpiry)

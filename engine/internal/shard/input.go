@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/drop"
 )
 
@@ -128,7 +129,7 @@ func (c *Conn) consume(data []byte) []byte {
 		if data = data[size:]; len(c.replies) > maxReplies {
 			c.stallFor(nil, false)
 		}
-		if config := c.shard.config; config.PublishRate > 0 || config.ByteRate > 0 {
+		if config := c.shard.config; (config.PublishRate > 0 || config.ByteRate > 0) && c.identity != auth.Local {
 			c.charge(header.Type, size)
 		}
 	}

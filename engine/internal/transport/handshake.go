@@ -97,6 +97,9 @@ func (h *handshake) admit() error {
 // openLayers goes through PROXY, TLS and the WebSocket upgrade, as far as the
 // listener has them.
 func (h *handshake) openLayers() error {
+	if h.peer.Local {
+		return nil
+	}
 	address, settings := h.server.listeners[h.peer.Listener].Address, &h.settings.Listeners[h.peer.Listener]
 	h.stream = h.raw
 	if isProxy(settings.Proxies, h.raw.RemoteAddr()) {

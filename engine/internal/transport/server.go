@@ -62,6 +62,8 @@ type ListenerSettings struct {
 // Peer is what the handshake has learnt of a client.
 type Peer struct {
 	Listener int
+	// Local says that it came from Dial. Its Listener is one past the last.
+	Local bool
 	// Remote is the client's own address if it came through a proxy.
 	Remote net.Addr
 	// Verified is its certificate chain, if the listener asks for one.
@@ -96,6 +98,8 @@ type Server struct {
 	ctx                 context.Context
 	cancel              context.CancelFunc
 	running             sync.WaitGroup
+	// dialling is held to read by Dial, so that none starts a handshake after Close.
+	dialling sync.RWMutex
 }
 
 // Serve takes over listeners and accepts on them.
@@ -176,6 +180,8 @@ func (s *Server) Close() {
 	for _, listener := range s.listeners {
 		_ = listener.Close() // there is nothing to flush
 	}
+	s.dialling.Lock()
 	s.cancel()
+	s.dialling.Unlock()
 	s.running.Wait()
 }
