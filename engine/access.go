@@ -26,6 +26,7 @@ type access struct {
 	listeners []transport.ListenerSettings
 	adminTLS  *tls.Config
 	token     string
+	bridgeTLS []*tls.Config
 }
 
 // load checks the settings and reads their files. old is nil at the start.
@@ -34,6 +35,9 @@ func (c *Config) load(old *access) (*access, error) {
 	err := c.check()
 	if err == nil {
 		err = cmp.Or(a.loadAuth(&c.Auth), a.loadListeners(c))
+	}
+	if err == nil {
+		a.bridgeTLS, err = c.loadBridgeTLS()
 	}
 	if err != nil {
 		return nil, err

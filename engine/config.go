@@ -32,6 +32,9 @@ type Config struct {
 	Limits    LimitsConfig    `toml:"limits"`
 	Sys       SysConfig       `toml:"sys"`
 
+	// Bridges connect this broker to others.
+	Bridges []BridgeConfig `toml:"bridge"`
+
 	// Logger receives the broker's log; nil means slog.Default.
 	Logger *slog.Logger `toml:"-"`
 	// Version is what the admin API and $SYS report; empty means the main module's.

@@ -52,6 +52,7 @@ func (c *Config) check() *SettingError {
 		c.Store.check(),
 		c.Limits.check(),
 		c.Sys.check(),
+		c.checkBridges(),
 	)
 }
 

@@ -34,3 +34,33 @@ func TestTheAdminTokenIsNeverShown(t *testing.T) {
 		try(exitUsage, nil, "--config", path)
 	}
 }
+
+func TestABridgesPasswordIsNeverShown(t *testing.T) {
+	const secret = "7355608"
+	const head, tail = "[[bridge]]\nname = 'a'\naddresses = '127.0.0.1:1'\n", "\n[[bridge.forward]]\nfilter = 'a/#'\n"
+	try := func(want int, args ...string) {
+		t.Helper()
+		status, stdout, stderr := run(nil, append([]string{"config", "print"}, args...)...)
+		if status != want || strings.Contains(stdout+stderr, secret) || want == exitOK && !strings.Contains(stdout, "# password is set") {
+			t.Errorf("%q: status %d, output %.100q, errors %q", args, status, stdout, stderr)
+		}
+	}
+	for _, set := range []string{"bridge.password=%", "bridge.password:%", `bridge=[{password="%`, "bridge=[{pasword=%}]", "bridge=password=%", `bridge={password="%"}`} {
+		try(exitUsage, "--set", strings.ReplaceAll(set, "%", secret))
+	}
+	for text, want := range map[string]int{
+		head + "password = '%'":                           exitOK,
+		head + "password = %":                             exitUsage,
+		head + "password = x%":                            exitUsage,
+		head + "pasword = x%":                             exitUsage,
+		head + "password = '%":                            exitUsage,
+		"bridge = [{password = x%}]":                      exitUsage,
+		strings.Replace(head, "127", "tcp://me:%@127", 1): exitUsage,
+	} {
+		path := filepath.Join(t.TempDir(), "weir.toml")
+		if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "%", secret)+tail), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		try(want, "--config", path)
+	}
+}

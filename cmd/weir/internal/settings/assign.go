@@ -58,6 +58,7 @@ func (l *loader) assignTable(t target, v value) error {
 
 func (l *loader) assignTables(t target, v value) error {
 	if v.kind != unstable.Array {
+		v.text = l.concealIn(t, v.text)
 		return &Error{v.place, t.key, mismatch("an array of tables, as in [{key = value}]", v).Error()}
 	}
 	t.value.SetZero()

@@ -112,15 +112,16 @@ func (l *loader) loadFile(path string) error {
 
 // openTable acts on a [header] or [[header]], and returns its table.
 func (l *loader) openTable(names []string, isArray bool, place string) (target, error) {
-	t, err := l.find(l.root, names, place)
+	outer, names := l.lastElement(l.root, names)
+	t, err := l.find(outer, names, place)
 	if err != nil {
 		return t, err
 	}
 	switch kind := t.kind(); {
 	case kind == kindTable && isArray:
-		return t, &Error{place, t.key, "is a single table: write [" + t.key + "]"}
+		return t, &Error{place, t.key, "is a single table: write [" + plainKey(t.key) + "]"}
 	case kind == kindTables && !isArray:
-		return t, &Error{place, t.key, "is an array of tables: write [[" + t.key + "]]"}
+		return t, &Error{place, t.key, "is an array of tables: write [[" + plainKey(t.key) + "]]"}
 	case kind == kindTables:
 		if _, seen := l.origins[t.key]; !seen {
 			l.origins[t.key] = origin{place: place}
@@ -131,6 +132,17 @@ func (l *loader) openTable(names []string, isArray bool, place string) (target, 
 		return t, &Error{place, t.key, "is a setting, not a table: write " + lastName(t.key) + " = ..."}
 	}
 	return t, nil
+}
+
+// lastElement takes a header such as [[bridge.forward]] to the latest table of the
+// array that it lies within, and returns that and the rest of the names.
+func (l *loader) lastElement(table target, names []string) (target, []string) {
+	for n := 1; n < len(names); n++ {
+		if t, err := l.find(table, names[:n], ""); err == nil && t.kind() == kindTables && t.value.Len() > 0 {
+			return l.lastElement(t.element(t.value.Len()-1), names[n:])
+		}
+	}
+	return table, names
 }
 
 var (

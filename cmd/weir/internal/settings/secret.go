@@ -2,6 +2,8 @@ package settings
 
 import (
 	"errors"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,12 +15,28 @@ var errSecret = errors.New("expected text in quotes, in UTF-8; the value is secr
 
 func isSecret(t target) bool { return t.secret }
 
-// conceal cuts a user's text off after the name of a secret setting.
+// secretNames returns the names of the secret settings within a target.
+func secretNames(t target) []string {
+	var names []string
+	switch {
+	case t.secret:
+		return []string{lastName(t.key)}
+	case t.kind() == kindTables:
+		return secretNames(target{value: reflect.New(t.value.Type().Elem()).Elem(), key: t.key})
+	case t.kind() == kindTable:
+		for _, field := range t.fields() {
+			names = append(names, secretNames(field)...)
+		}
+	}
+	return names
+}
+
+// conceal cuts a user's text off after the name of a secret setting. A name that
+// goes on, as password_file does, is another setting's.
 func (l *loader) conceal(text string) string {
-	for _, setting := range l.root.settings() {
-		name := lastName(setting.key)
-		if before, after, _ := strings.Cut(text, name); setting.secret && after != "" {
-			text = before + name + "..."
+	for _, name := range secretNames(l.root) {
+		if at := regexp.MustCompile(name + `[^_]`).FindStringIndex(text); at != nil {
+			text = text[:at[0]] + name + "..."
 		}
 	}
 	return text
@@ -26,7 +44,7 @@ func (l *loader) conceal(text string) string {
 
 // concealIn is conceal for a value given to a target, under any name within it.
 func (l *loader) concealIn(t target, text string) string {
-	if t.kind() == kindTable && slices.ContainsFunc(t.settings(), isSecret) {
+	if len(secretNames(t)) > 0 {
 		return "..."
 	}
 	return l.conceal(text)
