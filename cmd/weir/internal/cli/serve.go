@@ -60,15 +60,20 @@ func serve(p Process, flags *settingFlags, loaded *settings.Loaded, profile stri
 	if err != nil {
 		return loaded.Explain(err)
 	}
+	manager := notifier{logger}
+	manager.ready()
 	for {
 		select {
 		case <-hangups:
+			manager.reloading()
 			_, _ = config.OnReload(broker) // the outcome has been logged
+			manager.ready()
+			continue
 		case <-stop:
-			return broker.Close()
 		case <-broker.Done():
-			return broker.Close()
 		}
+		manager.stopping()
+		return broker.Close()
 	}
 }
 

@@ -34,9 +34,14 @@ type server struct {
 
 func startServer(t *testing.T, args ...string) *server {
 	t.Helper()
+	return startServerWith(t, nil, args...)
+}
+
+func startServerWith(t *testing.T, environment []string, args ...string) *server {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	command := exec.CommandContext(ctx, os.Args[0], append([]string{"serve", "--admin", "", "--set", "listen=127.0.0.1:0"}, args...)...)
-	command.Dir, command.Env = t.TempDir(), []string{asWeir, "WEIR_PORT=1883"}
+	command.Dir, command.Env = t.TempDir(), append([]string{asWeir, "WEIR_PORT=1883"}, environment...)
 	stderr, err := command.StderrPipe()
 	if err == nil {
 		err = command.Start()
