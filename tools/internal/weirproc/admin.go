@@ -10,8 +10,20 @@ import (
 
 // Get fetches a path from the admin address.
 func (p *Process) Get(path string) (status int, body string, err error) {
+	return p.GetAs("", path)
+}
+
+// GetAs is Get with a bearer token, unless that is empty.
+func (p *Process) GetAs(token, path string) (status int, body string, err error) {
+	request, err := http.NewRequest(http.MethodGet, "http://"+p.Admin+path, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + p.Admin + path)
+	response, err := client.Do(request)
 	if err != nil {
 		return 0, "", err
 	}

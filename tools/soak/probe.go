@@ -1,0 +1,107 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weir/tools/internal/weirproc"
+)
+
+const (
+	// liveHeap is the name in a sample of the one figure that is not a metric.
+	liveHeap    = "live heap"
+	compactions = "weir_compactions_total"
+)
+
+// mustEmpty are the metrics that are 0 in a broker with no clients and no state.
+var mustEmpty = []string{
+	"weir_connections", `weir_sessions{state="online"}`, `weir_sessions{state="offline"}`, "weir_subscriptions",
+	"weir_queued_messages", "weir_queued_bytes", "weir_inflight_messages", "weir_queue_memory_bytes",
+	"weir_input_memory_bytes", "weir_mailbox_backlog_bytes", "weir_retained_messages", "weir_retained_bytes",
+}
+
+// A sample is the broker's metrics at one moment.
+type sample map[string]float64
+
+func (s sample) String() string {
+	var parts []string
+	for _, g := range gauges {
+		parts = append(parts, g.name+" "+g.format(s[g.metric]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// A probe looks into the broker through its admin address.
+type probe struct {
+	broker     *weirproc.Process
+	token, dir string
+}
+
+func (p probe) sample() (sample, error) {
+	// This form of the profile ends with the runtime's figures, as they were just after a collection.
+	profile, err := p.get("/debug/pprof/heap?gc=1&debug=1")
+	if err != nil {
+		return nil, err
+	}
+	var live float64
+	_, figures, _ := strings.Cut(profile, "\n# HeapAlloc = ")
+	if _, err := fmt.Sscan(figures, &live); err != nil {
+		return nil, fmt.Errorf("the heap profile has no HeapAlloc: %w", err)
+	}
+	s, err := p.broker.Metrics()
+	if err != nil {
+		return nil, err
+	}
+	s[liveHeap] = live
+	for _, g := range gauges {
+		if _, found := s[g.metric]; !found {
+			return nil, fmt.Errorf("the broker has no metric %s", g.metric)
+		}
+	}
+	return s, nil
+}
+
+func (p probe) saveHeap(name string) error {
+	profile, err := p.get("/debug/pprof/heap?gc=1")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(p.dir, name), []byte(profile), 0o644)
+}
+
+func (p probe) get(path string) (string, error) {
+	status, body, err := p.broker.GetAs(p.token, path)
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("%s: status %d: %s", path, status, body)
+	}
+	return body, err
+}
+
+// awaitEmpty waits for the broker to hold nothing, and returns what it still holds at the limit.
+func (p probe) awaitEmpty(limit time.Duration) ([]string, error) {
+	ticker := time.NewTicker(leastInterval)
+	defer ticker.Stop()
+	for deadline := time.Now().Add(limit); ; <-ticker.C {
+		metrics, err := p.broker.Metrics()
+		if err != nil {
+			return nil, err
+		}
+		var leftovers []string
+		for _, name := range mustEmpty {
+			value, found := metrics[name]
+			if !found {
+				return nil, fmt.Errorf("the broker has no metric %s", name)
+			}
+			if value != 0 {
+				leftovers = append(leftovers, fmt.Sprintf("%s %.0f", name, value))
+			}
+		}
+		if len(leftovers) == 0 || time.Now().After(deadline) {
+			return leftovers, nil
+		}
+	}
+}

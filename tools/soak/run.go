@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/weirmq/weir/tools/internal/weirproc"
+)
+
+const (
+	// A run takes this many samples, but none closer together than leastInterval.
+	wantedSamples = 240
+	leastInterval = 100 * time.Millisecond
+	progressEvery = 12 // samples
+)
+
+// baseSettings give abandoned MQTT 3 sessions the short life that MQTT 5 ones ask for.
+var baseSettings = []string{fmt.Sprintf(`session.override=[{client_id = "abandon-*", max_expiry = "%ds"}]`, lifeSeconds)}
+
+type options struct {
+	binary, dir string
+	duration    time.Duration
+	// settle is how long the broker has to empty after the churn.
+	settle   time.Duration
+	rate     int
+	seed     uint64
+	scenes   []scene
+	settings []string
+	progress io.Writer
+}
+
+// run returns an error if a client saw a fault or the broker failed. Growth is in the report.
+func run(opts options) (result report, err error) {
+	p := probe{token: rand.Text(), dir: opts.dir}
+	settings := append(append([]string{"admin.token=" + p.token}, baseSettings...), opts.settings...)
+	if p.broker, err = weirproc.Serve(opts.binary, filepath.Join(opts.dir, "data"), settings...).Start(); err != nil {
+		return report{}, err
+	}
+	defer func() {
+		if status, stopErr := p.broker.Stop(); stopErr != nil || status != 0 {
+			err = errors.Join(err, stopErr, fmt.Errorf("weir stopped with status %d:\n%s", status, p.broker.Output()))
+		}
+	}()
+
+	ctx, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	load := startChurn(ctx, fail, p.broker.Addr, opts)
+	if result.samples, err = watch(ctx, p, opts); err != nil {
+		fail(err)
+	}
+	result.played = load.stop()
+	if ctx.Err() != nil {
+		return report{}, context.Cause(ctx)
+	}
+	result.delivered = load.delivered.Load()
+	result.leftovers, err = p.awaitEmpty(opts.settle)
+	return result, err
+}
+
+// watch samples the broker for the length of the run, and returns the samples
+// that follow the warm-up. It saves a heap profile at each end of them.
+func watch(ctx context.Context, p probe, opts options) ([]sample, error) {
+	ticker := time.NewTicker(max(opts.duration/wantedSamples, leastInterval))
+	defer ticker.Stop()
+	var samples []sample
+	for start, taken := time.Now(), 0; time.Since(start) < opts.duration; taken++ {
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-ticker.C:
+		}
+		s, err := p.sample()
+		if err != nil {
+			return nil, err
+		}
+		elapsed := time.Since(start)
+		if taken%progressEvery == 0 {
+			_, _ = fmt.Fprintf(opts.progress, "%v: %v\n", elapsed.Round(time.Second), s)
+		}
+		if elapsed < opts.duration/4 {
+			continue
+		}
+		if samples = append(samples, s); len(samples) == 1 {
+			if err := p.saveHeap("early.pprof"); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return samples, p.saveHeap("late.pprof")
+}
