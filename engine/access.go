@@ -26,12 +26,16 @@ type access struct {
 	listeners []transport.ListenerSettings
 	adminTLS  *tls.Config
 	token     string
+	// maxExpiry is session.max_expiry as a Session Expiry Interval.
+	maxExpiry uint32
 	bridgeTLS []*tls.Config
 }
 
 // load checks the settings and reads their files. old is nil at the start.
 func (c *Config) load(old *access) (*access, error) {
-	a := &access{token: c.Admin.Token, rules: &auth.Rules{Anonymous: c.allowsAnonymous(), TransferSessions: c.Auth.AllowSessionTransfer}}
+	a := &access{token: c.Admin.Token, maxExpiry: expirySeconds(c.Session.MaxExpiry), rules: &auth.Rules{
+		Anonymous: c.allowsAnonymous(), TransferSessions: c.Auth.AllowSessionTransfer, Hook: c.authenticationHook(), Checks: c.Hooks.checks(),
+	}}
 	err := c.check()
 	if err == nil {
 		err = cmp.Or(a.loadAuth(&c.Auth), a.loadListeners(c))

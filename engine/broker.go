@@ -1,6 +1,9 @@
-// Package engine is the Weir MQTT broker: its settings and its life cycle.
+// Package engine is the Weir MQTT broker, for the weir command and for programs that
+// embed it.
 //
-// Start a broker from DefaultConfig, and Close it to stop.
+// [Start] a broker from [DefaultConfig], and Close it to stop. [Broker.Publish] and
+// [Broker.Subscribe] reach it from within the process, and [Hooks] decide on its
+// clients. Brokers in one process share nothing.
 package engine
 
 import (
@@ -34,6 +37,8 @@ type Broker struct {
 
 	metrics *admin.Metrics
 	monitor monitor
+
+	subscriptions subscriptions
 
 	// access is the present rules, and current the settings in force.
 	access    atomic.Pointer[access]
@@ -175,6 +180,7 @@ func (b *Broker) supervise() {
 	}
 	b.setReady(false)
 	b.stopAPI()
+	b.subscriptions.close()
 	b.server.Close()
 	b.monitor.close()
 	if !failed {

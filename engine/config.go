@@ -35,6 +35,8 @@ type Config struct {
 	// Bridges connect this broker to others.
 	Bridges []BridgeConfig `toml:"bridge"`
 
+	// Hooks cannot be replaced by a reload.
+	Hooks Hooks `toml:"-"`
 	// Logger receives the broker's log; nil means slog.Default.
 	Logger *slog.Logger `toml:"-"`
 	// Version is what the admin API and $SYS report; empty means the main module's.

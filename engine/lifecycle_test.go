@@ -35,8 +35,7 @@ func expectNothingLeftBy(t *testing.T, use func()) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would hide a leak
 	before, running := openDescriptors(t), goleak.IgnoreCurrent()
 	use()
-	// gnet has one pool of workers for the whole process.
-	goleak.VerifyNone(t, running, goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*goWorker).run.func1"))
+	goleak.VerifyNone(t, running)
 	if left := slices.DeleteFunc(openDescriptors(t), func(d string) bool { return slices.Contains(before, d) }); len(left) > 0 {
 		t.Errorf("descriptors left open: %q", left)
 	}

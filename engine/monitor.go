@@ -98,6 +98,8 @@ func (b *Broker) describe(cfg *Config) {
 func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer) admin.AuthMethod {
 	_, enhanced := connect.Properties.Bytes(codec.AuthenticationMethod)
 	switch {
+	case rules.Hook != nil && !enhanced:
+		return admin.ByHook
 	case len(peer.Verified) > 0:
 		return admin.ByCertificate
 	case enhanced:

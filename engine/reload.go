@@ -31,6 +31,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	if err != nil {
 		return nil, err
 	}
+	cfg.Hooks = b.current.Hooks
 	if err := cfg.check(); err != nil { // as the next start would see them
 		return nil, err
 	}

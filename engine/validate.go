@@ -42,6 +42,7 @@ func (c *Config) check() *SettingError {
 		c.checkAdmin(),
 		c.checkListeners(),
 		c.Auth.check(),
+		c.checkHooks(),
 		within("shards", c.Shards, maxShards),
 		c.Session.check("session."),
 		c.Session.checkOverrides(),

@@ -56,7 +56,9 @@ func (c *Config) allListeners() []listenerSpec {
 // local reports whether only this machine can reach the listener.
 func (s listenerSpec) local() bool { return s.parsed.Local() && len(s.ProxyFrom) == 0 }
 
-func (c *Config) checksPasswords() bool { return c.Auth.PasswordFile != "" || c.Auth.JWT.KeyFile != "" }
+func (c *Config) checksPasswords() bool {
+	return c.Auth.PasswordFile != "" || c.Auth.JWT.KeyFile != "" || c.Hooks.Authenticate != nil
+}
 
 func (c *Config) allowsAnonymous() bool {
 	if c.Auth.AllowAnonymous != nil {

@@ -16,6 +16,8 @@ type Policy struct {
 	// shared is the policy without the patterns, which the user's clients have in
 	// common. It is nil if this is that policy.
 	shared *Policy
+	// checked, unless nil, stands in for all the above.
+	checked *checked
 }
 
 // For returns a client's policy; an anonymous one has no user. r may be nil.
@@ -73,6 +75,9 @@ func (p *Policy) Equal(q *Policy) bool {
 	if p == nil || q == nil {
 		return p == q
 	}
+	if p.checked != nil || q.checked != nil {
+		return p.checked.equal(q.checked)
+	}
 	return slices.Equal(p.own, q.own) && slices.Equal(p.patterns, q.patterns)
 }
 
@@ -86,6 +91,9 @@ func (p *Policy) CanReadName(topic string) bool { return p == nil || allows(p, r
 func (p *Policy) CanWrite(topic []byte) bool { return p == nil || allows(p, write, topic) }
 
 func allows[T string | []byte](p *Policy, wanted access, topic T) bool {
+	if p.checked != nil {
+		return checksAllow(p.checked, wanted, topic)
+	}
 	for _, rules := range [...][]rule{p.own, p.patterns} {
 		for _, r := range rules {
 			if (r.access == deny || r.access&wanted != 0) && index.Match(r.filter, topic) {
@@ -102,6 +110,9 @@ func allows[T string | []byte](p *Policy, wanted access, topic T) bool {
 func (p *Policy) ReadsAll(filter string) bool {
 	if p == nil {
 		return true
+	}
+	if c := p.checked; c != nil {
+		return c.Receive == nil && c.file.ReadsAll(filter)
 	}
 	for _, rules := range [...][]rule{p.own, p.patterns} {
 		for _, r := range rules {
@@ -122,6 +133,9 @@ func (p *Policy) ReadsAll(filter string) bool {
 func (p *Policy) Guard(filter string) *Policy {
 	if p.ReadsAll(filter) {
 		return nil
+	}
+	if c := p.checked; c != nil && c.Receive == nil {
+		return c.file.Guard(filter)
 	}
 	if p.shared != nil && !slices.ContainsFunc(p.patterns, func(r rule) bool { return r.access != write && overlaps(r.filter, filter) }) {
 		return p.shared

@@ -12,6 +12,7 @@ const (
 	ByToken
 	BySCRAM
 	ByCertificate
+	ByHook
 )
 
 // AuthResult is how an attempt to authenticate ended.
@@ -25,7 +26,7 @@ const (
 )
 
 var (
-	authMethods = [...]string{Anonymous: "anonymous", ByPassword: "password", ByToken: "token", BySCRAM: "scram", ByCertificate: "certificate"}
+	authMethods = [...]string{Anonymous: "anonymous", ByPassword: "password", ByToken: "token", BySCRAM: "scram", ByCertificate: "certificate", ByHook: "hook"}
 	authResults = [...]string{AuthOK: "ok", AuthFailed: "failed", AuthAbandoned: "abandoned"}
 )
 

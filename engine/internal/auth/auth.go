@@ -25,6 +25,9 @@ type Rules struct {
 	Passwords *passwords.File
 	Tokens    *Tokens
 	ACL       *acl.Rules
+	// Hook and Checks are nil unless a program that embeds the broker has set them.
+	Hook   Hook
+	Checks *acl.Checks
 	// Trust has, for each listener, nil or the CAs that its clients must be from.
 	Trust []*Trust
 	// Hashing has a place for each password that may be hashed at once. It is
@@ -41,6 +44,7 @@ const (
 	byPassword
 	byToken
 	byCertificate
+	byHook
 	inProcess
 )
 
@@ -93,12 +97,14 @@ func (r *Rules) checksUsers() bool {
 			return true
 		}
 	}
-	return r.Passwords != nil || r.Tokens != nil
+	return r.Passwords != nil || r.Tokens != nil || r.Hook != nil
 }
 
 // OwnsSessions reports whether a session is kept from other users than its own.
 // With no authentication and no ACL, a user name means nothing.
-func (r *Rules) OwnsSessions() bool { return !r.TransferSessions && (r.ACL != nil || r.checksUsers()) }
+func (r *Rules) OwnsSessions() bool {
+	return !r.TransferSessions && (r.ACL != nil || r.Checks != nil || r.checksUsers())
+}
 
 // Peer is how a client is connected.
 type Peer struct {
@@ -121,9 +127,13 @@ func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer P
 	case len(peer.Verified) > 0 && enhanced:
 		err = &codec.Error{Reason: codec.BadAuthenticationMethod, Cause: "this listener identifies clients by their certificates"}
 	case len(peer.Verified) > 0:
-		id, err = identifyCertificate(peer.Listener, peer.Verified)
+		if id, err = identifyCertificate(peer.Listener, peer.Verified); err == nil && r.Hook != nil {
+			id, err = r.askHook(ctx, connect, peer, id)
+		}
 	case enhanced:
 		id, scram, err = r.runSCRAM(method, connect.Properties, peer)
+	case r.Hook != nil:
+		id, err = r.askHook(ctx, connect, peer, nil)
 	default:
 		id, err = r.checkCredentials(ctx, connect, peer)
 	}
@@ -198,7 +208,7 @@ func (r *Rules) Revoked(id *Identity) string {
 		if !r.Anonymous || id.method == claimed && r.checksUsers() {
 			return "the client must now authenticate"
 		}
-	case inProcess:
+	case byHook, inProcess:
 	case byPassword:
 		if entry := r.Passwords.Lookup(id.User); entry == nil || entry.Version != id.proof {
 			return "the user has been removed or has another password"

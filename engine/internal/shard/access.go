@@ -33,9 +33,9 @@ func (s *Shard) authorise(hello *Hello) (policy *acl.Policy, cause Cause, detail
 	if old := s.byID[hello.clientID]; old != nil && old.user != "" && old.user != hello.user && (rules.OwnsSessions() || old.local()) {
 		return nil, closeForeignSession, "the client id has a session of another user"
 	}
-	policy = rules.ACL.For(hello.user, hello.clientID)
+	policy = rules.PolicyFor(hello.user, hello.clientID)
 	if hello.will != nil && !policy.CanWrite(hello.will.Topic) {
-		return nil, closeWillDenied, "auth.acl_file does not let the client publish its will"
+		return nil, closeWillDenied, "the will is refused: " + denialBy(policy).cause
 	}
 	return policy, 0, ""
 }
@@ -55,11 +55,12 @@ func (c *Conn) refuse(hello *Hello, cause Cause, detail string) {
 // local reports whether the session is one of the broker's own.
 func (c *client) local() bool { return c.user == auth.LocalUser }
 
-func (c *Config) policyFor(user, clientID string) *acl.Policy {
-	if c.Auth == nil || user == auth.LocalUser {
-		return nil
+// denialBy is what a client is told of a topic that its policy denies.
+func denialBy(policy *acl.Policy) *rejection {
+	if policy.HasChecks() {
+		return deniedByHook
 	}
-	return c.Auth.ACL.For(user, clientID)
+	return denied
 }
 
 // setPolicy applies a policy to a session's subscriptions and to what it has

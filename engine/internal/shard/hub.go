@@ -87,6 +87,9 @@ func (h *Hub) Shard(i int) *Shard { return h.shards[i] }
 // MaxPacket returns the largest packet that a new connection may send.
 func (h *Hub) MaxPacket() int { return h.config.Load().MaxPacket }
 
+// Now is the time by which messages expire.
+func (h *Hub) Now() int64 { return h.config.Load().Clock.Now() }
+
 func (h *Hub) home(clientID string) int {
 	return int(xxhash.Sum64String(clientID) % uint64(len(h.shards)))
 }

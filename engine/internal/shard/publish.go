@@ -19,6 +19,7 @@ type rejection struct {
 var (
 	reservedTopic = &rejection{drop.ReservedTopic, codec.NotAuthorized, "only the broker publishes under $SYS"}
 	denied        = &rejection{drop.ACL, codec.NotAuthorized, "auth.acl_file does not let the client publish to this topic"}
+	deniedByHook  = &rejection{drop.ACL, codec.NotAuthorized, "the access rules do not let the client publish to this topic"}
 	tooManyLevels = &rejection{drop.MaxTopicLevels, codec.TopicNameInvalid, "the topic has more levels than limits.max_topic_levels"}
 	overQuota     = map[drop.Reason]*rejection{
 		drop.RetainedMaxMessages: {drop.RetainedMaxMessages, codec.QuotaExceeded, "the retained values have reached retained.max_messages"},
@@ -63,7 +64,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 	s.stats.PayloadReceived += uint64(len(packet.Payload))
 	result := outcome{rejection: s.config.checkTopic(m.Topic())}
 	if result.rejection == nil && !client.Policy.CanWrite(m.Topic()) {
-		result.rejection = denied
+		result.rejection = denialBy(client.Policy)
 	}
 	if result.rejection == nil {
 		result = s.publish(client, m, origin{id: packet.ID})
@@ -163,7 +164,7 @@ func (s *Shard) publishWill(c *client) {
 	c.will = nil
 	if !c.Policy.CanWrite(will.Topic) { // the rules have changed since the CONNECT
 		s.env.Dropped[drop.ACL]++
-		s.hub.log.refusedPublish(drop.ACL, c.id, will.Topic, denied.cause)
+		s.hub.log.refusedPublish(drop.ACL, c.id, will.Topic, denialBy(c.Policy).cause)
 		s.logSession(c)
 		return
 	}

@@ -22,7 +22,7 @@ func (h *Hub) Reload(config *Config, admit func()) (disconnected int, err error)
 			return 0
 		}
 		s, work := c.shard, 0
-		if s.setPolicy(c, config.policyFor(c.user, c.id)) {
+		if s.setPolicy(c, config.Auth.PolicyFor(c.user, c.id)) {
 			work = c.session.SubscriptionCount() * sessionWork
 		}
 		if c.session.Doubts() { // also if it has just connected, under the new rules

@@ -55,7 +55,7 @@ func (s *Shard) restore(snapshot *record.Snapshot, messages *recovered) {
 	}
 	s.name(c, c.id)
 	c.session.Restore(snapshot, messages)
-	c.Policy = s.config.policyFor(c.user, c.id)
+	c.Policy = s.config.Auth.PolicyFor(c.user, c.id)
 	c.session.Restrict(c.Policy) // the rules may not be those of the last run
 	for _, sub := range snapshot.Subscriptions {
 		s.hub.router.Subscribe(&c.Recipient, sub)

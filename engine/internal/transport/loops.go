@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 
 	"github.com/panjf2000/gnet/v2"
+	"github.com/panjf2000/gnet/v2/pkg/pool/goroutine"
 )
 
 // readBufferBytes is the most that one socket gives in one round.
@@ -55,7 +57,23 @@ func (l *Loops) Stop() error {
 	for _, loop := range l.loops {
 		loop.release()
 	}
+	dismissWorkers()
 	return err
+}
+
+// dismissWorkers ends the idle goroutines of gnet's process-wide pool, which enrolments
+// have used and which would linger for ten seconds. The pool makes new ones as needed.
+// One that is still busy, for another broker perhaps, is given up on.
+func dismissWorkers() {
+	pool := goroutine.DefaultWorkerPool
+	for tries := pool.Running() + 100; pool.Running() > 0 && tries > 0; tries-- {
+		taken := make(chan struct{})
+		if pool.Submit(func() { close(taken); runtime.Goexit() }) != nil {
+			return
+		}
+		<-taken
+		runtime.Gosched()
+	}
 }
 
 // events passes gnet's callbacks to the Socket or the Loop that they concern.

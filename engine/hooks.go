@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/x509"
+	"net"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/acl"
+	"github.com/weirmq/weir/engine/internal/auth"
+)
+
+// Hooks let a program decide who may connect and what they may do. A nil hook has no
+// say. All are called from many goroutines at once, and none is asked about
+// [Broker.Publish], [Broker.Subscribe] or a bridge.
+//
+// The three Can hooks run on the event loops: they must return at once, and must not
+// call the Broker. They apply together with Auth.ACLFile.
+type Hooks struct {
+	// Authenticate returns the user that a client is, or "" for an anonymous one. An
+	// error refuses the client, and is logged. It takes the place of a password file
+	// and of tokens, and may block: ctx ends with Limits.ConnectTimeout, or at Close.
+	Authenticate func(ctx context.Context, login Login) (user string, err error)
+	// CanPublish is asked about each message and will of a client.
+	CanPublish func(clientID, user, topic string) bool
+	// CanSubscribe is asked about each filter of a SUBSCRIBE, as the client wrote it.
+	// A subscription that has been granted is not asked about again.
+	CanSubscribe func(clientID, user, filter string) bool
+	// CanReceive decides which topics reach a session: live, queued and retained. Its
+	// answers are cached with the routes, so after they change call [Broker.Reload].
+	CanReceive func(clientID, user, topic string) bool
+}
+
+// Login is what a client shows when it connects.
+type Login struct {
+	// ClientID is empty if the client asks the broker for one.
+	ClientID string
+	// User and Password are as the client sent them.
+	User     string
+	Password []byte
+	// Addr is the client's own address if it came through a trusted proxy.
+	Addr net.Addr
+	// Certificates is its verified chain, on a listener that asks for one.
+	Certificates []*x509.Certificate
+}
+
+func (c *Config) authenticationHook() auth.Hook {
+	authenticate, timeout := c.Hooks.Authenticate, cmp.Or(c.Limits.ConnectTimeout, noTimeout)
+	if authenticate == nil {
+		return nil
+	}
+	return func(ctx context.Context, connect *codec.Connect, peer auth.Peer) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return authenticate(ctx, Login{
+			ClientID: string(connect.ClientID), User: string(connect.UserName), Password: bytes.Clone(connect.Password),
+			Addr: peer.Remote, Certificates: peer.Verified,
+		})
+	}
+}
+
+// checks returns new Checks at each call, so that a reload forgets their answers.
+func (h *Hooks) checks() *acl.Checks {
+	if h.CanPublish == nil && h.CanSubscribe == nil && h.CanReceive == nil {
+		return nil
+	}
+	return &acl.Checks{Publish: h.CanPublish, Subscribe: h.CanSubscribe, Receive: h.CanReceive}
+}
+
+func (c *Config) checkHooks() *SettingError {
+	const cause = "cannot be used together with Hooks.Authenticate, which decides on every client"
+	switch {
+	case c.Hooks.Authenticate == nil:
+	case c.Auth.PasswordFile != "":
+		return &SettingError{Key: "auth.password_file", Cause: cause}
+	case c.Auth.JWT.KeyFile != "":
+		return &SettingError{Key: "auth.jwt.key_file", Cause: cause}
+	}
+	return nil
+}
