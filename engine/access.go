@@ -33,7 +33,7 @@ type access struct {
 
 // load checks the settings and reads their files. old is nil at the start.
 func (c *Config) load(old *access) (*access, error) {
-	a := &access{token: c.Admin.Token, maxExpiry: expirySeconds(c.Session.MaxExpiry), rules: &auth.Rules{
+	a := &access{token: c.Admin.Token, maxExpiry: c.Session.caps().MaxExpiry, rules: &auth.Rules{
 		Anonymous: c.allowsAnonymous(), TransferSessions: c.Auth.AllowSessionTransfer, Hook: c.authenticationHook(), Checks: c.Hooks.checks(),
 	}}
 	err := c.check()

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"slices"
 	"sync"
@@ -105,11 +104,17 @@ func (s *Subscription) open(name string, filters []string) error {
 	if err == nil {
 		err = failure(connack.Reason, connack.Properties)
 	}
-	if err == nil {
-		err = s.subscribe(filters)
+	if err != nil {
+		return err
 	}
-	if err == nil && connack.SessionPresent {
-		err = s.keepOnly(id, filters)
+	// The new filters come first, so that what both old and new match is never missed.
+	err = s.subscribe(filters)
+	var refusal *codec.Error
+	full := errors.As(err, &refusal) && refusal.Reason == codec.QuotaExceeded
+	if connack.SessionPresent && (err == nil || full) {
+		if err = s.keepOnly(id, filters); err == nil && full {
+			err = s.subscribe(filters)
+		}
 	}
 	return err
 }
@@ -295,11 +300,4 @@ func (all *subscriptions) close() {
 	}
 	all.mu.Unlock()
 	closing.Wait()
-}
-
-func expirySeconds(d time.Duration) uint32 {
-	if d == 0 {
-		return math.MaxUint32
-	}
-	return wholeSeconds(d)
 }
