@@ -21,7 +21,7 @@ type gauge struct {
 var gauges = []gauge{
 	{name: "resident memory", metric: "process_resident_memory_bytes", bytes: true, quantile: 0.5, share: 0.1, amount: 4 * mebibyte},
 	{name: "live heap", metric: liveHeap, bytes: true, quantile: 0.25, share: 0.05, amount: mebibyte / 2},
-	{name: "disk", metric: "weir_wal_bytes", bytes: true, quantile: 1, share: 0.25, amount: mebibyte},
+	{name: "disk", metric: diskBytes, bytes: true, quantile: 1, share: 0.25, amount: mebibyte},
 	{name: "goroutines", metric: "go_goroutines", quantile: 0.25, amount: 3},
 	{name: "descriptors", metric: "process_open_fds", quantile: 0.25, amount: 8},
 }

@@ -15,7 +15,7 @@ func healthy() []sample {
 		samples[i] = sample{
 			"process_resident_memory_bytes": (40 + 6*random.Float64() + 20*burst) * mebibyte,
 			liveHeap:                        (5 + random.Float64()/2 + 6*burst) * mebibyte,
-			"weir_wal_bytes":                float64(1+i%41) / 2 * mebibyte,
+			diskBytes:                       float64(1+i%41) / 2 * mebibyte,
 			"go_goroutines":                 20 + 30*burst,
 			"process_open_fds":              float64(30+random.IntN(10)) + 60*burst,
 			compactions:                     float64(i / 41),
@@ -39,7 +39,7 @@ func TestJudge(t *testing.T) {
 		{"resident memory", rising("process_resident_memory_bytes", 12*mebibyte), "resident memory grew"},
 		{"a slow leak", rising(liveHeap, 1.5*mebibyte), "live heap grew"},
 		{"a step", func(i int, s sample) { s[liveHeap] += float64(i / 100 * mebibyte) }, "live heap grew"},
-		{"a rising sawtooth", rising("weir_wal_bytes", 16*mebibyte), "disk grew"},
+		{"a rising sawtooth", rising(diskBytes, 16*mebibyte), "disk grew"},
 		{"goroutines", rising("go_goroutines", 10), "goroutines grew"},
 		{"descriptors", rising("process_open_fds", 20), "descriptors grew"},
 		{"no compaction", func(_ int, s sample) { s[compactions] = 0 }, "the log was not compacted"},

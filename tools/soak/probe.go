@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,8 +14,9 @@ import (
 )
 
 const (
-	// liveHeap is the name in a sample of the one figure that is not a metric.
+	// liveHeap and diskBytes name the figures of a sample that are not metrics.
 	liveHeap    = "live heap"
+	diskBytes   = "disk bytes"
 	compactions = "weir_compactions_total"
 )
 
@@ -57,12 +60,31 @@ func (p probe) sample() (sample, error) {
 		return nil, err
 	}
 	s[liveHeap] = live
+	if s[diskBytes], err = p.dataBytes(); err != nil {
+		return nil, err
+	}
 	for _, g := range gauges {
 		if _, found := s[g.metric]; !found {
 			return nil, fmt.Errorf("the broker has no metric %s", g.metric)
 		}
 	}
 	return s, nil
+}
+
+func (p probe) data() string { return filepath.Join(p.dir, "data") }
+
+// dataBytes adds up the files themselves, since the broker would not count one that it has forgotten.
+func (p probe) dataBytes() (total float64, err error) {
+	err = filepath.Walk(p.data(), func(_ string, info fs.FileInfo, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // compacted since it was listed
+		}
+		if err == nil && info.Mode().IsRegular() {
+			total += float64(info.Size())
+		}
+		return err
+	})
+	return total, err
 }
 
 func (p probe) saveHeap(name string) error {

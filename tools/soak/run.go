@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"time"
 
 	"github.com/weirmq/weir/tools/internal/weirproc"
@@ -38,7 +37,7 @@ type options struct {
 func run(opts options) (result report, err error) {
 	p := probe{token: rand.Text(), dir: opts.dir}
 	settings := append(append([]string{"admin.token=" + p.token}, baseSettings...), opts.settings...)
-	if p.broker, err = weirproc.Serve(opts.binary, filepath.Join(opts.dir, "data"), settings...).Start(); err != nil {
+	if p.broker, err = weirproc.Serve(opts.binary, p.data(), settings...).Start(); err != nil {
 		return report{}, err
 	}
 	defer func() {
