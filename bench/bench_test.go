@@ -155,7 +155,7 @@ func compareMosquitto(t *testing.T, options Options) []report.Figures {
 
 func scaled(workloads ...string) Options {
 	o := tiny(nil, workloads...)
-	o.Scale = new(0.01)
+	o.Scales = []float64{0.01}
 	return o
 }
 
@@ -194,6 +194,7 @@ func TestFurtherSteadyWorkloads(t *testing.T) {
 
 func TestTransportsAndAStormWithAPassword(t *testing.T) {
 	o := scaled("fanout-tls", "fanout-ws", "reconnect")
+	o.Publishers, o.Subscribers = nil, nil
 	o.User, o.Password = "ann", "a secret"
 	o.Window = new(4)
 	figures := compareMosquitto(t, o)
@@ -229,7 +230,7 @@ func TestRunNeedsTheCertificateAndThePassword(t *testing.T) {
 
 func TestWildcardsAndRetainedValues(t *testing.T) {
 	o := scaled("wildcard", "retained")
-	o.Scale, o.Duration = new(0.1), 200*time.Millisecond
+	o.Scales, o.Duration = []float64{0.1}, 200*time.Millisecond
 	figures := compareMosquitto(t, o)
 	if wildcard := figures[0]; wildcard.Deliveries == 0 || wildcard.ChangesPerSecond == 0 {
 		t.Errorf("wildcard lacks a figure: %+v", wildcard)

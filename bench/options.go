@@ -33,9 +33,9 @@ type Options struct {
 	// in messages a second from each publisher; 0 is as fast as the window allows.
 	Publishers, Subscribers, QoS, PayloadBytes, Window, Rate *int
 	Persistent                                               *bool
-	// Scale, unless nil, multiplies the size of each workload that has one: its
-	// messages, connections, subscriptions or retained values.
-	Scale *float64
+	// Scales, if any, has each workload run once for each, with its size multiplied:
+	// its subscribers, messages, connections, subscriptions or retained values.
+	Scales []float64
 
 	// User and Password are sent by every client, each unless it is empty.
 	User, Password string
@@ -69,24 +69,37 @@ func (o Options) resolve() ([]workload.Workload, error) {
 		return nil, fmt.Errorf("the warm-up must be 0 or more, not %v", o.Warmup)
 	case o.Duration <= 0:
 		return nil, fmt.Errorf("the duration must be more than 0, not %v", o.Duration)
-	case o.Scale != nil && !(*o.Scale > 0):
-		return nil, fmt.Errorf("the scale must be more than 0, not %v", *o.Scale)
 	case max(len(o.User), len(o.Password)) > math.MaxUint16:
 		return nil, fmt.Errorf("a user or password may have at most %d bytes", math.MaxUint16)
 	case o.Stall <= 0:
 		return nil, fmt.Errorf("the stall timeout must be more than 0, not %v", o.Stall)
 	}
-	workloads, err := workload.Select(o.Workloads)
+	scales := o.Scales
+	if len(scales) == 0 {
+		scales = []float64{1}
+	}
+	for _, scale := range scales {
+		if !(scale > 0) {
+			return nil, fmt.Errorf("the scale must be more than 0, not %v", scale)
+		}
+	}
+	selected, err := workload.Select(o.Workloads)
 	if err != nil {
 		return nil, err
 	}
 	overrides := workload.Overrides{
 		Publishers: o.Publishers, Subscribers: o.Subscribers, QoS: o.QoS,
-		PayloadBytes: o.PayloadBytes, Window: o.Window, Rate: o.Rate, Persistent: o.Persistent, Scale: o.Scale,
+		PayloadBytes: o.PayloadBytes, Window: o.Window, Rate: o.Rate, Persistent: o.Persistent,
 	}
-	for i := range workloads {
-		if workloads[i], err = workloads[i].With(overrides); err != nil {
-			return nil, err
+	var workloads []workload.Workload
+	for _, w := range selected {
+		for _, scale := range scales {
+			overrides.Scale = &scale
+			changed, err := w.With(overrides)
+			if err != nil {
+				return nil, err
+			}
+			workloads = append(workloads, changed)
 		}
 	}
 	return workloads, nil

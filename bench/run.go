@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir/bench/internal/driver"
 	"github.com/weirmq/weir/bench/internal/host"
+	"github.com/weirmq/weir/bench/internal/progress"
 	"github.com/weirmq/weir/bench/internal/report"
 	"github.com/weirmq/weir/bench/internal/workload"
 )
@@ -42,23 +43,30 @@ func Run(ctx context.Context, o RunOptions) error {
 	defer vacate()
 
 	run, failures := report.Run{Address: o.Address, Hardware: host.Describe()}, 0
+	meter := progress.Meter{Output: o.progress(), Total: len(workloads)}
 	for _, w := range workloads {
 		config.Workload = w
-		result, err := driver.Run(ctx, config)
-		if ctx.Err() != nil || errors.Is(err, driver.ErrUnreachable) {
+		outcome := report.Outcome{Workload: w}
+		var fatal error
+		meter.Follow(w.Title(), func() string {
+			result, err := driver.Run(ctx, config)
+			switch {
+			case ctx.Err() != nil || errors.Is(err, driver.ErrUnreachable):
+				fatal = cmp.Or(ctx.Err(), err)
+				return ""
+			case err != nil:
+				failures++
+				outcome.Failure = report.NewFailure(err)
+				return "failed: " + outcome.Failure.Message
+			}
+			outcome.Figures = new(report.NewFigures(result))
+			return outcome.Figures.Summary(w)
+		})
+		if fatal != nil {
 			if len(run.Results) > 0 {
 				_ = o.write(run) // The reason for stopping matters more.
 			}
-			return cmp.Or(ctx.Err(), err)
-		}
-		outcome := report.Outcome{Workload: w}
-		if err != nil {
-			failures++
-			outcome.Failure = report.NewFailure(err)
-			_, _ = fmt.Fprintf(o.progress(), "%s: failed: %v\n", w.Name, err)
-		} else {
-			outcome.Figures = new(report.NewFigures(result))
-			_, _ = fmt.Fprintf(o.progress(), "%s: %s\n", w.Name, outcome.Figures.Summary(w))
+			return fatal
 		}
 		run.Results = append(run.Results, outcome)
 	}

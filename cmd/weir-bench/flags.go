@@ -24,7 +24,7 @@ func addCommonFlags(flags *pflag.FlagSet, o *bench.Options) {
 	flags.DurationVar(&o.Warmup, "warmup", time.Second, "traffic before the measurement")
 	flags.DurationVar(&o.Stall, "stall-timeout", 10*time.Second, "fail when the broker makes no progress for this long")
 
-	flags.Var(optional[float64]{&o.Scale, parseFactor}, "scale", "multiply the size of the workloads that have one by `FACTOR`, such as 0.01 or 10")
+	flags.Var(factors{&o.Scales}, "scale", "multiply the size of each workload by each of `FACTORS`, such as 0.01 or 1,10")
 	flags.Var(number(&o.Publishers), "publishers", "use `N` publishers (for pairs, as many subscribers)")
 	flags.Var(number(&o.Subscribers), "subscribers", "use `N` subscribers (for pairs, as many publishers)")
 	flags.Var(number(&o.QoS), "qos", "publish and subscribe at QoS `N`, 0, 1 or 2")
@@ -36,7 +36,7 @@ func addCommonFlags(flags *pflag.FlagSet, o *bench.Options) {
 }
 
 // optional is a flag whose target stays nil unless the flag is given.
-type optional[T int | float64 | bool] struct {
+type optional[T int | bool] struct {
 	target **T
 	parse  func(string) (T, error)
 }
@@ -65,13 +65,23 @@ func parseNumber(text string) (int, error) {
 	return value, nil
 }
 
-func parseFactor(text string) (float64, error) {
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		return 0, errors.New("want a number")
+// factors is a flag that gathers numbers.
+type factors struct{ target *[]float64 }
+
+func (f factors) Set(text string) error {
+	for part := range strings.SplitSeq(text, ",") {
+		value, err := strconv.ParseFloat(part, 64)
+		if err != nil {
+			return errors.New("want a number, or several with commas between")
+		}
+		*f.target = append(*f.target, value)
 	}
-	return value, nil
+	return nil
 }
+
+func (factors) String() string { return "" }
+
+func (factors) Type() string { return "factors" }
 
 func parseBool(text string) (bool, error) {
 	value, err := strconv.ParseBool(text)

@@ -52,6 +52,8 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		run + "fanout":                         `unknown workload "fanout": choose from fanout-q0, `,
 		run + "--qos 3":                        "QoS must be from 0 to 2, not 3",
 		run + "--scale 0":                      "scale must be more than 0",
+		run + "--scale 1,-1":                   "scale must be more than 0, not -1",
+		run + "--scale 1,":                     "want a number",
 		run + "--scale NaN":                    "scale must be more than 0",
 		run + "--scale 1e30 backlog":           "messages must be from 0 to",
 		run + "--qos 0 backlog":                "a backlog needs persistent sessions",

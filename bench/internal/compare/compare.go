@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/bench/internal/driver"
 	"github.com/weirmq/weir/bench/internal/host"
 	"github.com/weirmq/weir/bench/internal/launch"
+	"github.com/weirmq/weir/bench/internal/progress"
 	"github.com/weirmq/weir/bench/internal/report"
 	"github.com/weirmq/weir/bench/internal/workload"
 )
@@ -41,8 +42,9 @@ func (p Plan) Run(ctx context.Context) (report.Comparison, error) {
 			Name: string(broker.Kind), Version: broker.Version(ctx), Arguments: broker.Arguments, Durability: broker.Durability(),
 		})
 	}
+	meter := &progress.Meter{Output: p.Progress, Total: len(p.Workloads) * p.Runs * len(p.Brokers)}
 	for _, w := range p.Workloads {
-		row, err := p.row(ctx, w)
+		row, err := p.row(ctx, w, meter)
 		if err != nil {
 			return comparison, err
 		}
@@ -52,29 +54,32 @@ func (p Plan) Run(ctx context.Context) (report.Comparison, error) {
 }
 
 // row takes the brokers in turn, so that a machine whose speed drifts favours none.
-func (p Plan) row(ctx context.Context, w workload.Workload) (report.Row, error) {
+func (p Plan) row(ctx context.Context, w workload.Workload, meter *progress.Meter) (report.Row, error) {
 	row := report.Row{Workload: w, Cells: make([]report.Cell, len(p.Brokers))}
 	for run := range p.Runs {
 		for i, broker := range p.Brokers {
 			cell := &row.Cells[i]
 			if cell.Failure != nil {
+				meter.Skip()
 				continue
 			}
 			cell.Broker = string(broker.Kind)
-			result, err := p.once(ctx, broker, w)
+			meter.Follow(fmt.Sprintf("%s, run %d of %d, %s", w.Title(), run+1, p.Runs, broker.Kind), func() string {
+				result, err := p.once(ctx, broker, w)
+				if ctx.Err() != nil {
+					return ""
+				}
+				if err != nil {
+					cell.Failure = report.NewFailure(err)
+					return "failed: " + cell.Failure.Message
+				}
+				figures := report.NewFigures(result)
+				cell.Runs = append(cell.Runs, figures)
+				return figures.Summary(w)
+			})
 			if ctx.Err() != nil {
 				return report.Row{}, ctx.Err()
 			}
-			var outcome string
-			if err != nil {
-				cell.Failure = report.NewFailure(err)
-				outcome = "failed: " + cell.Failure.Message
-			} else {
-				figures := report.NewFigures(result)
-				cell.Runs = append(cell.Runs, figures)
-				outcome = figures.Summary(w)
-			}
-			_, _ = fmt.Fprintf(p.Progress, "%s, run %d of %d, %s: %s\n", w.Name, run+1, p.Runs, broker.Kind, outcome)
 		}
 	}
 	row.Conclude()

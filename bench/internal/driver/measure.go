@@ -17,6 +17,8 @@ type Result struct {
 	Elapsed    time.Duration
 	// BrokerTime and DriverTime are processor time. BrokerTime is 0 without Config.PID.
 	BrokerTime, DriverTime time.Duration
+	// BrokerTicks divides BrokerTime between user and system mode.
+	BrokerTicks host.Ticks
 	// Latency is nil unless the workload is paced.
 	Latency *Latency
 	State
@@ -34,6 +36,8 @@ type State struct {
 	ConnectionBytes float64
 	// Storm runs from the first attempt to reconnect until the last client is served.
 	Storm time.Duration
+	// Resumed counts the clients of the storm.
+	Resumed int
 	// FailedAttempts counts connections of the storm that were refused or cut off.
 	FailedAttempts int
 	// Changes counts the subscriptions made and removed beside the traffic.
@@ -68,6 +72,10 @@ func (r *run) measure(traffic func() error) (Result, error) {
 		Elapsed:    after.Elapsed - before.Elapsed,
 		BrokerTime: after.BrokerTime - before.BrokerTime,
 		DriverTime: after.DriverTime - before.DriverTime,
+		BrokerTicks: host.Ticks{
+			User:   after.BrokerTicks.User - before.BrokerTicks.User,
+			System: after.BrokerTicks.System - before.BrokerTicks.System,
+		},
 	}
 	if latencies := r.schedule.latencies; latencies != nil {
 		result.Latency = &Latency{
@@ -83,8 +91,11 @@ func (r *run) measure(traffic func() error) (Result, error) {
 func (r *run) totals() (Result, error) {
 	totals := Result{Deliveries: r.delivered, Elapsed: r.now()}
 	var err error
-	if totals.DriverTime, err = host.ProcessorTime(os.Getpid()); err == nil && r.PID != 0 {
-		totals.BrokerTime, err = host.ProcessorTime(r.PID)
+	if totals.DriverTime, err = host.ProcessorTime(os.Getpid()); err != nil || r.PID == 0 {
+		return totals, err
+	}
+	if totals.BrokerTime, err = host.ProcessorTime(r.PID); err == nil {
+		totals.BrokerTicks, err = host.ProcessorTicks(r.PID)
 	}
 	return totals, err
 }

@@ -60,7 +60,7 @@ func (r *run) reconnect(ctx context.Context) (Result, error) {
 	defer func() { r.storm, r.sideline = nil, nil }()
 
 	result, err := r.measure(func() error { return r.pacedTraffic(ctx, time.Nanosecond) })
-	result.Storm, result.FailedAttempts = s.servedAt-start, s.failures
+	result.Storm, result.Resumed, result.FailedAttempts = s.servedAt-start, r.Workload.Crowd, s.failures
 	return result, err
 }
 

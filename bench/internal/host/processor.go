@@ -5,10 +5,12 @@
 package host
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -26,6 +28,26 @@ func ProcessorTime(pid int) (time.Duration, error) {
 		return 0, fmt.Errorf("cannot read the processor time of pid %d: no such process", pid)
 	}
 	return time.Duration(now.Nano()), nil
+}
+
+// Ticks says how often the kernel's timer found a process in each mode, in hundredths of a second.
+type Ticks struct{ User, System int64 }
+
+// ProcessorTicks returns the ticks of all threads of a process.
+func ProcessorTicks(pid int) (Ticks, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return Ticks{}, fmt.Errorf("read the processor time of pid %d: %w", pid, err)
+	}
+	// The fields are counted from the end of the program's name, which may hold anything.
+	const userField, systemField = 11, 12
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= systemField {
+		return Ticks{}, fmt.Errorf("read the processor time of pid %d: it has ended", pid)
+	}
+	user, userErr := strconv.ParseInt(fields[userField], 10, 64)
+	system, systemErr := strconv.ParseInt(fields[systemField], 10, 64)
+	return Ticks{User: user, System: system}, errors.Join(userErr, systemErr)
 }
 
 // Processors lists the processors on which the calling thread may run.

@@ -23,6 +23,25 @@ func TestProcessorTimeCountsAllThreadsInUserAndSystemMode(t *testing.T) {
 	}
 }
 
+func TestProcessorTicksAgreeWithGetrusage(t *testing.T) {
+	usage := func() Ticks {
+		var usage unix.Rusage
+		if err := unix.Getrusage(unix.RUSAGE_SELF, &usage); err != nil {
+			t.Fatal(err)
+		}
+		return Ticks{User: usage.Utime.Nano() / 1e7, System: usage.Stime.Nano() / 1e7}
+	}
+	before := usage()
+	for ; before.System < 2 || before.User == 0 || before.User == before.System; before = usage() {
+		runtime.Gosched() // until the two cannot be mistaken for each other, or for another field
+	}
+	got, err := ProcessorTicks(os.Getpid())
+	after := usage()
+	if err != nil || got.User < before.User || got.User > after.User || got.System < before.System || got.System > after.System {
+		t.Errorf("got %+v with error %v, want between %+v and %+v", got, err, before, after)
+	}
+}
+
 func TestPinProcessReachesOtherThreads(t *testing.T) {
 	usable, err := Processors()
 	if err != nil {

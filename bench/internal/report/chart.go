@@ -89,7 +89,7 @@ func (c *canvas) group(row Row, g gauge) {
 		}
 	}
 	const baseline, gap = 11, 8
-	c.text(margin, c.y+baseline, labelText, row.Workload.Name)
+	c.text(margin, c.y+baseline, labelText, row.Workload.Title())
 	for _, cell := range row.Cells {
 		c.text(barsLeft-gap, c.y+baseline, smallText+` text-anchor="end"`, cell.Broker)
 		end := barsLeft

@@ -102,14 +102,15 @@ type measure struct {
 	title  string
 	paced  bool // which workloads it applies to
 	figure func(Figures) string
-	lead   func(Lead) float64
+	lead   func(Lead) float64 // nil for a table without ratios
 }
 
 func measures() []measure {
 	return []measure{
 		{"Nanoseconds of broker processor time a delivery:", false, Figures.cost, func(l Lead) float64 { return l.ProcessorTime }},
+		{"The same, in user mode + in the kernel:", false, Figures.split, nil},
 		{"Deliveries a second:", false, Figures.rate, func(l Lead) float64 { return l.Rate }},
-		{"Milliseconds from due to received, p50 / p99 / max, with ratios at p99:", true, Figures.latency, func(l Lead) float64 { return l.P99 }},
+		{"Milliseconds from due to received, p50 / p99 / max, with ratios at p99:", true, func(f Figures) string { return f.marked(f.latency()) }, func(l Lead) float64 { return l.P99 }},
 	}
 }
 
@@ -128,6 +129,9 @@ func (c Comparison) WriteMarkdown(w io.Writer) error {
 		if rows := c.scenarioTable(row); len(rows) > 1 {
 			parts = append(parts, rows.String())
 		}
+	}
+	if rows := c.growthTable(); len(rows) > 1 {
+		parts = append(parts, growthTitle, rows.String())
 	}
 	parts = append(parts, c.caveats()...)
 	_, err := io.WriteString(w, paragraphs(append(parts, c.promises(), c.conditions())))
@@ -151,24 +155,28 @@ func (c Comparison) peers() []int {
 	return places
 }
 
-func (c Comparison) header(corner string) []string {
+func (c Comparison) header(corner string, peers []int) []string {
 	header := []string{corner}
 	for _, broker := range c.Brokers {
 		header = append(header, broker.Name)
 	}
-	for _, i := range c.peers() {
+	for _, i := range peers {
 		header = append(header, "times "+c.Brokers[i].Name)
 	}
 	return header
 }
 
 func (c Comparison) table(m measure) table {
-	rows := table{c.header("workload")}
+	peers := c.peers()
+	if m.lead == nil {
+		peers = nil
+	}
+	rows := table{c.header("workload", peers)}
 	for _, row := range c.Rows {
 		if !row.Workload.Timed() || row.Workload.Paced() != m.paced {
 			continue
 		}
-		line := []string{row.Workload.Name}
+		line := []string{row.Workload.Title()}
 		for _, cell := range row.Cells {
 			text := failed
 			if cell.Median != nil {
@@ -176,7 +184,7 @@ func (c Comparison) table(m measure) table {
 			}
 			line = append(line, text)
 		}
-		for _, i := range c.peers() {
+		for _, i := range peers {
 			text := noFigure
 			if lead := row.Cells[i].Lead; lead != nil {
 				text = fmt.Sprintf("%.2f", m.lead(*lead))
@@ -195,7 +203,7 @@ func (c Comparison) caveats() []string {
 		notes = append(notes, departures(row.Workload)...)
 		for _, cell := range row.Cells {
 			if cell.Failure != nil {
-				notes = append(notes, fmt.Sprintf("%s failed %s: %s.", cell.Broker, row.Workload.Name, cell.Failure.Message))
+				notes = append(notes, fmt.Sprintf("%s failed %s: %s.", cell.Broker, row.Workload.Title(), cell.Failure.Message))
 			}
 			driverBound = driverBound || cell.Median != nil && cell.Median.DriverBound
 		}

@@ -21,6 +21,9 @@ type Figures struct {
 	DeliveriesPerSecond float64 `json:"deliveries_per_second"`
 	BrokerNanoseconds   float64 `json:"broker_ns_per_delivery,omitempty"`
 	DriverNanoseconds   float64 `json:"driver_ns_per_delivery"`
+	// UserNanoseconds and SystemNanoseconds are the parts of BrokerNanoseconds, or 0 if the run was too short to tell.
+	UserNanoseconds   float64 `json:"broker_user_ns_per_delivery,omitempty"`
+	SystemNanoseconds float64 `json:"broker_system_ns_per_delivery,omitempty"`
 	// BrokerBusy and DriverBusy are processor time over time by the clock.
 	BrokerBusy float64 `json:"broker_busy,omitempty"`
 	DriverBusy float64 `json:"driver_busy"`
@@ -32,15 +35,19 @@ type Figures struct {
 	MaxMilliseconds float64 `json:"latency_max_ms,omitempty"`
 
 	// These are the figures of driver.State.
-	FilledPeakBytes  float64 `json:"filled_peak_bytes,omitempty"`
-	PeakBytes        float64 `json:"peak_bytes,omitempty"`
-	DiskBytes        float64 `json:"disk_bytes,omitempty"`
-	RestartSeconds   float64 `json:"restart_seconds,omitempty"`
-	ConnectionBytes  float64 `json:"bytes_per_connection,omitempty"`
-	StormSeconds     float64 `json:"storm_seconds,omitempty"`
-	FailedAttempts   float64 `json:"failed_attempts,omitempty"`
-	ChangesPerSecond float64 `json:"subscription_changes_per_second,omitempty"`
+	FilledPeakBytes   float64 `json:"filled_peak_bytes,omitempty"`
+	PeakBytes         float64 `json:"peak_bytes,omitempty"`
+	DiskBytes         float64 `json:"disk_bytes,omitempty"`
+	RestartSeconds    float64 `json:"restart_seconds,omitempty"`
+	ConnectionBytes   float64 `json:"bytes_per_connection,omitempty"`
+	StormSeconds      float64 `json:"storm_seconds,omitempty"`
+	ResumeNanoseconds float64 `json:"broker_ns_per_reconnect,omitempty"`
+	FailedAttempts    float64 `json:"failed_attempts,omitempty"`
+	ChangesPerSecond  float64 `json:"subscription_changes_per_second,omitempty"`
 }
+
+// leastTicks is the fewest from which processor time is divided between user and system mode.
+const leastTicks = 10
 
 // NewFigures derives the figures of a successful run.
 func NewFigures(r driver.Result) Figures {
@@ -53,14 +60,19 @@ func NewFigures(r driver.Result) Figures {
 		BrokerBusy:          ratio(float64(r.BrokerTime), float64(r.Elapsed)),
 		DriverBusy:          ratio(float64(r.DriverTime), float64(r.Elapsed)),
 
-		FilledPeakBytes:  float64(r.FilledPeakBytes),
-		PeakBytes:        float64(r.PeakBytes),
-		DiskBytes:        float64(r.DiskBytes),
-		RestartSeconds:   r.Restart.Seconds(),
-		ConnectionBytes:  r.ConnectionBytes,
-		StormSeconds:     r.Storm.Seconds(),
-		FailedAttempts:   float64(r.FailedAttempts),
-		ChangesPerSecond: ratio(float64(r.Changes), r.Elapsed.Seconds()),
+		FilledPeakBytes:   float64(r.FilledPeakBytes),
+		PeakBytes:         float64(r.PeakBytes),
+		DiskBytes:         float64(r.DiskBytes),
+		RestartSeconds:    r.Restart.Seconds(),
+		ConnectionBytes:   r.ConnectionBytes,
+		StormSeconds:      r.Storm.Seconds(),
+		ResumeNanoseconds: ratio(float64(r.BrokerTime), float64(r.Resumed)),
+		FailedAttempts:    float64(r.FailedAttempts),
+		ChangesPerSecond:  ratio(float64(r.Changes), r.Elapsed.Seconds()),
+	}
+	if ticks := r.BrokerTicks.User + r.BrokerTicks.System; ticks >= leastTicks {
+		f.SystemNanoseconds = f.BrokerNanoseconds * float64(r.BrokerTicks.System) / float64(ticks)
+		f.UserNanoseconds = f.BrokerNanoseconds - f.SystemNanoseconds
 	}
 	if r.Latency != nil {
 		const millisecond = float64(time.Millisecond)
@@ -84,7 +96,7 @@ func (f *Figures) numbers() []*float64 {
 		&f.Deliveries, &f.Seconds, &f.DeliveriesPerSecond, &f.BrokerNanoseconds, &f.DriverNanoseconds,
 		&f.BrokerBusy, &f.DriverBusy, &f.P50Milliseconds, &f.P99Milliseconds, &f.MaxMilliseconds,
 		&f.FilledPeakBytes, &f.PeakBytes, &f.DiskBytes, &f.RestartSeconds, &f.ConnectionBytes,
-		&f.StormSeconds, &f.FailedAttempts, &f.ChangesPerSecond,
+		&f.StormSeconds, &f.FailedAttempts, &f.ChangesPerSecond, &f.ResumeNanoseconds, &f.UserNanoseconds, &f.SystemNanoseconds,
 	}
 }
 

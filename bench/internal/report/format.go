@@ -14,7 +14,7 @@ const (
 	noFigure        = "-"
 	failed          = "failed"
 	driverBoundMark = " *"
-	driverBoundNote = `\* The driver, not the broker, was the limit: the broker may be faster than this rate.`
+	driverBoundNote = `\* The driver, not the broker, was the limit: the broker may do better than this.`
 )
 
 // table is a header and then rows, all of one length.
@@ -64,12 +64,23 @@ func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fractio
 
 func (f Figures) cost() string { return whole(f.BrokerNanoseconds) }
 
-func (f Figures) rate() string {
-	if f.DriverBound {
-		return whole(f.DeliveriesPerSecond) + driverBoundMark
+// split gives the cost in user and in system mode.
+func (f Figures) split() string {
+	if f.UserNanoseconds+f.SystemNanoseconds == 0 {
+		return noFigure
 	}
-	return whole(f.DeliveriesPerSecond)
+	return whole(f.UserNanoseconds) + " + " + whole(f.SystemNanoseconds)
 }
+
+// marked is for a figure that depends on the driver keeping up.
+func (f Figures) marked(figure string) string {
+	if f.DriverBound {
+		return figure + driverBoundMark
+	}
+	return figure
+}
+
+func (f Figures) rate() string { return f.marked(whole(f.DeliveriesPerSecond)) }
 
 func (f Figures) latency() string {
 	return fmt.Sprintf("%.2f / %.2f / %.2f", f.P50Milliseconds, f.P99Milliseconds, f.MaxMilliseconds)

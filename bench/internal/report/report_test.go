@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/weirmq/weir/bench/internal/driver"
+	"github.com/weirmq/weir/bench/internal/host"
 	"github.com/weirmq/weir/bench/internal/workload"
 )
 
@@ -47,6 +48,7 @@ func second(deliveries uint64, brokerBusy, driverBusy int) Figures {
 	return NewFigures(driver.Result{
 		Deliveries: deliveries, Elapsed: time.Second,
 		BrokerTime: time.Duration(brokerBusy) * time.Millisecond, DriverTime: time.Duration(driverBusy) * time.Millisecond,
+		BrokerTicks: host.Ticks{User: int64(brokerBusy / 50), System: int64(brokerBusy * 4 / 50)},
 	})
 }
 
@@ -113,6 +115,43 @@ func TestComparisonReport(t *testing.T) {
 	checkGolden(t, "comparison.svg", comparison.WriteSVG)
 	if got := comparison.Failures(); got != 1 {
 		t.Errorf("counted %d failures, want 1", got)
+	}
+}
+
+func TestGrowthIsTheCostOfAUnitAgainstTheFirstScale(t *testing.T) {
+	comparison := Comparison{Brokers: []Broker{{Name: "weir"}, {Name: "flashmq"}}}
+	add := func(name string, scale float64, weir, peer *Figures) {
+		selected, err := workload.Select([]string{name})
+		if err != nil {
+			t.Fatal(err)
+		}
+		scaled, err := selected[0].With(workload.Overrides{Scale: &scale})
+		if err != nil {
+			t.Fatal(err)
+		}
+		comparison.Rows = append(comparison.Rows, Row{scaled, []Cell{{Median: weir}, {Median: peer}}})
+	}
+	storm := func(clients int, cost time.Duration) *Figures {
+		return new(NewFigures(driver.Result{Deliveries: 7, BrokerTime: cost, State: driver.State{Resumed: clients}}))
+	}
+	add("fanout-q0", 1, new(second(1000, 500, 1)), new(second(1000, 500, 1)))
+	add("fanout-q0", 10, new(second(800, 500, 1)), nil)
+	add("pairs-q0", 1, new(second(1000, 500, 1)), nil)
+	add("reconnect", 0.1, storm(1000, time.Second), storm(1000, time.Second))
+	add("reconnect", 1, storm(10_000, 9*time.Second), storm(10_000, 100*time.Second))
+	want := table{
+		{"workload", "weir", "flashmq"},
+		{"fanout-q0 x10, time a delivery", "1.25", "-"},
+		{"reconnect, time a reconnect", "0.90", "10.00"},
+	}
+	if diff := cmp.Diff(want, comparison.growthTable()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestTooFewTicksAreNotSplit(t *testing.T) {
+	if got := second(1000, 50, 1).split(); got != noFigure {
+		t.Errorf("got %q from five ticks", got)
 	}
 }
 

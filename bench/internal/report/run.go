@@ -29,11 +29,11 @@ func (r Run) WriteJSON(w io.Writer) error { return writeJSON(w, r) }
 
 // WriteMarkdown writes the report as a table with notes.
 func (r Run) WriteMarkdown(w io.Writer) error {
-	rows := table{{"workload", "deliveries a second", "broker ns", "broker busy", "driver ns", "driver busy"}}
+	rows := table{{"workload", "deliveries a second", "broker ns", "user + kernel", "broker busy", "driver ns", "driver busy"}}
 	var tables, notes []string
 	driverBound := false
 	for _, outcome := range r.Results {
-		name, f := outcome.Workload.Name, outcome.Figures
+		name, f := outcome.Workload.Title(), outcome.Figures
 		notes = append(notes, departures(outcome.Workload)...)
 		if f == nil {
 			notes = append(notes, fmt.Sprintf("%s failed: %s.", name, outcome.Failure.Message))
@@ -46,14 +46,14 @@ func (r Run) WriteMarkdown(w io.Writer) error {
 			continue
 		}
 		if f == nil {
-			rows = append(rows, []string{name, failed, noFigure, noFigure, noFigure, noFigure})
+			rows = append(rows, []string{name, failed, noFigure, noFigure, noFigure, noFigure, noFigure})
 			continue
 		}
 		cost, busy := noFigure, noFigure
 		if f.BrokerNanoseconds > 0 {
 			cost, busy = f.cost(), percent(f.BrokerBusy)
 		}
-		rows = append(rows, []string{name, f.rate(), cost, busy, whole(f.DriverNanoseconds), percent(f.DriverBusy)})
+		rows = append(rows, []string{name, f.rate(), cost, f.split(), busy, whole(f.DriverNanoseconds), percent(f.DriverBusy)})
 		if outcome.Workload.Paced() {
 			notes = append(notes, fmt.Sprintf("%s, p50 / p99 / max: %s ms.", name, f.latency()))
 		}
@@ -76,5 +76,5 @@ func departures(w workload.Workload) []string {
 	if slices.Contains(workload.All(), w) {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s was changed to %s.", w.Name, w.Summary())}
+	return []string{fmt.Sprintf("%s was changed to %s.", w.Title(), w.Summary())}
 }

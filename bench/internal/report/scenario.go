@@ -55,6 +55,7 @@ func gauges(w workload.Workload) []gauge {
 	case workload.Reconnect:
 		return []gauge{
 			newGauge("seconds until all are served", hundredths, func(f Figures) float64 { return f.StormSeconds }),
+			newGauge("broker ns a reconnect", whole, func(f Figures) float64 { return f.ResumeNanoseconds }),
 			{label: "failed attempts", value: func(f Figures) float64 { return f.FailedAttempts }, text: func(f Figures) string { return whole(f.FailedAttempts) }},
 			newGauge("worst ms of existing traffic", hundredths, func(f Figures) float64 { return f.MaxMilliseconds }),
 		}
@@ -92,7 +93,7 @@ func (g gauge) cell(f *Figures) string {
 
 // scenarioTable sets the brokers side by side on each gauge of a row.
 func (c Comparison) scenarioTable(row Row) table {
-	rows := table{c.header(row.Workload.Name)}
+	rows := table{c.header(row.Workload.Title(), c.peers())}
 	for _, g := range gauges(row.Workload) {
 		line := []string{g.label}
 		for _, cell := range row.Cells {
@@ -107,7 +108,7 @@ func (c Comparison) scenarioTable(row Row) table {
 }
 
 func (o Outcome) scenarioTable() table {
-	rows := table{{o.Workload.Name, "figure"}}
+	rows := table{{o.Workload.Title(), "figure"}}
 	for _, g := range gauges(o.Workload) {
 		rows = append(rows, []string{g.label, g.cell(o.Figures)})
 	}

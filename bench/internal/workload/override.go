@@ -44,16 +44,21 @@ func (w Workload) With(o Overrides) (Workload, error) {
 	override(&w.Window, o.Window)
 	override(&w.Rate, o.Rate)
 	override(&w.Persistent, o.Persistent)
-	if size := w.size(); size != nil && o.Scale != nil {
-		*size = int(min(max(1, math.Round(float64(*size)**o.Scale)), math.MaxInt32))
+	if o.Scale != nil && *o.Scale != 1 {
+		w.Scale = *o.Scale
+		size := w.size()
+		*size = int(min(max(1, math.Round(float64(*size)*w.Scale)), math.MaxInt32))
+		if w.Scenario == Steady && w.Shape == Pairs {
+			w.Publishers = w.Subscribers
+		}
 	}
 	if err := w.Validate(); err != nil {
-		return Workload{}, fmt.Errorf("%s: %w", w.Name, err)
+		return Workload{}, fmt.Errorf("%s: %w", w.Title(), err)
 	}
 	return w, nil
 }
 
-// size returns the count to which a scenario's work is proportional, or nil if there is none.
+// size returns the count to which a scenario's work is proportional.
 func (w *Workload) size() *int {
 	switch w.Scenario {
 	case Backlog, Stalled:
@@ -63,7 +68,7 @@ func (w *Workload) size() *int {
 	case Idle, Reconnect:
 		return &w.Crowd
 	default:
-		return nil
+		return &w.Subscribers
 	}
 }
 

@@ -75,6 +75,16 @@ type Workload struct {
 	Topics int `json:"topics,omitempty"`
 	// Crowd is how many clients take part besides the publishers and subscribers.
 	Crowd int `json:"crowd,omitempty"`
+	// Scale, unless 0, is the factor by which the workload's size has been multiplied.
+	Scale float64 `json:"scale,omitempty"`
+}
+
+// Title is the name, with the scale if there is one.
+func (w Workload) Title() string {
+	if w.Scale == 0 {
+		return w.Name
+	}
+	return fmt.Sprintf("%s x%g", w.Name, w.Scale)
 }
 
 // Topic returns the topic that a publisher sends to: with Topics, that of its first device.

@@ -46,7 +46,8 @@ func TestOverrides(t *testing.T) {
 
 func TestScaleMultipliesOneCount(t *testing.T) {
 	for name, want := range map[string]string{
-		"fanout-q0":  "1 > 1000 fanout, QoS 0, clean, 64 B, window 128",
+		"fanout-q0":  "1 > 10000 fanout, QoS 0, clean, 64 B, window 128",
+		"pairs-q0":   "10000 > 10000 pairs, QoS 0, clean, 64 B, window 32",
 		"backlog":    "1000 > 1000 pairs, QoS 1, persistent, 1024 B, window 32, 10000 messages queued for each offline session",
 		"broadcast":  "1 > 5000 fanout, QoS 1, persistent, 64 B, window 128, 40000 messages queued for each offline session",
 		"stalled-q0": "1 > 1 fanout, QoS 0, clean, 4096 B, window 16, 625000 messages past 200 subscribers that never read",

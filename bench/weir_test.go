@@ -1,0 +1,55 @@
+//go:build linux
+
+package bench
+
+import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/bench/internal/workload"
+)
+
+func TestCompareWeir(t *testing.T) {
+	weir := filepath.Join(t.TempDir(), "weir")
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", weir, "../cmd/weir").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	compare := func(t *testing.T, options Options) string {
+		t.Helper()
+		var output bytes.Buffer
+		options.JSON, options.Output, options.Progress = false, &output, &output
+		o := CompareOptions{Options: options, Runs: 1, NoPin: true, Directory: t.TempDir(), Brokers: []string{"weir"}, WeirPath: weir}
+		if err := Compare(t.Context(), o); err != nil {
+			t.Fatalf("%v\n%s", err, &output)
+		}
+		return output.String()
+	}
+
+	t.Run("on every workload", func(t *testing.T) {
+		o := scaled()
+		o.PayloadBytes = new(64)
+		for _, w := range workload.All() {
+			o.Workloads = append(o.Workloads, w.Name)
+		}
+		output := compare(t, o)
+		for _, name := range o.Workloads {
+			if !strings.Contains(output, "| "+name+" x0.01 ") {
+				t.Errorf("%s is in no table:\n%s", name, output)
+			}
+		}
+	})
+
+	t.Run("at two scales", func(t *testing.T) {
+		o := tiny(nil, "pairs-q0", "reconnect")
+		o.Scales = []float64{0.001, 0.01}
+		output := compare(t, o)
+		for _, want := range []string{"[4/4] reconnect x0.01", "broker ns a reconnect", "pairs-q0 x0.01, time a delivery", "reconnect x0.01, time a reconnect"} {
+			if !strings.Contains(output, want) {
+				t.Errorf("no %q in\n%s", want, output)
+			}
+		}
+	})
+}
