@@ -42,37 +42,6 @@ var comparedTopics = []string{
 	"clients/c2/x", "site/main hall/temp", "legacy/x", "in-c1/dev", "in-c1/", "a/b/c", "a//c", "a/b/c/d", "$app/x", "$app/x/y",
 }
 
-// startMosquitto returns Mosquitto on a loopback port, as a broker that can only be dialled.
-func startMosquitto(t *testing.T, users, rules string) *broker {
-	t.Helper()
-	onPath, _ := exec.LookPath("mosquitto")
-	inSbin, _ := exec.LookPath("/usr/sbin/mosquitto")
-	program := cmp.Or(onPath, inSbin)
-	if program == "" {
-		unavailable(t, "mosquitto is not installed; Debian has it in mosquitto")
-	}
-	self, err := user.Current()
-	check(t, err)
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, free.Close())
-	config := filepath.Join(t.TempDir(), "mosquitto.conf")
-	saveFile(t, config, fmt.Sprintf("user %s\nlistener %d 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\npassword_file %s\nacl_file %s\n",
-		self.Username, free.Addr().(*net.TCPAddr).Port, users, rules))
-	command := exec.CommandContext(t.Context(), program, "-c", config)
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(t, command.Start())
-	t.Cleanup(func() { _ = command.Wait() }) // the test's context has killed it
-	eventually(t, "Mosquitto serves", func() bool {
-		conn, err := wire.Dial(free.Addr().String(), as("", "probe"))
-		if err == nil {
-			conn.Close()
-		}
-		return err == nil
-	})
-	return &broker{t: t, Process: &weirproc.Process{Addr: free.Addr().String()}}
-}
-
 // rights lists what a client may write, and is sent live, retained, shared and queued.
 func (b *broker) rights(name, id string) (found []string) {
 	admin, c := b.dial(as("admin", "admin")), b.dial(as(name, id))

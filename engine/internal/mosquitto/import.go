@@ -27,11 +27,13 @@ type Options struct {
 	// CheckRetainSource leaves out the retained values that their publishers may
 	// no longer write, which Mosquitto by default keeps and does not send.
 	CheckRetainSource bool
-	SegmentSize       int
+	// Bridges gives the sessions of Mosquitto's own bridges their ids in Weir.
+	Bridges     map[string]string
+	SegmentSize int
 }
 
-// Import writes what a database holds as a log in dir, which must not exist. After
-// an error it still does not.
+// Import writes what a database holds as a log in dir, which must be empty or not
+// exist. It checks the whole database before it writes.
 func Import(ctx context.Context, path, dir string, options Options) (*Report, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // a pipe would block
 	if err != nil {
@@ -61,11 +63,11 @@ func importFile(ctx context.Context, file *os.File, dir string, options Options)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, err
+	if files, _ := os.ReadDir(dir); len(files) > 0 { // opening the log reports any other fault
+		return nil, fmt.Errorf("%s is not empty", dir)
 	}
 	if err := p.write(ctx, dir); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+		return nil, err
 	}
 	report := p.Report
 	return &report, nil

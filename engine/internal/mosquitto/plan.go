@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/auth"
 	"github.com/weirmq/weir/engine/internal/message"
 	"github.com/weirmq/weir/engine/internal/record"
 	"github.com/weirmq/weir/index"
@@ -96,7 +97,15 @@ func (p *plan) lifetime(c *client) (seconds uint32, since int64, alive bool) {
 func (p *plan) addSession(c *client) {
 	s := &session{client: c, header: record.Session{ClientID: c.id, User: c.user, Durable: true}}
 	var alive bool
-	if s.header.Expiry, s.header.OfflineSince, alive = p.lifetime(c); alive {
+	s.header.Expiry, s.header.OfflineSince, alive = p.lifetime(c)
+	if id, ok := p.Bridges[c.id]; ok {
+		s.header.ClientID, s.header.User, s.header.Expiry, s.header.OfflineSince, alive = id, auth.LocalUser, math.MaxUint32, p.Now, true
+	} else if slices.Contains(slices.Collect(maps.Values(p.Bridges)), c.id) {
+		alive = false // or two sessions would have one id
+	} else if c.user == auth.LocalUser {
+		s.header.User = ""
+	}
+	if alive {
 		p.sessions = append(p.sessions, s)
 		s.header.Number = uint64(len(p.sessions))
 	} else {

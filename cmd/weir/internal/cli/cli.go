@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir/cmd/weir/internal/ctl"
+	"github.com/weirmq/weir/cmd/weir/internal/migrate"
 	"github.com/weirmq/weir/cmd/weir/internal/settings"
 )
 
@@ -35,7 +36,7 @@ type Process struct {
 
 // Run runs the subcommand that the arguments name, and returns the exit status.
 func Run(p Process) int {
-	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), versionCommand(p),
+	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), importCommand(p), versionCommand(p),
 		ctl.Command(ctl.Process{Environment: p.Environment, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr}, group), completionCommand(p))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
@@ -56,6 +57,8 @@ func Run(p Process) int {
 	if _, ok := errors.AsType[*settings.Error](err); ok {
 		status = exitUsage
 	} else if _, ok := errors.AsType[ctl.UsageError](err); ok {
+		status = exitUsage
+	} else if _, ok := errors.AsType[*migrate.Error](err); ok {
 		status = exitUsage
 	} else if !called {
 		message, status = fmt.Sprintf("%s (see %s --help)", message, command.CommandPath()), exitUsage

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirmq/weir/cmd/weir/internal/staging"
 	"github.com/weirmq/weir/engine"
 )
 
@@ -58,27 +60,27 @@ func shellWord(text string) string {
 }
 
 func (c *ctl) backUp(ctx context.Context, dir string) (backup, error) {
-	to, err := claim(dir)
+	to, err := staging.Claim(dir, "backup")
 	if err != nil {
 		return backup{}, err
 	}
-	total, err := c.download(ctx, to)
+	total, segments, err := c.download(ctx, to.Stage())
 	if err == nil {
-		err = verify(to.staging())
+		err = verify(to.Stage())
 	}
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	if err == nil {
-		err = to.finish()
+		err = to.Finish()
 	}
 	if err != nil {
-		if left := to.abandon(); left != nil {
+		if left := to.Abandon(); left != nil {
 			return backup{}, fmt.Errorf("no backup was made: %w; delete what is left in %s: %w", err, dir, left)
 		}
 		return backup{}, fmt.Errorf("no backup was made: %w", err)
 	}
-	return backup{dir, int64(len(to.files) - 1), total}, nil
+	return backup{dir, segments, total}, nil
 }
 
 // verify is stricter than a start: the broker sends whole entries only, so what would
@@ -95,14 +97,14 @@ func verify(dir string) error {
 	return nil
 }
 
-func (c *ctl) download(ctx context.Context, to *destination) (total int64, err error) {
+func (c *ctl) download(ctx context.Context, to string) (total, segments int64, err error) {
 	response, err := c.open(ctx, request{path: "/backup", slow: true})
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if total, err = strconv.ParseInt(response.Header.Get("Weir-Backup-Bytes"), 10, 64); err != nil {
-		return 0, fmt.Errorf("%s did not answer with a backup", c.address())
+		return 0, 0, fmt.Errorf("%s did not answer with a backup", c.address())
 	}
 	meter := newProgress(c.Stderr, total)
 	defer meter.end()
@@ -110,11 +112,12 @@ func (c *ctl) download(ctx context.Context, to *destination) (total int64, err e
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("the copy was cut short after %s of %s: %w", size(meter.done), size(total), err)
 	}
-	return total, err
+	files, listErr := os.ReadDir(to)
+	return total, int64(len(files) - 1), cmp.Or(err, listErr)
 }
 
 // unpack takes segments of so many bytes in all, then their checksums, and nothing else.
-func unpack(archive *tar.Reader, to *destination, left int64, meter io.Writer) error {
+func unpack(archive *tar.Reader, to string, left int64, meter io.Writer) error {
 	var sums strings.Builder
 	for {
 		header, err := archive.Next()
@@ -134,12 +137,12 @@ func unpack(archive *tar.Reader, to *destination, left int64, meter io.Writer) e
 			if _, err := archive.Next(); !errors.Is(err, io.EOF) {
 				return cmp.Or(err, errors.New("the archive goes on after its checksums"))
 			}
-			return to.add(checksumFile, strings.NewReader(sums.String()))
+			return staging.WriteNew(filepath.Join(to, checksumFile), strings.NewReader(sums.String()))
 		case header.Typeflag != tar.TypeReg || !segmentName.MatchString(header.Name) || header.Size > left:
 			return fmt.Errorf("the archive holds %.60q, which is not a segment that was announced", header.Name)
 		}
 		sum := sha256.New()
-		if err := to.add(header.Name, io.TeeReader(archive, io.MultiWriter(sum, meter))); err != nil {
+		if err := staging.WriteNew(filepath.Join(to, header.Name), io.TeeReader(archive, io.MultiWriter(sum, meter))); err != nil {
 			return err
 		}
 		left -= header.Size

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirmq/weir/cmd/weir/internal/staging"
 	"github.com/weirmq/weir/engine"
 )
 
@@ -84,12 +85,12 @@ func TestAnUnfinishedBackupIsNeitherServedNorVerified(t *testing.T) {
 	config := engine.DefaultConfig()
 	config.Listen, config.Admin.Listen, config.Store.Dir = []string{"127.0.0.1:0"}, "", t.TempDir()
 	config.Logger = slog.New(slog.DiscardHandler)
-	if _, err := claim(config.Store.Dir); err != nil {
+	if _, err := staging.Claim(config.Store.Dir, "backup"); err != nil {
 		t.Fatal(err)
 	}
 	if broker, err := engine.Start(config); err == nil {
 		t.Errorf("a broker opened it, and closed with %v", broker.Close())
-	} else if !strings.Contains(err.Error(), guardFile) {
+	} else if !strings.Contains(err.Error(), ".START") {
 		t.Errorf("the start failed for another reason: %v", err)
 	}
 	if engine.VerifyStore(config.Store.Dir, io.Discard) == nil {

@@ -14,6 +14,34 @@ func (s Settings) TOML() string {
 	return out.String()
 }
 
+// Changes returns a configuration file that loads as these settings. It has only
+// those that are not the default, and it has their secrets.
+func (s Settings) Changes() string {
+	return changes(target{value: reflect.ValueOf(s)}, target{value: reflect.ValueOf(Default())}, "")
+}
+
+func changes(table, defaults target, header string) string {
+	var own, within strings.Builder
+	usual := defaults.fields()
+	for i, field := range table.fields() {
+		switch {
+		case field.kind() == kindTable:
+			within.WriteString(changes(field, usual[i], "["+plainKey(field.key)+"]"))
+		case field.kind() == kindTables:
+			for j := range field.value.Len() {
+				empty := target{value: reflect.Zero(field.value.Type().Elem())}
+				fmt.Fprintf(&within, "\n[[%s]]\n%s", plainKey(field.key), changes(field.element(j), empty, ""))
+			}
+		case !reflect.DeepEqual(field.value.Interface(), usual[i].value.Interface()):
+			fmt.Fprintf(&own, "%s = %s\n", lastName(field.key), format(field))
+		}
+	}
+	if header == "" || own.Len() == 0 {
+		return own.String() + within.String()
+	}
+	return "\n" + header + "\n" + own.String() + within.String()
+}
+
 // printTable writes a table's own settings and then the tables within it.
 // A table of an array has no defaults, so there it leaves out what is not set.
 func printTable(out *strings.Builder, table target, inArray bool) {

@@ -1,0 +1,232 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/weirmq/weir/engine"
+)
+
+type listener struct {
+	// declared is the option that made it, if one has.
+	declared     option
+	host, family string
+	port         int
+	webSocket    bool
+	origins      []string
+
+	certFile, keyFile, caFile, crlFile string
+	caPath, needsCertificate           bool
+	byName, bySubject                  bool
+
+	maxConnections int
+	guard          guard
+	// anonymous is listener_allow_anonymous, which overrides any guard's.
+	anonymous *bool
+	// obstacle says why Weir cannot offer the same and no more.
+	obstacle string
+}
+
+// current returns the listener that an option is about.
+func (c *converter) current() *listener {
+	if len(c.listeners) == 0 {
+		return &c.implicit
+	}
+	return c.listeners[len(c.listeners)-1]
+}
+
+var obstacles = map[string]string{
+	"mount_point":              "confines its clients, and Weir has no mount points",
+	"bind_interface":           "limits it to an interface, and Weir binds only to addresses",
+	"psk_hint":                 "asks for pre-shared keys, which Weir does not have",
+	"tls_engine":               "keeps its key where Weir cannot reach it",
+	"accept_protocol_versions": "refuses clients that Weir would admit",
+	"enable_proxy_protocol":    "trusts any proxy, and Weir needs their addresses in listener.proxy_from",
+}
+
+func (c *converter) listenerOption(o option) (known bool, err error) {
+	l := c.current()
+	defer func() {
+		if known && l == &c.implicit {
+			c.early = append(c.early, o)
+		}
+	}()
+	var word string
+	var on bool
+	switch o.name {
+	case "listener":
+		l = &listener{declared: o, host: strings.TrimSpace(o.value[len(o.word()):])}
+		if l.port, err = o.number(0, math.MaxUint16); l.port != 0 {
+			l.host, _, _ = strings.Cut(l.host, "#")
+			l.host = append(strings.Fields(l.host), "")[0]
+		} else if err == nil && l.host == "" {
+			err = o.errorf("port 0 needs the path of a unix socket")
+		}
+		c.listeners = append(c.listeners, l)
+	case "port":
+		c.implicit.declared = o
+		c.implicit.port, err = o.number(1, math.MaxUint16)
+	case "bind_address":
+		c.implicit.declared, c.implicit.host = o, o.word()
+	case "protocol":
+		if word, err = o.choice("mqtt", "websockets", "http_api"); word == "http_api" {
+			l.obstacle = "it is Mosquitto's HTTP API"
+		}
+		l.webSocket = word == "websockets"
+	case "socket_domain":
+		l.family, err = o.choice("ipv4", "ipv6")
+	case "websockets_origin":
+		l.origins = append(l.origins, o.word())
+	case "certfile":
+		l.certFile = c.path(o.value)
+	case "keyfile":
+		l.keyFile = c.path(o.value)
+	case "cafile":
+		l.caFile = c.path(o.value)
+	case "crlfile":
+		l.crlFile = c.path(o.value)
+	case "capath":
+		l.caPath = true
+		c.skip(o, "Weir takes its CAs from one file")
+	case "require_certificate":
+		l.needsCertificate, err = o.flag()
+	case "use_identity_as_username":
+		l.byName, err = o.flag()
+	case "use_subject_as_username":
+		l.bySubject, err = o.flag()
+	case "listener_allow_anonymous":
+		on, err = o.flag()
+		l.anonymous = &on
+	case "use_username_as_clientid":
+		if on, err = o.flag(); on {
+			c.obstruct(&l.obstacle, o, "keeps a user from another's client id, and Weir lets clients choose theirs")
+		}
+	case "tls_keyform":
+		if word, err = o.choice("pem", "engine"); word == "engine" {
+			c.obstruct(&l.obstacle, o, obstacles["tls_engine"])
+		}
+	case "tls_version":
+		if o.word() != "tlsv1.2" {
+			c.skip(o, "Weir takes TLS 1.2 and 1.3")
+		}
+	case "max_connections":
+		l.maxConnections, err = o.number(math.MinInt32, math.MaxInt32)
+		if l.maxConnections > 0 {
+			c.change(o, "Weir has one limit for all listeners: their sum, or none if one of them has none")
+		}
+	case "max_topic_alias":
+		c.Settings.Limits.TopicAliases, err = o.number(0, math.MaxUint16)
+	default:
+		why, ok := obstacles[o.name]
+		if ok {
+			c.obstruct(&l.obstacle, o, why)
+		}
+		return ok, nil
+	}
+	return true, err
+}
+
+// obstruct notes an option without which something must not be carried over.
+func (c *converter) obstruct(obstacle *string, o option, why string) {
+	c.skip(o, "it "+why)
+	*obstacle = cmp.Or(*obstacle, o.name+" "+why)
+}
+
+// finishListeners carries over those that Weir can guard as well as Mosquitto did.
+func (c *converter) finishListeners() {
+	all, implicit := c.listeners, &c.implicit
+	implicit.port = cmp.Or(implicit.port, 1883)
+	if implicit.declared.name != "" {
+		all = append([]*listener{implicit}, all...)
+	} else if len(all) == 0 { // Mosquitto's local-only mode
+		implicit.host, all = "127.0.0.1", []*listener{implicit}
+		if g := c.guardOf(implicit); g.passwordFile == "" && !g.decided {
+			g.anonymous = true
+		}
+	} else {
+		for _, o := range c.early {
+			c.skip(o, "it stands before the first listener, and so is not about any of them")
+		}
+	}
+	for _, l := range all {
+		if l.guard = *c.guardOf(l); l.anonymous != nil {
+			l.guard.anonymous = *l.anonymous
+		}
+		l.obstacle = cmp.Or(c.everywhere, l.obstacle, l.guard.obstacle, l.loginObstacle())
+	}
+	common := commonGuard(all)
+	s := &c.Settings
+	s.Listen, s.Auth.AllowAnonymous, s.Auth.PasswordFile, s.Auth.ACLFile = []string{}, &common.anonymous, common.passwordFile, common.aclFile
+	connections := 0
+	for _, l := range all {
+		if l.obstacle == "" && !l.acceptsGuard(common) {
+			l.obstacle = "Weir has one password file, ACL and allow_anonymous for all listeners, and those of the others would give wider access here"
+		}
+		if l.obstacle != "" {
+			c.Notes = append(c.Notes, fmt.Sprintf("left out: listener %s: %s", c.address(l), l.obstacle))
+			continue
+		}
+		c.carry(l, common)
+		if connections += min(l.maxConnections, math.MaxInt32-connections); l.maxConnections <= 0 {
+			connections = math.MaxInt32
+		}
+	}
+	if connections < math.MaxInt32 {
+		s.Limits.MaxConnections = min(connections, cmp.Or(s.Limits.MaxConnections, connections))
+	}
+}
+
+func (c *converter) carry(l *listener, common guard) {
+	s, address := &c.Settings, c.address(l)
+	note := func(how string) { c.Notes = append(c.Notes, fmt.Sprintf("changed: listener %s: %s", address, how)) }
+	config := engine.ListenerConfig{Address: address, CertFile: l.certFile, KeyFile: l.keyFile}
+	switch {
+	case !l.certified():
+		if l.guard.rules != common.rules {
+			note("it takes the stricter passwords, ACL and allow_anonymous of another listener, since Weir has one set for all")
+		}
+	case !l.byName:
+		// Sessions were made under other names than the ones that will resume them.
+		s.Auth.AllowSessionTransfer = true
+		note("a client's user is now the common name of its certificate, and auth.allow_session_transfer lets it resume its session")
+	case l.guard.aclFile != common.aclFile:
+		note("it takes the ACL of another listener, since Weir has one for all")
+	}
+	if l.certified() {
+		config.ClientCAFile, config.CRLFile = l.caFile, l.crlFile
+	}
+	if l.webSocket {
+		if config.Origins = l.origins; len(l.origins) == 0 {
+			config.Origins = []string{"*"} // Mosquitto lets any page connect
+		}
+	}
+	if l.certFile == "" && !l.webSocket {
+		s.Listen = append(s.Listen, address)
+	} else {
+		s.Listeners = append(s.Listeners, config)
+	}
+}
+
+func (c *converter) address(l *listener) string {
+	if l.port == 0 {
+		return "unix://" + c.path(l.host)
+	}
+	host := cmp.Or(l.host, map[string]string{"ipv4": "0.0.0.0", "ipv6": "::"}[l.family])
+	if host == "localhost" && l.family == "ipv6" {
+		host = "::1"
+	}
+	var scheme string
+	switch secure := l.certFile != ""; {
+	case secure && l.webSocket:
+		scheme = "wss://"
+	case secure:
+		scheme = "tls://"
+	case l.webSocket:
+		scheme = "ws://"
+	}
+	return scheme + net.JoinHostPort(host, strconv.Itoa(l.port))
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/mosquitto"
+	"github.com/weirmq/weir/engine/internal/store"
+)
+
+// MosquittoSource is what [ImportMosquitto] reads.
+type MosquittoSource struct {
+	// Database is the path of a mosquitto.db.
+	Database string
+	// KeepAllRetained stands for Mosquitto's "check_retain_source false". Without it,
+	// a value that its publisher may no longer write is left out.
+	KeepAllRetained bool
+	// Bridges maps the local client id of each of Mosquitto's bridges to the name of
+	// the bridge that takes over its queue.
+	Bridges map[string]string
+}
+
+// ImportMosquitto writes the sessions, messages and retained values of a Mosquitto
+// database into cfg.Store.Dir, which must be empty or not exist. It raises those caps
+// of cfg that would cut what it wrote, and reports to w, for people to read. After an
+// error the directory must not be used.
+func ImportMosquitto(ctx context.Context, from MosquittoSource, cfg *Config, w io.Writer) error {
+	a := access{rules: new(auth.Rules)}
+	if err := a.loadAuth(&cfg.Auth); err != nil {
+		return err
+	}
+	options := mosquitto.Options{
+		Now: time.Now().UnixMilli(), MaxExpiry: uint32(cfg.Session.MaxExpiry / time.Second), ACL: a.rules.ACL, CheckRetainSource: !from.KeepAllRetained,
+		Bridges: make(map[string]string), SegmentSize: store.Space{MaxBytes: cfg.Store.MaxBytes, MinFree: cfg.Store.MinFree}.SegmentSize(),
+	}
+	for id, name := range from.Bridges {
+		options.Bridges[id] = bridgePrefix + name
+	}
+	report, err := mosquitto.Import(ctx, from.Database, cfg.Store.Dir, options)
+	if err != nil {
+		return err
+	}
+	lines := report.Lines()
+	raise(&lines, "session.max_messages", &cfg.Session.MaxMessages, report.LongestQueue)
+	raise(&lines, "session.max_bytes", &cfg.Session.MaxBytes, report.LargestQueue)
+	raise(&lines, "session.max_subscriptions", &cfg.Session.MaxSubscriptions, report.MostSubscriptions)
+	raise(&lines, "session.max_offline", &cfg.Session.MaxOffline, report.Sessions)
+	raise(&lines, "retained.max_messages", &cfg.Retained.MaxMessages, report.Retained)
+	raise(&lines, "retained.max_bytes", &cfg.Retained.MaxBytes, report.RetainedBytes)
+	raise(&lines, "store.max_bytes", &cfg.Store.MaxBytes, 2*report.BodyBytes)
+	raise(&lines, "limits.max_queue_memory", &cfg.Limits.MaxQueueMemory, referenceBytes*int64(report.Queued+report.InFlight))
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// referenceBytes is ample for what a message on disk costs a queue in memory.
+const referenceBytes = 128
+
+func raise[N int | int64](lines *[]string, key string, limit *N, needed N) {
+	if *limit != 0 && *limit < needed {
+		*limit, *lines = needed, append(*lines, fmt.Sprintf("raised to hold what was imported: %s = %d", key, needed))
+	}
+}
