@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/engine/internal/admin"
+	"github.com/weirmq/weir/engine/internal/bridge"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/store"
 	"github.com/weirmq/weir/engine/internal/transport"
@@ -34,6 +35,7 @@ type Broker struct {
 	loops     *transport.Loops
 	hub       *shard.Hub
 	store     *store.Store
+	bridges   *bridge.Set
 
 	metrics *admin.Metrics
 	monitor monitor
@@ -75,7 +77,9 @@ func Start(cfg Config) (*Broker, error) {
 	}
 	b.startMonitor(&cfg)
 	settings := cfg.serverSettings(access)
-	b.server = transport.Serve(b.listeners.mqtt, b.loops, gate{b}, settings)
+	b.server = transport.NewServer(b.listeners.mqtt, b.loops, gate{b}, settings)
+	b.bridges.Apply(cfg.bridgeSettings(), access.bridgeTLS) // before any client can publish
+	b.server.Accept()
 	go b.supervise()
 	if err := b.serveAPI(&cfg); err != nil {
 		return nil, cmp.Or(b.Close(), err)
@@ -132,7 +136,8 @@ func (b *Broker) recover(cfg *Config) error {
 		return cmp.Or(b.stopEngine(), err)
 	}
 	took := time.Since(start)
-	b.metrics.Attach(b.hub, b.store, took)
+	b.bridges = bridge.NewSet(bridge.Broker{Hub: b.hub, Dial: b.dialLocal, Logger: b.logger})
+	b.metrics.Attach(b.hub, b.store, b.bridges, took)
 	if b.store.OnDisk() {
 		b.logger.Info("recovered", "dir", cfg.Store.Dir, "sessions", stats.Offline, "queued", stats.Queued+stats.Inflight,
 			"retained", stats.Retained, "took", took.Round(time.Millisecond))
@@ -180,6 +185,7 @@ func (b *Broker) supervise() {
 	}
 	b.setReady(false)
 	b.stopAPI()
+	b.bridges.Close()
 	b.subscriptions.close()
 	b.server.Close()
 	b.monitor.close()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/bridge"
 	"github.com/weirmq/weir/engine/internal/mosquitto"
 	"github.com/weirmq/weir/engine/internal/store"
 )
@@ -37,7 +38,7 @@ func ImportMosquitto(ctx context.Context, from MosquittoSource, cfg *Config, w i
 		Bridges: make(map[string]string), SegmentSize: store.Space{MaxBytes: cfg.Store.MaxBytes, MinFree: cfg.Store.MinFree}.SegmentSize(),
 	}
 	for id, name := range from.Bridges {
-		options.Bridges[id] = bridgePrefix + name
+		options.Bridges[id] = bridge.Prefix + name
 	}
 	report, err := mosquitto.Import(ctx, from.Database, cfg.Store.Dir, options)
 	if err != nil {

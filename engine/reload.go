@@ -51,6 +51,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	}); err != nil {
 		return nil, err
 	}
+	b.bridges.Apply(cfg.bridgeSettings(), access.bridgeTLS)
 	cfg.Listen, cfg.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.current = cfg
 	b.describe(&cfg)

@@ -15,6 +15,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/transport"
 )
 
+// maxForwards is as many subscriptions as one look at a session shows.
+const maxForwards = 1000
+
 var bridgeName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 func (c *Config) checkBridges() *SettingError {
@@ -41,6 +44,8 @@ func (c BridgeConfig) check(key string) *SettingError {
 		return &SettingError{Key: key + "name", Cause: fmt.Sprintf("%q is not a name of 1 to 64 letters, digits, dots, - and _", c.Name)}
 	case len(c.Forward) == 0:
 		return &SettingError{Key: key + "forward", Cause: "needs at least one [[bridge.forward]] with a filter"}
+	case len(c.Forward) > maxForwards:
+		return &SettingError{Key: key + "forward", Cause: fmt.Sprintf("has %d entries, and may have %d", len(c.Forward), maxForwards)}
 	case len(c.Password) > math.MaxUint16:
 		return &SettingError{Key: key + "password", Cause: "is longer than 65535 bytes"}
 	case c.Password != "" && c.User == "" && c.Protocol == "3.1.1":

@@ -1,21 +1,15 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
-	"os/user"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/weirmq/weir/codec"
-	"github.com/weirmq/weir/tools/internal/weirproc"
 	"github.com/weirmq/weir/tools/internal/wire"
 )
 
@@ -112,7 +106,7 @@ func TestACLMeansWhatItDoesToMosquitto(t *testing.T) {
 	for _, name := range []string{"admin", "backend", "monitor", "legacy", "jürgen k", "dev", "unlisted"} {
 		passwd(t, users, name)
 	}
-	theirs := startMosquitto(t, users, rules)
+	theirs := startMosquitto(t, fmt.Sprintf("allow_anonymous true\npassword_file %s\nacl_file %s\n", users, rules))
 	ours := serve(t, "store.sync=memory", "auth.allow_anonymous=true", "auth.password_file="+users, "auth.acl_file="+rules)
 	for _, who := range [][2]string{
 		{"", "c1"}, {"backend", "c1"}, {"monitor", "c1"}, {"legacy", "c2"}, {"jürgen k", "c1"}, {"dev", "c1"}, {"unlisted", "c2"}, {"dev", "+"}, {"backend", "#"},

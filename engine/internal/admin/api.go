@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/bridge"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/store"
 )
@@ -23,8 +24,9 @@ const apiPrefix = "/api/v1"
 
 // Broker is what the API acts on.
 type Broker struct {
-	Hub   *shard.Hub
-	Store *store.Store
+	Hub     *shard.Hub
+	Store   *store.Store
+	Bridges *bridge.Set
 	// Dir is the data directory, or empty if there is none.
 	Dir string
 	// Token returns the bearer token, or "" if there is none, which admits nobody.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
+	"github.com/weirmq/weir/engine/internal/bridge"
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/store"
@@ -34,6 +35,7 @@ type Metrics struct {
 type source struct {
 	hub      *shard.Hub
 	store    *store.Store
+	bridges  *bridge.Set
 	recovery time.Duration
 }
 
@@ -88,8 +90,8 @@ func (m *Metrics) Reloaded(ok bool) {
 }
 
 // Attach adds the figures of a broker that has recovered.
-func (m *Metrics) Attach(hub *shard.Hub, st *store.Store, recovery time.Duration) {
-	m.source.Store(&source{hub, st, recovery})
+func (m *Metrics) Attach(hub *shard.Hub, st *store.Store, bridges *bridge.Set, recovery time.Duration) {
+	m.source.Store(&source{hub, st, bridges, recovery})
 }
 
 // page writes the text format. The library writes samples; it has no HELP text.
@@ -142,6 +144,7 @@ func (m *Metrics) write(buffer *bytes.Buffer) error {
 		p.messages(&sample.Stats)
 		p.loops(&sample)
 		p.log(source)
+		p.bridges(source.bridges.Status(false))
 	}
 	p.attempts(&m.attempts)
 	p.family("weir_reloads_total", "counter", "Reloads of the settings and the files that they name.")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/view"
 )
 
 // status is a broker at one moment. Its counters run from the start.
@@ -40,6 +41,8 @@ type status struct {
 	// Dropped and Closed have the reasons that have occurred.
 	Dropped map[string]uint64 `json:"dropped_messages"`
 	Closed  map[string]uint64 `json:"closed_connections"`
+
+	Bridges []view.Bridge `json:"bridges"`
 }
 
 func (a *api) status(r *request) error {
@@ -57,7 +60,7 @@ func (a *api) status(r *request) error {
 		MemoryBytes: memory[0].Value.Uint64() - memory[1].Value.Uint64(), LogBytes: a.Store.Size(),
 		Received: stats.Received, Delivered: stats.Delivered,
 		Syncs: a.metrics.syncs.Load(), SyncSeconds: time.Duration(a.metrics.syncTime.Load()).Seconds(),
-		Dropped: make(map[string]uint64), Closed: make(map[string]uint64),
+		Dropped: make(map[string]uint64), Closed: make(map[string]uint64), Bridges: a.Bridges.Status(true),
 	}
 	s.Compactions, _ = a.Store.Compactions()
 	if reason := a.Store.Admit(1); reason != drop.None {

@@ -37,6 +37,7 @@ var dropCauses = map[string]string{
 	drop.ACL.String():                 "the ACL does not let the client read the topic",
 	drop.Operator.String():            "an operator purged the queue or released the packet id",
 	drop.StoreDamaged.String():        "the log was damaged",
+	drop.BridgeForward.String():       "no bridge.forward maps its topic",
 }
 
 // closings says how a connection ended, where the close has no detail.

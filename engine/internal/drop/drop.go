@@ -34,6 +34,7 @@ const (
 	ACL
 	Operator
 	StoreDamaged
+	BridgeForward
 	count
 )
 
@@ -65,6 +66,7 @@ var names = [count]string{
 	ACL:                 "auth_acl_file",
 	Operator:            "operator",
 	StoreDamaged:        "store_damaged",
+	BridgeForward:       "bridge_forward",
 }
 
 func (r Reason) String() string { return names[r] }

@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/acl"
 	"github.com/weirmq/weir/engine/internal/record"
 	"github.com/weirmq/weir/engine/internal/store"
+	"github.com/weirmq/weir/wal"
 )
 
 // written is soon after Mosquitto wrote the sample.
@@ -37,11 +38,11 @@ func convert(t *testing.T, content []byte, options Options) (*Report, error) {
 		return nil, err
 	}
 	replayer := store.NewReplayer(store.TopicNeeds{})
-	if err := p.emit(func(r record.Record) error { return replay(replayer, r.Append(nil)) }); err != nil {
+	if err := p.emit(func(r record.Record) error { return replayer.Apply(wal.Position{Segment: 1}, r.Append(nil)) }); err != nil {
 		t.Fatalf("the log would not open: %v", err)
 	}
-	if state := replayer.Finish(); len(state.Sessions) != p.Sessions || len(state.Retained) != p.Retained {
-		t.Fatalf("the log has %d sessions and %d retained values, and the report %+v", len(state.Sessions), len(state.Retained), p.Report)
+	if state := replayer.Finish(); state.LastMessage != uint64(p.Bodies) {
+		t.Fatalf("the log has %d messages, and the report %+v", state.LastMessage, p.Report)
 	}
 	return &p.Report, nil
 }
@@ -56,10 +57,10 @@ func TestWhatIsLeftOutIsCounted(t *testing.T) {
 		Options
 		want counts
 	}{
-		"nothing":             {Options{Now: written}, counts{3, 5, 8, 0, 0}},
-		"unchecked sources":   {Options{Now: written, ACL: nobodyWrites}, counts{3, 5, 8, 0, 0}},
-		"disowned values":     {Options{Now: written, ACL: nobodyWrites, CheckRetainSource: true}, counts{3, 0, 8, 0, 5}},
-		"a value has expired": {Options{Now: time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()}, counts{3, 4, 8, 1, 0}},
+		"nothing":           {Options{Now: written}, counts{3, 5, 8, 0, 0}},
+		"unchecked sources": {Options{Now: written, ACL: nobodyWrites}, counts{3, 5, 8, 0, 0}},
+		"disowned values":   {Options{Now: written, ACL: nobodyWrites, CheckRetainSource: true}, counts{3, 0, 8, 0, 5}},
+		"years later":       {Options{Now: time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()}, counts{2, 4, 6, 2, 0}},
 	} {
 		r, err := convert(t, sample(t), c.Options)
 		if err != nil {

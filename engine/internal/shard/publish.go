@@ -56,7 +56,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 			c.ack(reply, packet.ID, codec.Success, "") // behind the first one's hold, or the CONNACK's
 			return nil
 		}
-		if c.wire.Version == codec.V5 && int(c.exchanges) >= c.told.ReceiveMaximum {
+		if c.wire.Version == codec.V5 && int(c.exchanges) >= c.told.ReceiveMaximum && !client.local() {
 			return refusal(codec.ReceiveMaximumExceeded, fmt.Sprintf("more QoS 2 messages await PUBREL than the Receive Maximum, %d", c.told.ReceiveMaximum))
 		}
 	}

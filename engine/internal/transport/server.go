@@ -102,18 +102,22 @@ type Server struct {
 	dialling sync.RWMutex
 }
 
-// Serve takes over listeners and accepts on them.
-func Serve(listeners []Listener, loops *Loops, gate Gate, settings *Settings) *Server {
+// NewServer takes over listeners.
+func NewServer(listeners []Listener, loops *Loops, gate Gate, settings *Settings) *Server {
 	s := &Server{
 		loops: loops, gate: gate, listeners: listeners,
 		refusing: make(chan struct{}, maxRefusals), attaching: make(chan struct{}, maxAttaching),
 	}
 	s.settings.Store(settings)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	for i := range listeners {
+	return s
+}
+
+// Accept starts to accept on the listeners.
+func (s *Server) Accept() {
+	for i := range s.listeners {
 		s.running.Go(func() { s.accept(i) })
 	}
-	return s
 }
 
 // Reload applies to the connections that are accepted from now on.

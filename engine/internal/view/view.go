@@ -188,3 +188,22 @@ type Event struct {
 	Payload   *Payload `json:"payload,omitempty"`
 	Detail    string   `json:"detail,omitempty"`
 }
+
+// Bridge is the state of a bridge. Its counts run from when it got its present settings.
+type Bridge struct {
+	Name      string `json:"name"`
+	Connected bool   `json:"connected"`
+	// Since is when it last went up or down, and Address the last that it tried.
+	Since     time.Time `json:"since"`
+	Address   string    `json:"address"`
+	LastError string    `json:"last_error,omitempty"`
+	// RefusedFilters are those that the remote does not let it subscribe to.
+	RefusedFilters []string `json:"refused_filters,omitempty"`
+	// QueuedMessages are waiting or in flight to the remote.
+	QueuedMessages int    `json:"queued_messages"`
+	Connects       uint64 `json:"connects"`
+	Failures       uint64 `json:"failures"`
+	In             uint64 `json:"messages_in"`
+	Out            uint64 `json:"messages_out"`
+	Dropped        uint64 `json:"dropped_messages"`
+}

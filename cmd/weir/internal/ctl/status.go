@@ -39,6 +39,20 @@ type status struct {
 	Compactions      int64            `json:"compactions"`
 	Dropped          map[string]int64 `json:"dropped_messages"`
 	Closed           map[string]int64 `json:"closed_connections"`
+	Bridges          []bridge         `json:"bridges"`
+}
+
+type bridge struct {
+	Name           string    `json:"name"`
+	Connected      bool      `json:"connected"`
+	Since          time.Time `json:"since"`
+	Address        string    `json:"address"`
+	LastError      string    `json:"last_error"`
+	RefusedFilters []string  `json:"refused_filters"`
+	Queued         int64     `json:"queued_messages"`
+	In             int64     `json:"messages_in"`
+	Out            int64     `json:"messages_out"`
+	Dropped        int64     `json:"dropped_messages"`
 }
 
 func (c *ctl) statusCommand() *cobra.Command {
@@ -65,8 +79,21 @@ func (p *page) status(s status) {
 		t.field("Sync", s.Sync, counted(s.Syncs, "sync"), when(s.Syncs > 0, fmt.Sprintf("%.2f ms on average", 1000*s.SyncSeconds/float64(s.Syncs))))
 	}
 	p.table("", t)
+	p.bridges(s.Bridges, s.Now)
 	p.reasons("Dropped since the start", "MESSAGES", s.Dropped)
 	p.reasons("Closed since the start", "CONNECTIONS", s.Closed)
+}
+
+func (p *page) bridges(all []bridge, now time.Time) {
+	t := newTable("lllrrrrl", "NAME", "STATE", "ADDRESS", "QUEUED", "OUT", "IN", "DROPPED", "PROBLEM")
+	for _, b := range all {
+		state, problem := "DOWN", b.LastError
+		if b.Connected {
+			state, problem = "up", when(len(b.RefusedFilters) > 0, "the remote refuses "+strings.Join(b.RefusedFilters, ", "))
+		}
+		t.add(b.Name, state+" for "+span(now.Sub(b.Since)), b.Address, number(b.Queued), number(b.Out), number(b.In), number(b.Dropped), problem)
+	}
+	p.section("Bridges", t, 0)
 }
 
 func (p *page) reasons(title, unit string, counts map[string]int64) {

@@ -1,0 +1,153 @@
+package bridge
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/codec"
+)
+
+const (
+	// chunk is how much is read or written under one deadline.
+	chunk = 32 << 10
+	// keptBuffer is the largest buffer that outlives its packet.
+	keptBuffer = 1 << 20
+	// headSize has room for a PUBLISH's topic and packet id.
+	headSize = 2 + 65535 + 2
+)
+
+// A link is an MQTT connection to one of the two brokers.
+type link struct {
+	// name is how errors call that broker.
+	name    string
+	conn    net.Conn
+	version codec.Version
+	// patience, unless 0, is how long the link may make no progress.
+	patience time.Duration
+	// maxRead is the size beyond which only the head of a packet is kept.
+	maxRead int
+	terms
+
+	in      *bufio.Reader
+	body    []byte
+	writing sync.Mutex
+}
+
+// terms are what a CONNACK says.
+type terms struct {
+	resumed, retains  bool
+	maxQoS            byte
+	window, maxPacket int
+	keepAlive         time.Duration
+}
+
+func newLink(name string, conn net.Conn, version codec.Version, patience time.Duration, maxRead int) *link {
+	l := &link{name: name, conn: conn, version: version, patience: patience, maxRead: max(maxRead, headSize)}
+	l.in = bufio.NewReaderSize(patientReader{l}, chunk)
+	return l
+}
+
+type patientReader struct{ *link }
+
+func (r patientReader) Read(p []byte) (int, error) {
+	r.extend(r.conn.SetReadDeadline)
+	return r.conn.Read(p)
+}
+
+func (l *link) extend(deadline func(time.Time) error) {
+	if l.patience > 0 {
+		_ = deadline(time.Now().Add(l.patience)) // if it is closed, using it says so
+	}
+}
+
+func (l *link) close() { _ = l.conn.Close() } // nothing is buffered
+
+// explain words a failure of the connection, without the ports that differ each time.
+func (l *link) explain(err error) error {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		err = failure.Err
+	}
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%s closed the connection", l.name)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("%s has not answered for %v", l.name, l.patience)
+	}
+	return fmt.Errorf("the connection to %s failed: %w", l.name, err)
+}
+
+// ready reports whether the next packet can be read without waiting.
+func (l *link) ready() bool {
+	start, _ := l.in.Peek(l.in.Buffered())
+	header, err := codec.DecodeHeader(start, l.version)
+	return err == nil && header.Size+header.Length <= len(start)
+}
+
+// read returns the next packet, whose body is good until the next call. If that is
+// shorter than the header says, the packet was too large and the rest is discarded.
+func (l *link) read() (header codec.Header, body []byte, err error) {
+	for size := 2; header.Size == 0; size++ {
+		start, err := l.in.Peek(size)
+		if err != nil {
+			return header, nil, l.explain(err)
+		}
+		if header, err = codec.DecodeHeader(start, l.version); errors.Is(err, codec.ErrIncomplete) {
+			header = codec.Header{}
+		} else if err != nil {
+			return header, nil, l.broke(err)
+		}
+	}
+	kept := header.Length
+	if kept > l.maxRead {
+		kept = headSize
+	}
+	_, err = l.in.Discard(header.Size)
+	for body = l.body[:0]; len(body) < kept && err == nil; { // which reserves little for bytes not yet received
+		end := min(kept, len(body)+max(chunk, len(body)))
+		body = slices.Grow(body, end-len(body))
+		_, err = io.ReadFull(l.in, body[len(body):end])
+		body = body[:end]
+	}
+	if cap(body) <= keptBuffer {
+		l.body = body
+	}
+	if err == nil {
+		_, err = l.in.Discard(header.Length - kept)
+	}
+	if err != nil {
+		return header, nil, l.explain(err)
+	}
+	return header, body, nil
+}
+
+func (l *link) broke(err error) error { return fmt.Errorf("%s broke the protocol: %w", l.name, err) }
+
+// write sends whole packets. Any goroutine may call it.
+func (l *link) write(packets []byte) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	for part := range slices.Chunk(packets, chunk) {
+		l.extend(l.conn.SetWriteDeadline)
+		if _, err := l.conn.Write(part); err != nil {
+			return l.explain(err)
+		}
+		if len(part) == chunk { // a slow line that takes a large message is alive
+			l.extend(l.conn.SetReadDeadline)
+		}
+	}
+	return nil
+}
+
+// refusal words a reason code, with the Reason String if there is one.
+func refusal(reason codec.Reason, properties codec.Properties) error {
+	cause, _ := properties.Bytes(codec.ReasonString)
+	return &codec.Error{Reason: reason, Cause: cmp.Or(string(cause), fmt.Sprintf("%#x", byte(reason)))}
+}

@@ -1,0 +1,101 @@
+package bridge
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/index"
+)
+
+const retainedIfNew = 1
+
+// A Rule forwards LocalPrefix+Filter here as RemotePrefix+Filter there.
+type Rule struct {
+	Filter, LocalPrefix, RemotePrefix string
+	In, Out                           bool
+	QoS                               byte
+}
+
+// Rules are tried in order.
+type Rules []Rule
+
+// A mapping is a rule in one direction.
+type mapping struct {
+	filter, from, to string
+	qos              byte
+}
+
+type mappings []mapping
+
+func (rules Rules) inward() (all mappings) {
+	for _, r := range rules {
+		if r.In {
+			all = append(all, mapping{r.RemotePrefix + r.Filter, r.RemotePrefix, r.LocalPrefix, r.QoS})
+		}
+	}
+	return all
+}
+
+func (rules Rules) outward() (all mappings) {
+	for _, r := range rules {
+		if r.Out {
+			all = append(all, mapping{r.LocalPrefix + r.Filter, r.LocalPrefix, r.RemotePrefix, r.QoS})
+		}
+	}
+	return all
+}
+
+// translate appends to dst the name that a topic has on the other side, if it has one.
+func (all mappings) translate(dst, topic []byte) ([]byte, bool) {
+	for _, m := range all {
+		if !index.Match(m.filter, topic) {
+			continue
+		}
+		if len(topic) < len(m.from) { // "a/#" also matches "a"
+			dst = append(dst, strings.TrimSuffix(m.to, "/")...)
+		} else {
+			dst = append(append(dst, m.to...), topic[len(m.from):]...)
+		}
+		return dst, len(dst) > 0 && len(dst) <= math.MaxUint16
+	}
+	return dst, false
+}
+
+// subscriptions returns one for each filter. None brings the bridge's own messages back.
+func (all mappings) subscriptions() (list []codec.Subscription) {
+	for _, m := range all {
+		if i := slices.IndexFunc(list, func(s codec.Subscription) bool { return string(s.Filter) == m.filter }); i >= 0 {
+			list[i].QoS = max(list[i].QoS, m.qos)
+		} else {
+			list = append(list, codec.Subscription{Filter: []byte(m.filter), QoS: m.qos, NoLocal: true, RetainAsPublished: true, RetainHandling: retainedIfNew})
+		}
+	}
+	return list
+}
+
+// appendRequests appends the packets that leave a session with these subscriptions, and
+// without the others.
+func (all mappings) appendRequests(dst []byte, version codec.Version, others []string) []byte {
+	// A broker answers these before it reads a PUBLISH that could have the same id.
+	subscribe, unsubscribe := codec.Subscribe{ID: math.MaxUint16}, codec.Unsubscribe{ID: math.MaxUint16 - 1}
+	for _, filter := range others {
+		if !slices.ContainsFunc(all, func(m mapping) bool { return m.filter == filter }) {
+			unsubscribe.Filters = unsubscribe.Filters.Append([]byte(filter))
+		}
+	}
+	for _, s := range all.subscriptions() {
+		if version != codec.V5 {
+			s = codec.Subscription{Filter: s.Filter, QoS: s.QoS}
+		}
+		subscribe.Subscriptions = subscribe.Subscriptions.Append(s)
+	}
+	if len(subscribe.Subscriptions) > 0 { // first, so that what both old and new match is never missed
+		dst = subscribe.Append(dst, version)
+	}
+	if len(unsubscribe.Filters) > 0 {
+		dst = unsubscribe.Append(dst, version)
+	}
+	return dst
+}

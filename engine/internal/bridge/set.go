@@ -1,0 +1,136 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/auth"
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/view"
+)
+
+// Set is a broker's bridges.
+type Set struct {
+	broker Broker
+	// changing is held to replace the bridges, which anyone may read.
+	changing sync.Mutex
+	bridges  atomic.Pointer[[]*bridge]
+	closed   bool
+	running  sync.WaitGroup
+}
+
+// NewSet returns a set with no bridge.
+func NewSet(broker Broker) *Set {
+	s := &Set{broker: broker}
+	s.bridges.Store(new([]*bridge))
+	return s
+}
+
+// Apply makes these the bridges, each with its TLS settings. One whose settings are
+// the same stays connected. When it returns, their sessions are queueing.
+func (s *Set) Apply(all []Settings, secure []*tls.Config) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.closed {
+		return
+	}
+	old := make(map[string]*bridge)
+	for _, b := range *s.bridges.Load() {
+		if old[b.Name] = b; !slices.ContainsFunc(all, func(next Settings) bool { return reflect.DeepEqual(next, b.Settings) }) {
+			b.stop()
+		}
+	}
+	bridges := make([]*bridge, len(all))
+	for i, settings := range all {
+		if bridges[i] = old[settings.Name]; bridges[i] != nil && reflect.DeepEqual(settings, bridges[i].Settings) {
+			bridges[i].tls.Store(secure[i])
+		} else {
+			bridges[i] = s.start(settings, secure[i], bridges[i])
+		}
+	}
+	s.bridges.Store(&bridges)
+	s.running.Go(func() { s.reportOrphans(bridges) })
+}
+
+func (s *Set) start(settings Settings, secure *tls.Config, before *bridge) *bridge {
+	b := &bridge{Settings: settings, Broker: s.broker, state: view.Bridge{Name: settings.Name, Address: settings.Addresses[0].String(), Since: time.Now().UTC()}}
+	b.Logger = b.Logger.With("bridge", b.Name)
+	b.tls.Store(secure)
+	for _, rule := range b.Rules { // its direction may have changed
+		b.obsolete = append(b.obsolete, rule.RemotePrefix+rule.Filter)
+	}
+	if before != nil {
+		b.obsolete = append(b.obsolete, before.obsolete...)
+	}
+	slices.Sort(b.obsolete)
+	b.obsolete = slices.Compact(b.obsolete)
+	ctx, cancel := context.WithCancel(context.Background())
+	_ = b.provide(ctx) // each attempt to connect tries again, and reports a failure
+	var running sync.WaitGroup
+	running.Go(func() { b.run(ctx) })
+	running.Go(func() {
+		for tick := time.Tick(time.Second); ctx.Err() == nil; {
+			b.measure()
+			select {
+			case <-tick:
+			case <-ctx.Done():
+			}
+		}
+	})
+	b.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	return b
+}
+
+// measure notes the queue's size, so that a scrape need not wait for a loop.
+func (b *bridge) measure() {
+	summary, _ := b.Hub.Summary(b.id()) // no session has no queue
+	b.update(func(s *view.Bridge) { s.QueuedMessages = summary.QueuedMessages + summary.Inflight })
+}
+
+// reportOrphans names the sessions of bridges that are gone. They are kept, since a
+// slip in the settings must not cost a backlog.
+func (s *Set) reportOrphans(bridges []*bridge) {
+	const most = 100
+	byID := func(a, b view.Summary) int { return cmp.Compare(a.ClientID, b.ClientID) }
+	sessions, _, _ := s.broker.Hub.Sessions(shard.Selection{ClientID: Prefix + "*", User: auth.LocalUser}, byID, len(bridges)+most) // fails only at a stop
+	for _, session := range sessions {
+		if !slices.ContainsFunc(bridges, func(b *bridge) bool { return b.id() == session.ClientID }) {
+			s.broker.Logger.Warn("a bridge that is not in the settings still has its session, which goes on queueing; remove it with weir ctl delete",
+				"bridge", strings.TrimPrefix(session.ClientID, Prefix), "session", session.ClientID, "queued", session.QueuedMessages)
+		}
+	}
+}
+
+// Status describes the bridges. Their queues' sizes are up to a second old, unless
+// fresh is set.
+func (s *Set) Status(fresh bool) []view.Bridge {
+	all := []view.Bridge{}
+	for _, b := range *s.bridges.Load() {
+		if fresh {
+			b.measure()
+		}
+		all = append(all, b.status())
+	}
+	return all
+}
+
+// Close stops the bridges for good.
+func (s *Set) Close() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.closed = true
+	for _, b := range *s.bridges.Load() {
+		s.running.Go(b.stop)
+	}
+	s.running.Wait()
+}
