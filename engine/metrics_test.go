@@ -69,7 +69,7 @@ func TestMetricsPassPromtool(t *testing.T) {
 	for _, mode := range []string{"always", "memory"} {
 		b := startBroker(t, func(c *engine.Config) {
 			c.Listen, c.Store.Sync, c.Version = append(c.Listen, "unix://"+path), mode, `1.0 "beta"`
-		})
+		}, bridgeTo(listenAsRemote(t).address(), "5", both("t")))
 		retain(b.connect("secret-id"), "secret-topic", "x", 1)
 		_, page := b.get("/metrics")
 		promtool := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
@@ -83,7 +83,7 @@ func TestMetricsPassPromtool(t *testing.T) {
 
 func TestMetricsPageListsEveryMetric(t *testing.T) {
 	t.Parallel()
-	_, metrics := startBroker(t).get("/metrics")
+	_, metrics := startBroker(t, bridgeTo(listenAsRemote(t).address(), "5", both("t"))).get("/metrics")
 	var served []string
 	for _, family := range regexp.MustCompile(`(?m)^# TYPE (\w+) (\w+)\n(?:\w+\{(.*)\})?`).FindAllStringSubmatch(metrics, -1) {
 		labels := slices.DeleteFunc(sortedCaptures(`(\w+)="`, family[3]), func(l string) bool { return l == "le" || l == "quantile" })

@@ -118,6 +118,13 @@ groups:
         annotations:
           summary: Over one authentication a second is failing
           description: The log has the users and addresses.
+      - alert: WeirBridgeDown
+        expr: weir_bridge_connected == 0 or increase(weir_bridge_failures_total[5m]) > 3
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A bridge is down, or keeps losing its connection
+          description: Its queue is filling. weir ctl status has the cause.
       - alert: WeirReloadFailed
         expr: increase(weir_reloads_total{result="failed"}[15m]) > 0
         labels: {severity: warning}

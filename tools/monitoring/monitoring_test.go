@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -63,6 +64,10 @@ func scrape(t *testing.T) served {
 	config := engine.DefaultConfig()
 	config.Listen, config.Admin.Listen = []string{"127.0.0.1:0"}, "127.0.0.1:0"
 	config.Store.Dir, config.Logger = t.TempDir(), slog.New(slog.DiscardHandler)
+	remote, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	defer func() { check(t, remote.Close()) }()
+	config.Bridges = []engine.BridgeConfig{{Name: "up", Addresses: []string{remote.Addr().String()}, Forward: []engine.BridgeForward{{Filter: "#"}}}}
 	broker, err := engine.Start(config)
 	check(t, err)
 	defer func() { check(t, broker.Close()) }()
