@@ -172,3 +172,22 @@ func TestBridgeGivesUpOnASilentRemote(t *testing.T) {
 	site.awaitBridgeError("has not answered for 2s")
 	site.awaitMetric(bridgeUp, 0)
 }
+
+func TestAClientMayPublishOnlyItsOwnBridgeStateUnderSys(t *testing.T) {
+	t.Parallel()
+	const own = "$SYS/broker/connection/plant/state"
+	b := startBroker(t)
+	down := mqtttest.Message{Topic: own, Payload: "0", QoS: 1, Retain: true}
+	b.expectRefused(codec.NotAuthorized, "other", mqtttest.Will(down))
+	c := b.connect("plant", mqtttest.Will(down), mqtttest.Persistent)
+	retain(c, own, "1", 1)
+	for topic, payload := range map[string]string{own: "long", own + "/x": "1", "$SYS/broker/connection/other/state": "1"} {
+		c.Send(mqtttest.Message{Topic: topic, Payload: payload, QoS: 1, Retain: true}.Packet(1))
+		c.ExpectReason(codec.PUBACK, codec.NotAuthorized)
+	}
+	b.subscriber("watcher", "$SYS/broker/connection/#", 1).Receive(own, "1")
+	b.crash()
+	b.subscriber("watcher", "$SYS/broker/connection/#", 1).Receive(own, "0")
+	b.restart()
+	wantEqual(t, "wills at the second start", b.metric("weir_wills_published_total"), 0)
+}

@@ -103,7 +103,7 @@ func TestMosquittosBridgeToWeir(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			hub := serve(t)
-			site := startMosquitto(t, fmt.Sprintf("allow_anonymous true\nconnection up\naddress %s\nbridge_protocol_version %s\ntopic both/# both 1\n", hub.Addr, version))
+			site := startMosquitto(t, fmt.Sprintf("allow_anonymous true\nconnection up\naddress %s\nbridge_protocol_version %s\nremote_clientid plant\ntopic both/# both 1\n", hub.Addr, version))
 			crossed(hub, site.broker, "both/ready")
 			here, there, s := site.subscriber("s", "both/n", 1), hub.subscriber("s", "both/n", 1), series{"both/n", 100}
 			for i, from := range []*broker{site.broker, hub, site.broker} {
@@ -114,6 +114,10 @@ func TestMosquittosBridgeToWeir(t *testing.T) {
 			if n := hub.metric("weir_connections_accepted_total"); n != 4 {
 				t.Errorf("the hub has admitted %d connections, want three clients and one of the bridge", n)
 			}
+			there.subscribe("$SYS/broker/connection/+/state", 0)
+			there.takeText("1")
+			check(t, site.command.Process.Kill())
+			there.takeText("0")
 		})
 	}
 }

@@ -87,7 +87,7 @@ func (h *Hub) Admit(connect *codec.Connect, remote net.Addr) (*Hello, error) {
 		return nil, err
 	}
 	if connect.HasWill {
-		if refused := config.checkTopic(connect.Will.Topic); refused != nil {
+		if refused := config.checkTopic(connect.Will.Topic); refused != nil && !isBridgeState(hello.clientID, connect.Will.Topic, connect.Will.Payload, connect.Will.Properties) {
 			return nil, refusal(refused.code, "the will is refused: "+refused.cause)
 		}
 		hello.will = copyWill(&connect.Will)

@@ -63,6 +63,9 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 	s.stats.Received++
 	s.stats.PayloadReceived += uint64(len(packet.Payload))
 	result := outcome{rejection: s.config.checkTopic(m.Topic())}
+	if result.rejection != nil && isBridgeState(client.id, m.Topic(), m.Payload(), m.Properties()) {
+		result.rejection = nil
+	}
 	if result.rejection == nil && !client.Policy.CanWrite(m.Topic()) {
 		result.rejection = denialBy(client.Policy)
 	}

@@ -47,6 +47,9 @@ func (s *Shard) publish(from *client, m *message.Message, how origin) outcome {
 	if !m.Retain {
 		return s.route(from, m, how)
 	}
+	if isBridgeState(from.id, m.Topic(), m.Payload(), m.Properties()) {
+		return s.announceBridge(from, m, how)
+	}
 	values := s.hub.retained
 	values.Lock()
 	defer values.Unlock()
