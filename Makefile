@@ -1,13 +1,24 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 KILLS ?= 1000
+PREFIX ?= /usr/local
+BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)'
 # The race detector needs a C compiler; without one the tests run without it.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
-.PHONY: build run test lint bench crashtest clean
+.PHONY: build install dist run test lint bench crashtest soak clean
 
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+	$(BUILD) -o bin/ ./cmd/...
+
+install: build
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' bin/weir bin/weir-bench
+
+dist:
+	rm -rf dist
+	for arch in amd64 arm64; do GOOS=linux GOARCH=$$arch $(BUILD) -o dist/linux-$$arch/ ./cmd/... || exit; done
+	GO='$(GO)' tools/packaging/debs amd64 arm64
+	cd dist && sha256sum *.deb linux-*/* >SHA256SUMS
 
 run: build
 	bin/weir serve $(ARGS)
@@ -27,5 +38,8 @@ bench: build
 crashtest:
 	$(GO) run ./tools/crashtest -kills $(KILLS) $(ARGS)
 
+soak:
+	$(GO) run ./tools/soak $(ARGS)
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

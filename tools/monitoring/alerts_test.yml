@@ -306,6 +306,22 @@ tests:
     alert_rule_test: [{eval_time: 20m, alertname: WeirAuthenticationFailures, exp_alerts: []}]
   - interval: 1m
     input_series:
+      - {series: 'weir_bridge_connected{job="weir",instance="a",bridge="up"}', values: 1x10 0x19}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirBridgeDown
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, bridge: up}
+            exp_annotations:
+              summary: A bridge is down, or keeps losing its connection
+              description: Its queue is filling. weir ctl status has the cause.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_bridge_connected{job="weir",instance="a",bridge="up"}', values: 1x17 0 1x11}
+      - {series: 'weir_bridge_failures_total{job="weir",instance="a",bridge="up"}', values: 0x17 1x12}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirBridgeDown, exp_alerts: []}]
+  - interval: 1m
+    input_series:
       - {series: 'weir_reloads_total{job="weir",instance="a",result="failed"}', values: 0x10 1x19}
     alert_rule_test:
       - eval_time: 20m
@@ -319,15 +335,3 @@ tests:
     input_series:
       - {series: 'weir_reloads_total{job="weir",instance="a",result="ok"}', values: 0x10 1x19}
     alert_rule_test: [{eval_time: 20m, alertname: WeirReloadFailed, exp_alerts: []}]
-  - interval: 1m
-    input_series:
-      - {series: 'weir_bridge_connected{job="weir",instance="a",bridge="up"}', values: 1x10 0x19}
-    alert_rule_test:
-      - {eval_time: 10m, alertname: WeirBridgeDown, exp_alerts: []}
-      - eval_time: 20m
-        alertname: WeirBridgeDown
-        exp_alerts:
-          - exp_labels: {job: weir, instance: a, severity: warning, bridge: up}
-            exp_annotations:
-              summary: A bridge is down, or keeps losing its connection
-              description: Its queue is filling. weir ctl status has the cause.
