@@ -43,7 +43,7 @@ func printOne(subscription *engine.Subscription) {
 		return nil
 	})
 	if !errors.Is(err, context.Canceled) {
-		log.Fatal(err)
+		check(err)
 	}
 }
 

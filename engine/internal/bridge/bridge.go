@@ -117,7 +117,7 @@ func (b *bridge) run(ctx context.Context) {
 		}
 		b.failed(address, err)
 		if !connected.IsZero() && time.Since(connected) >= settled {
-			backoff, untried = b.MinBackoff, len(b.Addresses)
+			backoff = b.MinBackoff
 		} else if next, untried = (next+1)%len(b.Addresses), untried-1; untried > 0 && connected.IsZero() {
 			continue
 		}

@@ -140,14 +140,15 @@ func (c *converter) obstruct(obstacle *string, o option, why string) {
 func (c *converter) finishListeners() {
 	all, implicit := c.listeners, &c.implicit
 	implicit.port = cmp.Or(implicit.port, 1883)
-	if implicit.declared.name != "" {
+	switch {
+	case implicit.declared.name != "":
 		all = append([]*listener{implicit}, all...)
-	} else if len(all) == 0 { // Mosquitto's local-only mode
+	case len(all) == 0: // Mosquitto's local-only mode
 		implicit.host, all = "127.0.0.1", []*listener{implicit}
 		if g := c.guardOf(implicit); g.passwordFile == "" && !g.decided {
 			g.anonymous = true
 		}
-	} else {
+	default:
 		for _, o := range c.early {
 			c.skip(o, "it stands before the first listener, and so is not about any of them")
 		}
