@@ -150,5 +150,5 @@ func (s *Session) SnapshotSize() int64 {
 	if !s.durable {
 		return 0
 	}
-	return int64(s.filterBytes + 4*len(s.subscriptions) + 3*len(s.received) + 3*s.Backlog())
+	return int64(s.filterBytes + 4*s.SubscriptionCount() + 3*len(s.received) + 3*s.Backlog())
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/message"
-	"github.com/weirmq/weir/engine/internal/record"
 )
 
 // Queue yields the waiting messages, oldest first.
@@ -54,16 +53,6 @@ func (s *Session) AwaitsPubcomp(id uint16) bool {
 // no order.
 func (s *Session) ReceivedIDs() []uint16 {
 	return slices.AppendSeq(make([]uint16, 0, len(s.received)), maps.Keys(s.received))
-}
-
-// CopySubscriptions returns the subscriptions in no order, which for thousands is
-// many times quicker than Subscriptions.
-func (s *Session) CopySubscriptions() []record.Subscription {
-	list := make([]record.Subscription, 0, len(s.subscriptions))
-	for filter, g := range s.subscriptions {
-		list = append(list, record.Subscription{Filter: filter, Grant: g.options, NoLocal: g.noLocal})
-	}
-	return list
 }
 
 // OwedRetained returns the number of subscriptions that are owed retained values.

@@ -65,7 +65,7 @@ func (s *Session) Replay(sub record.Subscription, through uint64, applied bool) 
 	if applied && !s.mayBeOwed(sub.Filter, through) {
 		return
 	}
-	if len(s.replays) >= len(s.subscriptions)+spareReplays {
+	if len(s.replays) >= s.SubscriptionCount()+spareReplays {
 		s.cancelReplays(sub.Filter)
 	}
 	s.lastReplay++

@@ -46,7 +46,7 @@ func (s *Session) Restore(state *record.Snapshot, messages Recovered) {
 	}
 	slices.SortFunc(s.replays, func(a, b *replay) int { return cmp.Compare(a.ID, b.ID) })
 	for _, r := range state.Replays {
-		if _, ok := s.subscriptions[r.Filter]; !ok {
+		if _, ok := s.subscriptions.find(r.Filter); !ok {
 			s.cancelReplays(r.Filter)
 		}
 	}

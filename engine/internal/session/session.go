@@ -5,13 +5,8 @@
 package session
 
 import (
-	"iter"
-	"maps"
-	"slices"
-
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/message"
-	"github.com/weirmq/weir/engine/internal/record"
 	"github.com/weirmq/weir/engine/internal/ring"
 )
 
@@ -53,7 +48,7 @@ type Session struct {
 	access  access
 	drops   *dropRecord // nil while there are none
 
-	subscriptions map[string]grant
+	subscriptions subscriptions
 	// filterBytes sums the lengths of the subscriptions' filters.
 	filterBytes int
 	// received holds the ids of incoming QoS 2 messages that await PUBREL.
@@ -63,11 +58,6 @@ type Session struct {
 	durable bool
 	online  bool
 	ended   bool
-}
-
-type grant struct {
-	options message.Options
-	noLocal bool
 }
 
 // Init readies an empty, offline session. A durable one reports its Progress.
@@ -179,54 +169,6 @@ func (s *Session) End(reason drop.Reason) {
 		s.push(ref)
 	}
 	s.queue.fresh = s.queue.refs.Tail()
-}
-
-// FilterBytes returns the sum of the lengths of the subscriptions' filters.
-func (s *Session) FilterBytes() int { return s.filterBytes }
-
-// Subscribe adds or replaces a subscription. It returns false for ok, and changes
-// nothing, if the session has all the subscriptions that it may, by count or bytes.
-func (s *Session) Subscribe(sub record.Subscription) (existed, ok bool) {
-	if _, existed = s.subscriptions[sub.Filter]; !existed && !s.caps.allowSubscriptions(len(s.subscriptions)+1, s.filterBytes+len(sub.Filter)) {
-		return false, false
-	}
-	s.putSubscription(sub, existed)
-	return existed, true
-}
-
-func (s *Session) putSubscription(sub record.Subscription, existed bool) {
-	if s.subscriptions == nil {
-		s.subscriptions = make(map[string]grant)
-	}
-	if !existed {
-		s.filterBytes += len(sub.Filter)
-	}
-	s.subscriptions[sub.Filter] = grant{sub.Grant, sub.NoLocal}
-}
-
-// Unsubscribe removes a subscription and the retained values still owed to it.
-func (s *Session) Unsubscribe(filter string) (existed bool) {
-	if _, existed = s.subscriptions[filter]; existed {
-		delete(s.subscriptions, filter)
-		s.filterBytes -= len(filter)
-		s.cancelReplays(filter)
-	}
-	return existed
-}
-
-// SubscriptionCount returns the number of subscriptions.
-func (s *Session) SubscriptionCount() int { return len(s.subscriptions) }
-
-// Subscriptions yields the subscriptions in the order of their filters.
-func (s *Session) Subscriptions() iter.Seq[record.Subscription] {
-	return func(yield func(record.Subscription) bool) {
-		for _, filter := range slices.Sorted(maps.Keys(s.subscriptions)) {
-			g := s.subscriptions[filter]
-			if !yield(record.Subscription{Filter: filter, Grant: g.options, NoLocal: g.noLocal}) {
-				return
-			}
-		}
-	}
 }
 
 // HasReceived reports whether an incoming QoS 2 message with this id has been

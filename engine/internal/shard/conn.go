@@ -74,6 +74,8 @@ type Conn struct {
 	exchanges int32
 	keepAlive uint16
 	listener  uint16
+	// round is the cadence's at the last write.
+	round uint16
 
 	problemInfo, bridge bool
 	dirty, awaiting     bool

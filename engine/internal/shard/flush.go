@@ -43,7 +43,9 @@ func (c *Conn) flush() {
 		c.sendMore = stop == session.WindowFull
 		if len(out.Bytes) > 0 {
 			s.stats.PublishBytesSent += uint64(len(out.Bytes) - replies + len(out.Tail))
-			c.write(out.Bytes, out.Tail)
+			if c.write(out.Bytes, out.Tail); written == 0 {
+				s.cadence.wrote(&c.round)
+			}
 		}
 		delayed = c.blocked == nil && !c.sendMore
 		written += len(out.Bytes) + len(out.Tail)

@@ -24,6 +24,8 @@ const bodyCacheBytes = 16 << 20
 type Loop interface {
 	// Ring asks for a turn, from any goroutine.
 	Ring()
+	// Hurry asks, on the loop, for a further turn before another socket is read.
+	Hurry()
 	// RingAfter asks for a turn later, in place of any earlier such call.
 	RingAfter(delay time.Duration)
 }

@@ -61,7 +61,9 @@ func (c *Conn) Received(data []byte) {
 	if c.stall != nil && len(c.input) > parkInput && !c.link.Pause() && c.stall.taken > maxUnparkedInput {
 		c.close(closeMaxInputMemory, "the broker is behind, and has no descriptor left with which to pause the connection")
 	}
-	s.loop.Ring()
+	if s.loop.Ring(); s.cadence.due() {
+		s.loop.Hurry()
+	}
 }
 
 // grownInput returns input and then data. It never has room for more than twice

@@ -84,10 +84,13 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 		c.hold(result.ticket)
 		c.ack(reply, packet.ID, result.code, "")
 	}
-	if result.behind != nil {
+	switch {
+	case result.behind != nil:
 		c.stallFor(result.behind, false)
-	} else if result.ticket != 0 {
+	case result.ticket != 0:
 		c.stallForLog()
+	default:
+		s.cadence.publishes++
 	}
 	return nil
 }

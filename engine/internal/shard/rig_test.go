@@ -51,6 +51,8 @@ func (l *rigLoop) Ring() {
 	}
 }
 
+func (l *rigLoop) Hurry() { l.Ring() }
+
 func (l *rigLoop) RingAfter(delay time.Duration) { l.alarm = l.rig.clock.Now() + delay.Milliseconds() }
 
 // forgetfulLog makes sessions durable in tests too small to read a body back.

@@ -120,7 +120,11 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 			s.env.Dropped[drop.StoreMaxBytes]++
 			continue
 		}
-		chosen = append(chosen, group.Choose(s.config.Strategy, xxhash.Sum64String(from.id)))
+		var key uint64
+		if s.config.Strategy == route.Sticky {
+			key = xxhash.Sum64String(from.id)
+		}
+		chosen = append(chosen, group.Choose(s.config.Strategy, key))
 		s.addChoice(m, chosen[len(chosen)-1])
 	}
 	s.choices = chosen

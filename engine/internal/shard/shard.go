@@ -44,7 +44,8 @@ type Shard struct {
 	routes *route.Cache
 	timers *wheel.Wheel[timed]
 	// alarm is when the loop is set to ring.
-	alarm int64
+	alarm   int64
+	cadence cadence
 
 	// clients is indexed by route.Recipient.Index, and has nil for free places.
 	clients     []*client
@@ -107,7 +108,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		outboxes: make([][]message.Delivery, shards),
 		env:      session.Env{Table: table, Retained: &h.system, Now: now},
 		table:    table, output: message.NewOutput(table), routes: route.NewCache(&h.router),
-		timers: wheel.New[timed](now), alarm: never, journalDue: never, handOverDue: never,
+		timers: wheel.New[timed](now), alarm: never, journalDue: never, handOverDue: never, cadence: cadence{stride: leastStride},
 		byID: make(map[string]*client), remnants: make(map[uint64]*client),
 		topicKeys: config.TopicNeeds().Keys,
 	}
@@ -149,6 +150,7 @@ func (s *Shard) Turn() {
 	s.output.EndTurn()
 	s.postOutboxes()
 	s.commit()
+	s.cadence.turned()
 	s.scheduleTurn()
 }
 

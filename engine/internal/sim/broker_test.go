@@ -34,7 +34,9 @@ type loop struct {
 	busy bool
 }
 
-func (l *loop) Ring()                         { l.rung.Store(true) }
+func (l *loop) Ring()  { l.rung.Store(true) }
+func (l *loop) Hurry() { l.Ring() }
+
 func (l *loop) RingAfter(delay time.Duration) { l.alarm = now() + delay.Milliseconds() }
 func (l *loop) due() bool                     { return l.rung.Load() || l.alarm != 0 && l.alarm <= now() }
 

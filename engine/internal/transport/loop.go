@@ -23,6 +23,8 @@ type Loop struct {
 	turn  atomic.Pointer[func()]
 	rung  atomic.Bool
 	timer *time.Timer
+	// hurried is used only on the loop.
+	hurried bool
 
 	bellMu sync.RWMutex
 	bell   int // -1 once closed
@@ -111,12 +113,21 @@ func (l *Loop) Ring() {
 // RingAfter rings the loop after a delay, in place of any earlier such call.
 func (l *Loop) RingAfter(delay time.Duration) { l.timer.Reset(delay) }
 
+// Hurry makes the loop take a turn as soon as the socket that it is reading has been
+// dealt with. It is called on the loop.
+func (l *Loop) Hurry() { l.hurried = true }
+
 func (l *Loop) answer() {
 	l.writable.deliver() // while rung, so that what the receivers ring for is free
 	l.rung.Store(false)
 	if l.writable.signalled.Load() {
 		l.Ring()
 	}
+	l.takeTurn()
+}
+
+func (l *Loop) takeTurn() {
+	l.hurried = false
 	if turn := l.turn.Load(); turn != nil {
 		(*turn)()
 	}

@@ -92,7 +92,9 @@ func (*events) OnTraffic(c gnet.Conn) gnet.Action {
 	data, _ := c.Next(-1)
 	switch owner := c.Context().(type) {
 	case *Socket:
-		owner.receiver.Received(data)
+		if owner.receiver.Received(data); owner.loop.hurried {
+			owner.loop.takeTurn()
+		}
 	case *Loop:
 		owner.answer()
 	}

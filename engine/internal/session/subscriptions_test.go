@@ -1,0 +1,34 @@
+package session
+
+import (
+	"maps"
+	"strconv"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weirmq/weir/engine/internal/record"
+)
+
+func TestSubscriptionsAgreeWithAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var all subscriptions
+		model := make(map[string]bool)
+		for range 100 {
+			filter := strconv.Itoa(rapid.IntRange(0, 3*fewSubscriptions).Draw(t, "filter"))
+			if _, has := model[filter]; rapid.IntRange(0, 2).Draw(t, "step") > 0 {
+				model[filter] = !model[filter]
+				all.put(record.Subscription{Filter: filter, NoLocal: model[filter]})
+			} else if delete(model, filter); all.remove(filter) != has {
+				t.Fatalf("removing %s did not say %t", filter, has)
+			}
+			got := make(map[string]bool)
+			for _, sub := range all.list {
+				got[sub.Filter] = sub.NoLocal
+			}
+			if len(all.list) != len(model) || !maps.Equal(got, model) {
+				t.Fatalf("got %v, want %v", all.list, model)
+			}
+		}
+	})
+}
