@@ -78,6 +78,9 @@ func (o *Output) Full() bool { return len(o.Bytes) >= outputLimit || o.Tail != n
 // Publish adds the PUBLISH for ref, whose entry e must hold the body. It adds
 // nothing and returns false if the packet is larger than the client takes.
 func (o *Output) Publish(e *Entry, ref Ref, id uint16, dup bool) bool {
+	if !e.Popular() && e.size&hasExpiry == 0 && o.encodeSmall(e, ref, id, dup) {
+		return true
+	}
 	form := uint32(0)
 	if o.wire.Version == codec.V5 {
 		if !e.Plain() || ref.Options.ID() != 0 || o.wire.Aliases != nil {
@@ -151,6 +154,30 @@ func appendFrame(dst []byte, m *Message, options Options, v codec.Version) (fram
 		topic++
 	}
 	return dst, uint32(topic + 2 + len(p.Topic) - start)
+}
+
+// encodeSmall is encode for a packet of under 128 bytes with no properties, and reports
+// whether this is one. Where each message has one recipient, most are.
+func (o *Output) encodeSmall(e *Entry, ref Ref, id uint16, dup bool) bool {
+	const mostLength, mostAdded = 127, 5
+	m := e.Message
+	if m.Size() > mostLength-mostAdded || len(m.Properties()) > 0 || ref.Options.ID() != 0 || o.wire.Aliases != nil || o.wire.MaxPacket < 2+mostLength ||
+		!e.Plain() && len(o.table.Via(ref.Slot).MoreIDs) > 0 {
+		return false
+	}
+	start := len(o.Bytes)
+	b := append(append(o.Bytes, firstByte(ref.Options, dup), 0, 0, byte(m.topicEnd)), m.Topic()...)
+	if ref.Options.QoS() > 0 {
+		b = append(b, byte(id>>8), byte(id))
+	}
+	if o.wire.Version == codec.V5 {
+		b = append(b, 0)
+	}
+	b = append(b, m.Payload()...)
+	b[start+1] = byte(len(b) - start - 2)
+	o.Bytes = b
+	o.Published++
+	return true
 }
 
 // encode adds a PUBLISH that shares no frame with another connection's.

@@ -41,7 +41,7 @@ func drawSlot(t *rapid.T, table *message.Table) message.Slot {
 		properties = properties.AppendUser([]byte("k"), []byte("v"))
 	}
 	// The sizes take the remaining length to one, two and three bytes.
-	size := rapid.SampledFrom([]int{0, 1, 5, 120, 125, 17_000, 40_000}).Draw(t, "size")
+	size := rapid.SampledFrom([]int{0, 1, 5, 119, 120, 121, 122, 125, 17_000, 40_000}).Draw(t, "size")
 	m := message.New([]byte(rapid.SampledFrom([]string{"a", "b/c"}).Draw(t, "topic")), properties, bytes.Repeat([]byte{rapid.Byte().Draw(t, "fill")}, size))
 	if rarely("expires") {
 		m.Expires = now + rapid.Int64Range(0, 2500).Draw(t, "left")
@@ -50,7 +50,7 @@ func drawSlot(t *rapid.T, table *message.Table) message.Slot {
 	if rarely("via") {
 		via = &message.Via{MoreIDs: []uint32{9}}
 	}
-	if rarely("unshared") {
+	if rapid.IntRange(0, 3).Draw(t, "unshared") == 0 {
 		return add(table, m, via, 1)
 	}
 	return add(table, m, via, 2)

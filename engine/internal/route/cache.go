@@ -28,6 +28,8 @@ var nowhere Route
 type Cache struct {
 	router *Router
 	recent [recentTopics]recentTopic
+	// last is the place of the latest topic, which a publisher often repeats.
+	last *recentTopic
 	merged map[string]*mergedRoute
 	// borrowed has the routes that merged ones share, which count once.
 	borrowed map[*Route]bool
@@ -54,13 +56,19 @@ type mergedRoute struct {
 func NewCache(router *Router) *Cache {
 	c := &Cache{router: router, merged: make(map[string]*mergedRoute), borrowed: make(map[*Route]bool)}
 	c.empty.Store(&nowhere)
+	c.last = &c.recent[0]
 	return c
 }
 
 // Match returns the route of a topic.
 func (c *Cache) Match(topic []byte) *Route {
-	recent := &c.recent[xxhash.Sum64(topic)%recentTopics]
-	if recent.generation == c.router.generation.Load() && bytes.Equal(recent.topic, topic) {
+	recent := c.last
+	known := bytes.Equal(recent.topic, topic)
+	if !known {
+		recent = &c.recent[xxhash.Sum64(topic)%recentTopics]
+		known, c.last = bytes.Equal(recent.topic, topic), recent
+	}
+	if known && recent.generation == c.router.generation.Load() {
 		if route := recent.route.Load(); route != nil {
 			return route
 		}

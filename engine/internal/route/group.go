@@ -26,18 +26,21 @@ type Group struct {
 	members []Choice
 	turn    *atomic.Uint32
 	guarded bool
+	// Volatile says that no member's session is in the log.
+	Volatile bool
 }
 
 func (g *group) compiled(full string) *Group {
 	if compiled := g.choice.Load(); compiled != nil {
 		return compiled
 	}
-	compiled := &Group{members: make([]Choice, len(g.members.list)), turn: &g.turn}
+	compiled := &Group{members: make([]Choice, len(g.members.list)), turn: &g.turn, Volatile: true}
 	targets, via := make([]message.Target, len(g.members.list)), &message.Via{Share: full}
 	for i, sub := range g.members.list {
 		targets[i] = message.Target{Session: sub.to.Session, Index: sub.to.Index, Options: sub.grant, Via: via}
 		compiled.members[i] = Choice{sub.to, targets[i : i+1], sub.guard}
 		compiled.guarded = compiled.guarded || sub.guard != nil
+		compiled.Volatile = compiled.Volatile && !sub.to.Durable
 	}
 	g.choice.Store(compiled)
 	return compiled

@@ -22,6 +22,8 @@ type Route struct {
 	Denied int
 	// Simple says that there are Shards, and no group, denial or No Local.
 	Simple bool
+	// Lone is the group, if there is one and nothing else.
+	Lone *Group
 
 	targets int
 	// borrowed is the route of a large filter, whose lists this one shares.
@@ -137,6 +139,9 @@ func compile(filters []*filter, denied denials) *Route {
 
 func (r *Route) classify() {
 	r.Simple = len(r.Shards) > 0 && len(r.Groups) == 0 && r.Denied == 0 && r.own == nil
+	if len(r.Groups) == 1 && len(r.Shards) == 0 && r.Denied == 0 && r.own == nil {
+		r.Lone = r.Groups[0]
+	}
 }
 
 func (r *Route) compileOwn(filters []*filter, denied denials) {

@@ -82,7 +82,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 	}
 	if packet.QoS > 0 {
 		c.hold(result.ticket)
-		c.ack(reply, packet.ID, result.code, "")
+		c.accept(reply, packet.ID, result.code)
 	}
 	switch {
 	case result.behind != nil:

@@ -99,6 +99,15 @@ func (c *Conn) ack(t codec.Type, id uint16, reason codec.Reason, cause string) {
 	c.reply(ack.Append(c.replies, c.wire.Version))
 }
 
+// accept is ack for a PUBACK or PUBREC that refuses nothing, as nearly all do.
+func (c *Conn) accept(t codec.Type, id uint16, reason codec.Reason) {
+	if reason == codec.Success {
+		c.reply(append(c.replies, byte(t)<<4, 2, byte(id>>8), byte(id)))
+	} else {
+		c.ack(t, id, reason, "")
+	}
+}
+
 // takeReplies appends the replies that are not held.
 func (c *Conn) takeReplies(dst []byte) []byte {
 	ready := len(c.replies)

@@ -100,10 +100,26 @@ func (s *Shard) deleteRetained(from *client, topic []byte) {
 
 func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 	r := s.routes.Match(m.Topic())
-	if r.Simple && !how.will && !how.retains && from.fence <= s.synced &&
-		(m.QoS == 0 || len(r.Durable)+len(r.MoreDurable) == 0 && (m.QoS == 1 || !from.Durable)) {
-		return outcome{behind: s.sendDirect(m, r)}
+	if !how.will && !how.retains && from.fence <= s.synced && (m.QoS < 2 || !from.Durable) {
+		switch {
+		case r.Simple && (m.QoS == 0 || len(r.Durable)+len(r.MoreDurable) == 0):
+			return outcome{behind: s.sendDirect(m, r)}
+		case r.Lone != nil && (m.QoS == 0 || r.Lone.Volatile):
+			return outcome{behind: s.sendToMember(m, s.choose(r.Lone, from))}
+		}
 	}
+	return s.routeInFull(from, m, how, r)
+}
+
+func (s *Shard) choose(group *route.Group, from *client) route.Choice {
+	var key uint64
+	if s.config.Strategy == route.Sticky {
+		key = xxhash.Sum64String(from.id)
+	}
+	return group.Choose(s.config.Strategy, key)
+}
+
+func (s *Shard) routeInFull(from *client, m *message.Message, how origin, r *route.Route) outcome {
 	publisher := r.For(&from.Recipient)
 	p := s.beginPublication()
 	for _, part := range r.Shards {
@@ -120,11 +136,7 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 			s.env.Dropped[drop.StoreMaxBytes]++
 			continue
 		}
-		var key uint64
-		if s.config.Strategy == route.Sticky {
-			key = xxhash.Sum64String(from.id)
-		}
-		chosen = append(chosen, group.Choose(s.config.Strategy, key))
+		chosen = append(chosen, s.choose(group, from))
 		s.addChoice(m, chosen[len(chosen)-1])
 	}
 	s.choices = chosen
@@ -213,6 +225,14 @@ func (s *Shard) sendDirect(m *message.Message, r *route.Route) (behind *mailbox)
 		behind = cmp.Or(s.chargeMailbox(part.Shard, d), behind)
 	}
 	return behind
+}
+
+// sendToMember is sendDirect for a message that only a shared group wants.
+func (s *Shard) sendToMember(m *message.Message, member route.Choice) (behind *mailbox) {
+	member.Recipient.Routed.Add(1)
+	d := s.outgoing(int(member.Recipient.Shard))
+	d.Message, d.Targets = m, member.Target
+	return s.chargeMailbox(int(member.Recipient.Shard), d)
 }
 
 // outgoing adds an empty delivery to a shard's outbox.
