@@ -2,12 +2,14 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 COMMIT := $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 KILLS ?= 1000
+# Not named default.pgo, which would have every test and vet compile all packages twice.
+PGO ?= cmd/weir/weir.pgo
 PREFIX ?= /usr/local
-BUILD = CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=$(if $(filter unknown,$(COMMIT)),false,auto) -ldflags '-X main.version=$(VERSION)'
+BUILD = CGO_ENABLED=0 $(GO) build -pgo=$(PGO) -trimpath -buildvcs=$(if $(filter unknown,$(COMMIT)),false,auto) -ldflags '-X main.version=$(VERSION)'
 # The race detector needs a C compiler; without one the tests run without it.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
-.PHONY: build install dist run test lint bench crashtest soak clean
+.PHONY: build install dist run test lint bench profile crashtest soak clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -35,6 +37,10 @@ lint:
 
 bench: build
 	bin/weir-bench compare $(ARGS)
+
+profile: PGO = off
+profile: build
+	tools/packaging/profile
 
 crashtest:
 	$(GO) run ./tools/crashtest -kills $(KILLS) $(ARGS)

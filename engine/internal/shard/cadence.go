@@ -2,7 +2,7 @@ package shard
 
 const (
 	// The bounds on how many publishes may be read before an early turn.
-	leastStride = 256
+	leastStride = 1024
 	mostStride  = 1 << 16
 	// publishesPerRepeat is how many publishes must pay for each repeated write.
 	publishesPerRepeat = 32

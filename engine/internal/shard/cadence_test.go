@@ -39,8 +39,8 @@ func TestEarlyTurnsAreTakenOnlyWhereTheyCostFewWrites(t *testing.T) {
 		to                     func(publisher, message int) int
 		leastTurns, mostWrites float64
 	}{
-		"pairs":     {func(p, _ int) int { return p }, 30, 1000},
-		"fan-in":    {func(_, m int) int { return m }, 10, 8000 / publishesPerRepeat * 1.1},
+		"pairs":     {func(p, _ int) int { return p }, 8, 1000},
+		"fan-in":    {func(_, m int) int { return m }, 8, 8000 / publishesPerRepeat * 1.1},
 		"scattered": {func(p, m int) int { return (p*37 + m*125) % 1000 }, 1, 1150},
 	} {
 		if turns, writes := playRounds(c.to); turns < c.leastTurns || writes > c.mostWrites {
