@@ -29,7 +29,7 @@ type Cache struct {
 	router *Router
 	recent [recentTopics]recentTopic
 	// last is the place of the latest topic, which a publisher often repeats.
-	last *recentTopic
+	last   *recentTopic
 	merged map[string]*mergedRoute
 	// borrowed has the routes that merged ones share, which count once.
 	borrowed map[*Route]bool
