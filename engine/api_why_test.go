@@ -169,21 +169,28 @@ func TestAPIWhyOfCapsAndDrops(t *testing.T) {
 	publisher.Ping()
 	b.apiWhy("device", long).wantVerdict("3 messages, the last on", `☃..."`, "QoS 0 messages do not wait", "(offline_qos0)")
 	b.apiWhy("device", "c").wantVerdict(`on "c"`, "an operator purged")
-	b.apiWhy("device", "other").wantVerdict("has been offline")
+	b.apiWhy("device", "other").wantVerdict("They may include this topic") // the purged bodies were on disk
 
 	for i := range 100 {
 		publisher.Publish(fmt.Sprint(i), "", 0)
 	}
 	publisher.Ping()
 	drops := b.apiSession("device").Drops
-	wantEqual(t, "the record's length", len(drops), 4)
-	wantEqual(t, "its ends", fmt.Sprintf("%s %d %s", drops[0].Topic, drops[0].Count, drops[3].Topic), "99 103 a")
+	wantEqual(t, "the record's length", len(drops), 3)
+	wantEqual(t, "its ends", fmt.Sprintf("%s %d %s", drops[0].Topic, drops[0].Count, drops[2].Topic), "99 103 a")
 	b.apiWhy("device", "").wantVerdict("an operator purged")
+}
 
+func TestTheRecordOfDropsKeepsTheNewestLines(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, func(c *engine.Config) { c.Session.MaxMessages, c.Store.Sync = 2, "memory" }) // where every topic is known
+	b.leaveSubscribed("device", "#")
+	publisher := b.connect("publisher")
 	for i := range 20 {
 		publisher.Publish(fmt.Sprint(i), "", 1)
 	}
-	drops = b.apiSession("device").Drops
+	b.awaitDrops("session_max_messages", 18)
+	drops := b.apiSession("device").Drops
 	wantEqual(t, "the full record's length", len(drops), 8)
 	wantEqual(t, "its ends", drops[0].Topic+" "+drops[7].Topic, "17 10")
 }

@@ -56,12 +56,44 @@ func (r scriptedRemote) admit(connack codec.Connack) *mqtttest.Client {
 	return c
 }
 
+// admitApart is admit for the forwards of apart.
+func (r scriptedRemote) admitApart(connack codec.Connack) *mqtttest.Client {
+	r.t.Helper()
+	c := r.admit(connack)
+	c.Expect(codec.UNSUBSCRIBE) // in case the outgoing filter was once an incoming one
+	return c
+}
+
+// apart returns forwards that do not overlap, so that the bridge subscribes at once.
+func apart(out, in string) []engine.BridgeForward {
+	return []engine.BridgeForward{{Filter: out, QoS: new(2)}, {Filter: in, Direction: "in", QoS: new(2)}}
+}
+
+func TestAMessageThatFoundNoRoomIsOfferedAlone(t *testing.T) {
+	t.Parallel()
+	remote := listenAsRemote(t)
+	site := startBroker(t, bridgeTo(remote.address(), "5", apart("t", "in")...))
+	site.publishWords("t:1 t:2")
+	c := remote.admitApart(codec.Connack{})
+	first := c.ExpectMessage("t", "1")
+	c.ExpectMessage("t", "2")
+	for range 2 {
+		c.Send(&codec.Ack{Type: codec.PUBACK, ID: first.ID, Reason: codec.QuotaExceeded})
+		c.Expect(codec.DISCONNECT)
+		c = remote.admitApart(codec.Connack{SessionPresent: true})
+		c.ExpectMessage("t", "1")
+	}
+	c.Acknowledge(first)
+	c.Receive("t", "2")
+	site.awaitMetric("weir_inflight_messages", 0)
+}
+
 func TestBridgeIsExactlyOnceAcrossACrash(t *testing.T) {
 	t.Parallel()
 	remote := listenAsRemote(t)
-	site := startBroker(t, bridgeTo(remote.address(), "5", both("#")))
+	site := startBroker(t, bridgeTo(remote.address(), "5", apart("out", "in")...))
 	site.leaveSubscribed("here", "#")
-	c := remote.admit(codec.Connack{})
+	c := remote.admitApart(codec.Connack{})
 	site.connect("p").Publish("out", "released", 2)
 	released := c.ExpectMessage("out", "released").ID
 	c.Send(&codec.Ack{Type: codec.PUBREC, ID: released})
@@ -73,7 +105,7 @@ func TestBridgeIsExactlyOnceAcrossACrash(t *testing.T) {
 	c.ExpectAck(codec.PUBREC, 9)
 
 	site.crash()
-	c = remote.admit(codec.Connack{SessionPresent: true})
+	c = remote.admitApart(codec.Connack{SessionPresent: true})
 	c.ExpectAck(codec.PUBREL, released)
 	if again := c.ExpectMessage("out", "sent"); again.ID != sent || !again.Dup {
 		t.Errorf("got %v, want the resend of id %d", again, sent)
@@ -107,13 +139,13 @@ func TestBridgeKeepsToTheRemotesLimits(t *testing.T) {
 	t.Parallel()
 	for maxQoS := range byte(2) {
 		remote := listenAsRemote(t)
-		site := startBroker(t, bridgeTo(remote.address(), "5", both("t")))
+		site := startBroker(t, bridgeTo(remote.address(), "5", apart("t", "in")...))
 		p := site.connect("p")
 		p.Publish("t", strings.Repeat("x", 100), 1)
 		retain(p, "t", "a", 2)
 		p.Publish("t", "b", 2)
 		p.Publish("t", "c", 1)
-		c := remote.admit(codec.Connack{Properties: withNumber(codec.MaximumQoS, uint32(maxQoS)).AppendUint(codec.RetainAvailable, 0).
+		c := remote.admitApart(codec.Connack{Properties: withNumber(codec.MaximumQoS, uint32(maxQoS)).AppendUint(codec.RetainAvailable, 0).
 			AppendUint(codec.MaximumPacketSize, 100).AppendUint(codec.ReceiveMaximum, 1)})
 		for _, payload := range []string{"a", "b", "c"} {
 			got := c.ExpectMessage("t", payload)
@@ -148,12 +180,13 @@ func TestBridgeReportsWhatTheRemoteRefuses(t *testing.T) {
 func TestBridgeFallsBackAndSubscribesOnlyWhenItMust(t *testing.T) {
 	t.Parallel()
 	remote := listenAsRemote(t)
-	site := startBroker(t, bridgeTo(remote.address(), "3.1.1", both("t")))
+	site := startBroker(t, bridgeTo(remote.address(), "3.1.1", apart("t", "in")...))
 	_, connect := remote.accept(codec.Connack{Reason: codec.UnsupportedProtocolVersion})
 	wantEqual(t, "the bridge bit at first", connect.Bridge, true)
 	c, connect := remote.accept(codec.Connack{})
 	wantEqual(t, "the bridge bit after a refusal", connect.Bridge, false)
 	c.Expect(codec.SUBSCRIBE)
+	c.Expect(codec.UNSUBSCRIBE)
 	c.Send(&codec.Suback{Type: codec.SUBACK, ID: 65535, Reasons: []byte{2}})
 	c.Close()
 

@@ -204,23 +204,49 @@ func TestWhatCannotCrossABridgeIsCountedAndHoldsUpNothing(t *testing.T) {
 	})
 }
 
-func TestAMessageThatFindsNoRoomCrossesLater(t *testing.T) {
-	t.Parallel()
-	for direction, protocol := range map[string]string{"in": "3.1.1", "out": "5"} {
+func TestAnIncomingMessageWaitsUpstreamWhileTheDiskIsFull(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, protocol string) {
 		hub := startBroker(t)
 		site := startBroker(t, bridgeTo(hub.address(), protocol, both("t/#")))
-		from, to := site, hub
-		if direction == "in" {
-			from, to = hub, site
-		}
-		to.config.Retained.MaxMessages = 1
-		to.reload()
-		retain(to.connect("p"), "taken", "x", 1)
+		site.leaveSubscribed("here", "t/kept")
 		awaitBridge(site, hub, 1)
-		retain(from.connect("p"), "t/x", "waits", 1)
-		site.awaitBridgeError("retained.max_messages")
-		late := to.subscriber("late", "t/x", 1)
-		retain(to.connect("p"), "taken", "", 1)
-		late.Receive("t/x", "waits")
-	}
+		site.config.Store.MinFree = 1 << 60
+		site.restart()
+		hub.publishWords("t/kept:1 t/kept:2")
+		site.awaitBridgeError("store.min_free")
+		site.config.Store.MinFree = 0
+		site.restart()
+		here := site.connect("here", mqtttest.Resume)
+		here.Receive("t/kept", "1")
+		here.Receive("t/kept", "2")
+	})
+}
+
+func TestACapOnRetainedValuesHoldsUpNoBridge(t *testing.T) {
+	t.Parallel()
+	hub := startBroker(t, func(c *engine.Config) { c.Retained.MaxMessages = 1 })
+	site := startBroker(t, bridgeTo(hub.address(), "5", both("t/#")))
+	there, p := hub.subscriber("there", "t/#", 1), site.connect("p")
+	retain(p, "t/1", "v", 1)
+	retain(p, "t/2", "v", 1)
+	p.Publish("t/3", "v", 1)
+	there.Receive("t/1", "v")
+	there.Receive("t/3", "v")
+	site.awaitDrops("client_refused", 1)
+	wantEqual(t, "failures", site.metric(`weir_bridge_failures_total{bridge="up"}`), 0)
+}
+
+func TestAnOldRetainedValueDoesNotComeBackOverABridge(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, protocol string) {
+		hub := startBroker(t)
+		retain(hub.connect("p"), "t/state", "old", 1)
+		retain(hub.connect("p"), "t/z", "last", 1)
+		site := startBroker(t, bridgeTo(listenAsRemote(t).address(), protocol, both("t/#")))
+		retain(site.connect("p"), "t/state", "new", 1)
+		watcher := site.subscriber("watcher", "t/z", 1)
+		site.config.Bridges[0].Addresses = []string{hub.address()}
+		site.reload()
+		watcher.Receive("t/z", "last")
+		site.subscriber("late", "t/state", 1).Receive("t/state", "new")
+	})
 }

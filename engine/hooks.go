@@ -56,7 +56,7 @@ func (c *Config) authenticationHook() auth.Hook {
 		defer cancel()
 		return authenticate(ctx, Login{
 			ClientID: string(connect.ClientID), User: string(connect.UserName), Password: bytes.Clone(connect.Password),
-			Addr: peer.Remote, Certificates: peer.Verified,
+			Addr: ownCopy(peer.Remote), Certificates: peer.Verified,
 		})
 	}
 }
@@ -79,4 +79,12 @@ func (c *Config) checkHooks() *SettingError {
 		return &SettingError{Key: "auth.jwt.key_file", Cause: cause}
 	}
 	return nil
+}
+
+// ownCopy returns an address that a hook may keep: the transport goes on to change its own.
+func ownCopy(address net.Addr) net.Addr {
+	if tcp, ok := address.(*net.TCPAddr); ok {
+		return new(*tcp)
+	}
+	return address
 }

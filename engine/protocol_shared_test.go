@@ -201,3 +201,19 @@ func TestGroupsAreIndependentAndGetNoRetainedValues(t *testing.T) {
 	wantEqual(t, "the number of subscriptions served", len(seen), 4)
 	expectNothingBefore(t, b.connect("backend"), c, "other")
 }
+
+func TestAGroupTakesNothingFromTheSubscribersOfALargeFilter(t *testing.T) {
+	t.Parallel()
+	const fleet = 100 // enough for routes to share their list
+	b := startBroker(t, func(c *engine.Config) { c.Store.Sync = "memory" })
+	everyone := []*mqtttest.Client{b.subscriber("member", "$share/g/fleet/+", 1)}
+	for i := range fleet {
+		everyone = append(everyone, b.subscriber(fmt.Sprint(i), "fleet/#", 1))
+	}
+	for qos := range byte(3) {
+		b.connect("publisher").Publish("fleet/a", "v", qos)
+		for _, c := range everyone {
+			c.Receive("fleet/a", "v")
+		}
+	}
+}

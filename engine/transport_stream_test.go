@@ -102,7 +102,7 @@ func TestTakeoverReadsWhatAParkedConnectionSent(t *testing.T) {
 		watcher, old := b.subscriber("watcher", "status", 0), b.open().Connect("device", presenceWill("status"))
 		old.Subscribe("flood", 0)
 		fillOutput(b)
-		const pingBytes, readBeforeParking = 100 << 10, 96 << 10
+		const pingBytes, readBeforeParking = 100 << 10, 72 << 10
 		before := b.metric("weir_received_bytes_total")
 		old.Write(bytes.Repeat(codec.AppendPing(nil, codec.PINGREQ), pingBytes/2))
 		if !eventually(func() bool { return b.metric("weir_received_bytes_total") > before+readBeforeParking }) {

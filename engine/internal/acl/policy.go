@@ -117,7 +117,7 @@ func (p *Policy) ReadsAll(filter string) bool {
 	for _, rules := range [...][]rule{p.own, p.patterns} {
 		for _, r := range rules {
 			switch {
-			case r.access == deny && overlaps(r.filter, filter):
+			case r.access == deny && Overlaps(r.filter, filter):
 				return false
 			case r.access&read != 0 && covers(r.filter, filter):
 				return true
@@ -137,7 +137,7 @@ func (p *Policy) Guard(filter string) *Policy {
 	if c := p.checked; c != nil && c.Receive == nil {
 		return c.file.Guard(filter)
 	}
-	if p.shared != nil && !slices.ContainsFunc(p.patterns, func(r rule) bool { return r.access != write && overlaps(r.filter, filter) }) {
+	if p.shared != nil && !slices.ContainsFunc(p.patterns, func(r rule) bool { return r.access != write && Overlaps(r.filter, filter) }) {
 		return p.shared
 	}
 	return p
@@ -154,8 +154,8 @@ func covers(outer, inner string) bool {
 	}, false)
 }
 
-// overlaps reports whether some topic matches both filters.
-func overlaps(a, b string) bool {
+// Overlaps reports whether some topic matches both filters.
+func Overlaps(a, b string) bool {
 	return !hides(a, b) && !hides(b, a) && compare(a, b, func(x, y string) (decided, result bool) {
 		either := x == "#" || y == "#"
 		return either || x != "+" && y != "+" && x != y, either

@@ -66,7 +66,7 @@ type bridge struct {
 	tls  atomic.Pointer[tls.Config]
 	stop func()
 
-	// The next three are for the goroutine that connects.
+	// The next three belong to the goroutine that connects, or to its relay.
 
 	// obsolete has filters that the remote's session may have from earlier settings.
 	obsolete []string
@@ -74,6 +74,9 @@ type bridge struct {
 	subscribed bool
 	// lastFailure keeps a failure that repeats out of the log.
 	lastFailure string
+
+	// localFull and remoteFull say that the last relay ended for want of room there.
+	localFull, remoteFull atomic.Bool
 
 	in, out, dropped atomic.Uint64
 	// droppedAt is the Unix second of the last drop in the log.
@@ -175,9 +178,7 @@ func (b *bridge) serve(ctx context.Context, address Address, connected func()) e
 		return err
 	}
 	defer r.local.close()
-	if connected(); !b.subscribed {
-		_ = r.subscribe() // the relay finds a failure too, and leaves in good order
-	}
+	connected()
 	return r.run(ctx)
 }
 

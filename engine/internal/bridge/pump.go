@@ -1,7 +1,9 @@
 package bridge
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,6 +20,11 @@ type pump struct {
 	from, to *link
 	mappings mappings
 	count    *atomic.Uint64
+	// full says that the broker which is read had no room for a message.
+	full *atomic.Bool
+	// A cautious pump forwards one message and waits until that is taken, so that no
+	// other overtakes it. The opposite pump is then watched.
+	cautious, watched bool
 
 	// forward is for the other broker, and back for the one that is read.
 	forward, back []byte
@@ -48,10 +55,7 @@ func (p *pump) flush() error {
 	err := p.to.write(p.forward)
 	if err != nil {
 		p.lost(p.unsafe)
-		return err
-	}
-	p.count.Add(p.messages)
-	if len(p.back) > 0 {
+	} else if p.count.Add(p.messages); len(p.back) > 0 {
 		err = p.from.write(p.back)
 	}
 	if p.forward, p.back, p.messages, p.unsafe = p.forward[:0], p.back[:0], 0, 0; cap(p.forward) > keptBuffer {
@@ -122,7 +126,30 @@ func (p *pump) publish(header codec.Header, body []byte) error {
 		p.lowered.Store(m.ID, true)
 	}
 	p.forward, p.messages = next.Append(p.forward, p.to.version), p.messages+1
+	if p.cautious && next.QoS > 0 {
+		return p.awaitTaking()
+	}
 	return nil
+}
+
+func (p *pump) awaitTaking() error {
+	if err := p.flush(); err != nil {
+		return err
+	}
+	select {
+	case <-p.taken:
+		p.cautious = false
+		return nil
+	case <-p.ended:
+		return context.Canceled
+	}
+}
+
+// mayPass reports whether a refusal is for want of room that is likely to come. A cap
+// on retained values, which Weir names, lasts.
+func mayPass(ack *codec.Ack) bool {
+	cause, _ := ack.Properties.Bytes(codec.ReasonString)
+	return ack.Reason == codec.QuotaExceeded && !bytes.Contains(cause, []byte("retained.max_"))
 }
 
 func (p *pump) sizeReason() drop.Reason {
@@ -163,10 +190,17 @@ func (p *pump) ack(header codec.Header, body []byte) error {
 	if err := ack.Decode(header, body, p.from.version); err != nil {
 		return p.from.broke(err)
 	}
-	switch taking := ack.Type == codec.PUBACK || ack.Type == codec.PUBREC; {
-	case ack.Reason == codec.QuotaExceeded:
-		// That may pass. Unanswered, the message stays with its sender and comes again.
+	if mayPass(&ack) { // unanswered, the message stays with its sender and comes again
+		p.full.Store(true)
 		return fmt.Errorf("%s has no room for a message, which will be offered again: %w", p.from.name, refusal(ack.Reason, ack.Properties))
+	}
+	taking := ack.Type == codec.PUBACK || ack.Type == codec.PUBREC
+	if taking && p.watched {
+		p.watched = false
+		p.full.Store(false)
+		close(p.taken)
+	}
+	switch {
 	case taking && ack.Reason.Failed(): // this broker counts it, whichever way it went
 		p.noteDrop(describe(fmt.Errorf("%s refuses it: %w", p.from.name, refusal(ack.Reason, ack.Properties))))
 	case ack.Type == codec.PUBREL && p.inward():

@@ -13,8 +13,11 @@ import (
 	"github.com/weirmq/weir/engine/internal/view"
 )
 
-// farewell bounds the wait for each broker to hear that the bridge is leaving.
-const farewell = time.Second
+const (
+	// farewell bounds the wait for each broker to hear that the bridge is leaving.
+	farewell    = time.Second
+	backlogPoll = 50 * time.Millisecond
+)
 
 // A relay joins one connection to each broker.
 type relay struct {
@@ -25,6 +28,9 @@ type relay struct {
 	open map[uint16]bool
 	// lowered has the ids of QoS 2 messages that went out at QoS 1, as the remote asks.
 	lowered sync.Map
+	// taken is closed once a broker that had no room has taken a message.
+	taken chan struct{}
+	ended <-chan struct{}
 }
 
 // recallExchanges ends those that the remote has forgotten. Left open, each would make
@@ -53,6 +59,28 @@ func (r *relay) subscribe() error {
 	return r.remote.write(r.Rules.inward().appendRequests(nil, r.remote.version, r.obsolete))
 }
 
+// backlog returns the number of messages that the remote has yet to take.
+func (b *bridge) backlog() (all, inflight int) {
+	summary, _ := b.Hub.Summary(b.id()) // no session has none
+	return summary.QueuedMessages + summary.Inflight, summary.Inflight
+}
+
+// subscribeAfter waits until the remote has taken so many messages, counted as by out.
+// Sooner, it would answer with retained values that those are about to replace.
+func (r *relay) subscribeAfter(ctx context.Context, messages uint64) error {
+	for tick := time.Tick(backlogPoll); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick:
+			sent := r.out.Load()
+			if left, inflight := r.backlog(); left == 0 || sent >= messages+uint64(inflight) {
+				return r.subscribe()
+			}
+		}
+	}
+}
+
 // checkSuback reports the filters that the remote refuses. The rest of the bridge goes on.
 func (r *relay) checkSuback(header codec.Header, body []byte) error {
 	var suback codec.Suback
@@ -73,10 +101,27 @@ func (r *relay) checkSuback(header codec.Header, body []byte) error {
 
 // run forwards both ways until either connection fails or ctx ends.
 func (r *relay) run(ctx context.Context) error {
-	inward := &pump{relay: r, from: r.remote, to: r.local, mappings: r.Rules.inward(), count: &r.in}
-	outward := &pump{relay: r, from: r.local, to: r.remote, mappings: r.Rules.outward(), count: &r.out}
 	ctx, fail := context.WithCancelCause(ctx)
+	r.taken, r.ended = make(chan struct{}), ctx.Done()
+	inward := &pump{relay: r, from: r.remote, to: r.local, mappings: r.Rules.inward(), count: &r.in, full: &r.remoteFull}
+	outward := &pump{relay: r, from: r.local, to: r.remote, mappings: r.Rules.outward(), count: &r.out, full: &r.localFull}
+	// Only one may wait: each reads the answer that the other waits for.
+	inward.cautious = r.localFull.Load()
+	outward.cautious = r.remoteFull.Load() && !inward.cautious
+	inward.watched, outward.watched = outward.cautious, inward.cautious
 	var remoteSide, localSide sync.WaitGroup
+	switch backlog, _ := r.backlog(); {
+	case r.subscribed:
+	case backlog == 0 || !r.Rules.overlap():
+		_ = r.subscribe() // the pumps find a failure too
+	default:
+		through := r.out.Load() + uint64(backlog)
+		remoteSide.Go(func() {
+			if err := r.subscribeAfter(ctx, through); err != nil {
+				fail(err)
+			}
+		})
+	}
 	remoteSide.Go(func() { fail(inward.run()) })
 	remoteSide.Go(func() { fail(r.ping(ctx)) })
 	localSide.Go(func() {

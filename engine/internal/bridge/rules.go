@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/acl"
 	"github.com/weirmq/weir/index"
 )
 
@@ -61,6 +62,26 @@ func (all mappings) translate(dst, topic []byte) ([]byte, bool) {
 		return dst, len(dst) > 0 && len(dst) <= math.MaxUint16
 	}
 	return dst, false
+}
+
+// overlap reports whether a topic at the remote can both go out and come in.
+func (rules Rules) overlap() bool {
+	inward := rules.inward()
+	return slices.ContainsFunc(rules, func(out Rule) bool {
+		return out.Out && slices.ContainsFunc(inward, func(in mapping) bool { return acl.Overlaps(in.filter, out.RemotePrefix+out.Filter) })
+	})
+}
+
+// rivals returns two different filters that match one topic, if there are such.
+func (all mappings) rivals() []string {
+	for i, a := range all {
+		for _, b := range all[:i] {
+			if a.filter != b.filter && acl.Overlaps(a.filter, b.filter) {
+				return []string{b.filter, a.filter}
+			}
+		}
+	}
+	return nil
 }
 
 // subscriptions returns one for each filter. None brings the bridge's own messages back.

@@ -63,6 +63,9 @@ func (s *Set) start(settings Settings, secure *tls.Config, before *bridge) *brid
 	b := &bridge{Settings: settings, Broker: s.broker, state: view.Bridge{Name: settings.Name, Address: settings.Addresses[0].String(), Since: time.Now().UTC()}}
 	b.Logger = b.Logger.With("bridge", b.Name)
 	b.tls.Store(secure)
+	if rivals := b.Rules.inward().rivals(); rivals != nil {
+		b.Logger.Warn("two incoming filters of the bridge overlap, and some brokers send a copy of a message for each", "filters", strings.Join(rivals, " "))
+	}
 	for _, rule := range b.Rules { // its direction may have changed
 		b.obsolete = append(b.obsolete, rule.RemotePrefix+rule.Filter)
 	}
@@ -93,8 +96,8 @@ func (s *Set) start(settings Settings, secure *tls.Config, before *bridge) *brid
 
 // measure notes the queue's size, so that a scrape need not wait for a loop.
 func (b *bridge) measure() {
-	summary, _ := b.Hub.Summary(b.id()) // no session has no queue
-	b.update(func(s *view.Bridge) { s.QueuedMessages = summary.QueuedMessages + summary.Inflight })
+	backlog, _ := b.backlog()
+	b.update(func(s *view.Bridge) { s.QueuedMessages = backlog })
 }
 
 // reportOrphans names the sessions of bridges that are gone. They are kept, since a

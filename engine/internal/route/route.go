@@ -22,8 +22,6 @@ type Route struct {
 	Denied int
 	// Simple says that there are Shards, and no group, denial or No Local.
 	Simple bool
-	// Lone is the group, if there is one and nothing else.
-	Lone *Group
 
 	targets int
 	// borrowed is the route of a large filter, whose lists this one shares.
@@ -56,6 +54,11 @@ type Publisher struct {
 	Own Choice
 	// Targets counts what remains of Shards.
 	Targets int
+}
+
+// LoneGroup reports whether there is one group, and nothing else.
+func (r *Route) LoneGroup() bool {
+	return len(r.Groups) == 1 && len(r.Shards) == 0 && r.Denied == 0 && r.own == nil
 }
 
 // For returns how the route treats messages from a session.
@@ -139,9 +142,6 @@ func compile(filters []*filter, denied denials) *Route {
 
 func (r *Route) classify() {
 	r.Simple = len(r.Shards) > 0 && len(r.Groups) == 0 && r.Denied == 0 && r.own == nil
-	if len(r.Groups) == 1 && len(r.Shards) == 0 && r.Denied == 0 && r.own == nil {
-		r.Lone = r.Groups[0]
-	}
 }
 
 func (r *Route) compileOwn(filters []*filter, denied denials) {

@@ -104,8 +104,8 @@ func (s *Shard) route(from *client, m *message.Message, how origin) outcome {
 		switch {
 		case r.Simple && (m.QoS == 0 || len(r.Durable)+len(r.MoreDurable) == 0):
 			return outcome{behind: s.sendDirect(m, r)}
-		case r.Lone != nil && (m.QoS == 0 || r.Lone.Volatile):
-			return outcome{behind: s.sendToMember(m, s.choose(r.Lone, from))}
+		case r.LoneGroup() && (m.QoS == 0 || r.Groups[0].Volatile):
+			return outcome{behind: s.sendToMember(m, s.choose(r.Groups[0], from))}
 		}
 	}
 	return s.routeInFull(from, m, how, r)

@@ -158,12 +158,14 @@ func (c *converter) finishBridges() error {
 		if b.CAFile == "" && b.caPath != "" && b.caPath != systemCAs {
 			b.obstacle = cmp.Or(b.obstacle, "its CAs are in a bridge_capath; join them into one file, and name that as bridge_cafile")
 		}
+		b.ClientID = cmp.Or(b.ClientID, host+"."+b.declared.value)
+		localID := cmp.Or(b.localID, "local."+b.ClientID)
 		if b.obstacle != "" {
-			c.Notes = append(c.Notes, fmt.Sprintf("left out: bridge %s: %s", b.declared.value, b.obstacle))
+			c.Notes = append(c.Notes, fmt.Sprintf("left out: bridge %s: %s; any queue that it has is kept as the session %s", b.declared.value, b.obstacle, localID))
 			continue
 		}
 		name := foreignLetters.ReplaceAllString(b.declared.value, "_")
-		b.Name, b.ClientID = name[:min(len(name), 64)], cmp.Or(b.ClientID, host+"."+b.declared.value)
+		b.Name = name[:min(len(name), 64)]
 		if b.CAFile+b.caPath == "" {
 			b.CertFile, b.KeyFile = "", "" // Mosquitto uses no TLS without a CA
 		} else {
@@ -178,7 +180,7 @@ func (c *converter) finishBridges() error {
 			b.Password = ""
 		}
 		c.Settings.Bridges = append(c.Settings.Bridges, b.BridgeConfig)
-		c.Source.Bridges[cmp.Or(b.localID, "local."+b.ClientID)] = b.Name
+		c.Source.Bridges[localID] = b.Name
 	}
 	return nil
 }
