@@ -183,7 +183,9 @@ func TestAPIWhyOfCapsAndDrops(t *testing.T) {
 
 func TestTheRecordOfDropsKeepsTheNewestLines(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t, func(c *engine.Config) { c.Session.MaxMessages, c.Store.Sync = 2, "memory" }) // where every topic is known
+	b := startBroker(t, func(c *engine.Config) {
+		c.Session.MaxMessages, c.Store.Sync, c.Admin.Token = 2, "memory", "token" // in memory, every topic is known
+	})
 	b.leaveSubscribed("device", "#")
 	publisher := b.connect("publisher")
 	for i := range 20 {
