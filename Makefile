@@ -26,8 +26,9 @@ dist:
 run: build
 	bin/weir serve $(ARGS)
 
+# Uncached, since Go cannot see that a test which builds weir depends on its sources.
 test:
-	$(GO) test $(RACE) -timeout 12m ./...
+	$(GO) test -count=1 $(RACE) -timeout 12m ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "not formatted: $$unformatted"; exit 1; fi

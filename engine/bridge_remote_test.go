@@ -76,15 +76,17 @@ func TestAMessageThatFoundNoRoomIsOfferedAlone(t *testing.T) {
 	site.publishWords("t:1 t:2")
 	c := remote.admitApart(codec.Connack{})
 	first := c.ExpectMessage("t", "1")
-	c.ExpectMessage("t", "2")
-	for range 2 {
-		c.Send(&codec.Ack{Type: codec.PUBACK, ID: first.ID, Reason: codec.QuotaExceeded})
+	full := func(p mqtttest.Packet) { c.Send(&codec.Ack{Type: codec.PUBACK, ID: p.ID, Reason: codec.QuotaExceeded}) }
+	second := c.ExpectMessage("t", "2")
+	full(first)
+	full(second)
+	for _, answer := range []func(mqtttest.Packet){full, func(p mqtttest.Packet) { c.Acknowledge(p) }} {
 		c.Expect(codec.DISCONNECT)
 		c = remote.admitApart(codec.Connack{SessionPresent: true})
-		c.ExpectMessage("t", "1")
+		answer(c.ExpectMessage("t", "1"))
 	}
-	c.Acknowledge(first)
-	c.Receive("t", "2")
+	c.Expect(codec.DISCONNECT)
+	remote.admitApart(codec.Connack{SessionPresent: true}).Receive("t", "2")
 	site.awaitMetric("weir_inflight_messages", 0)
 }
 

@@ -250,3 +250,25 @@ func TestAnOldRetainedValueDoesNotComeBackOverABridge(t *testing.T) {
 		site.subscriber("late", "t/state", 1).Receive("t/state", "new")
 	})
 }
+
+func TestAFullSiteStillDrainsItsBacklogOnce(t *testing.T) {
+	overEachProtocol(t, func(t *testing.T, protocol string) {
+		hub := startBroker(t)
+		site := startBroker(t, bridgeTo(hub.address(), protocol, apart("up", "down")...))
+		site.leaveSubscribed("absent", "down")
+		awaitBridge(site, hub, 1)
+		site.config.Bridges[0].Addresses = []string{listenAsRemote(t).address()}
+		site.reload()
+		stream := numberedStream{topic: "up", count: 5000, size: 64, qos: 1}
+		stream.publish(site.connect("p"))
+		hub.publishWords("down:waits")
+		reader := hub.subscriber("reader", "up", 1)
+
+		site.config.Bridges[0].Addresses, site.config.Store.MinFree = []string{hub.address()}, 1<<60
+		site.restart()
+		stream.receive(reader, 0, stream.count)
+		site.awaitBridgeError("store.min_free")
+		site.awaitMetric(`weir_bridge_queued_messages{bridge="up"}`, 0)
+		expectNothingBefore(t, hub.connect("p"), reader, "up")
+	})
+}

@@ -102,6 +102,7 @@ func TestTakeoverReadsWhatAParkedConnectionSent(t *testing.T) {
 		watcher, old := b.subscriber("watcher", "status", 0), b.open().Connect("device", presenceWill("status"))
 		old.Subscribe("flood", 0)
 		fillOutput(b)
+		// 64 KiB of replies stall it, and 8 KiB more park it. How much more is read depends on the reads' sizes.
 		const pingBytes, readBeforeParking = 100 << 10, 72 << 10
 		before := b.metric("weir_received_bytes_total")
 		old.Write(bytes.Repeat(codec.AppendPing(nil, codec.PINGREQ), pingBytes/2))

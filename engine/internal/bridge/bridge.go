@@ -9,6 +9,7 @@ package bridge
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -75,7 +76,7 @@ type bridge struct {
 	// lastFailure keeps a failure that repeats out of the log.
 	lastFailure string
 
-	// localFull and remoteFull say that the last relay ended for want of room there.
+	// localFull and remoteFull say that a message has found no room there, and none has since.
 	localFull, remoteFull atomic.Bool
 
 	in, out, dropped atomic.Uint64
@@ -108,7 +109,7 @@ func (b *bridge) run(ctx context.Context) {
 	for next, untried := 0, len(b.Addresses); ; {
 		address := b.Addresses[next]
 		var connected time.Time
-		err := b.serve(ctx, address, func() {
+		err := b.serve(ctx, address, backoff, func() {
 			connected, b.lastFailure = time.Now(), ""
 			b.update(func(s *view.Bridge) {
 				s.Connected, s.Address, s.Since, s.Connects = true, address.String(), connected.UTC(), s.Connects+1
@@ -118,7 +119,15 @@ func (b *bridge) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errRoomAgain) {
+			backoff = b.MinBackoff
+			continue
+		}
 		b.failed(address, err)
+		if _, waited := errors.AsType[noRoomError](err); waited {
+			backoff = min(2*backoff, b.MaxBackoff)
+			continue
+		}
 		if !connected.IsZero() && time.Since(connected) >= settled {
 			backoff = b.MinBackoff
 		} else if next, untried = (next+1)%len(b.Addresses), untried-1; untried > 0 && connected.IsZero() {
@@ -158,7 +167,7 @@ func describe(err error) string {
 }
 
 // serve relays over one pair of connections, and returns why that ended.
-func (b *bridge) serve(ctx context.Context, address Address, connected func()) error {
+func (b *bridge) serve(ctx context.Context, address Address, patience time.Duration, connected func()) error {
 	if err := b.provide(ctx); err != nil { // an operator may have deleted the session
 		return err
 	}
@@ -179,7 +188,7 @@ func (b *bridge) serve(ctx context.Context, address Address, connected func()) e
 	}
 	defer r.local.close()
 	connected()
-	return r.run(ctx)
+	return r.run(ctx, patience)
 }
 
 // noteDrop logs at most one drop a second.

@@ -125,7 +125,9 @@ func (b *bridge) connectLocal(ctx context.Context, window int) (*link, error) {
 func (b *bridge) provide(ctx context.Context) error {
 	if filters, exact := b.inspect(); !exact {
 		// In one write, so that the connection has ended before anything can be sent on it.
-		packets := b.Rules.outward().appendRequests(b.localConnect(1).Append(nil), codec.V5, filters)
+		// The new filters come first, so that what both old and new match is never missed.
+		all := b.Rules.outward()
+		packets := all.appendUnsubscribe(all.appendSubscribe(b.localConnect(1).Append(nil), codec.V5, subscribeID), codec.V5, filters)
 		if err := b.tell(ctx, new(codec.Disconnect).Append(packets, codec.V5)); err != nil {
 			return fmt.Errorf("cannot set up the session %s: %w", b.id(), err)
 		}

@@ -1,9 +1,7 @@
 package bridge
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,18 +18,17 @@ type pump struct {
 	from, to *link
 	mappings mappings
 	count    *atomic.Uint64
-	// full says that the broker which is read had no room for a message.
-	full *atomic.Bool
-	// A cautious pump forwards one message and waits until that is taken, so that no
-	// other overtakes it. The opposite pump is then watched.
-	cautious, watched bool
+	// lane is that of the messages that the pump reads, and opposite that of the answers.
+	lane, opposite *lane
 
 	// forward is for the other broker, and back for the one that is read.
 	forward, back []byte
 	// messages counts those in forward, and unsafe those of them at QoS 0.
 	messages, unsafe uint64
-	topic            []byte
-	properties       codec.Properties
+	// answers counts the PUBACKs and PUBRECs that have been read since the last write.
+	answers    int64
+	topic      []byte
+	properties codec.Properties
 }
 
 func (p *pump) inward() bool { return p.from == p.remote }
@@ -58,6 +55,8 @@ func (p *pump) flush() error {
 	} else if p.count.Add(p.messages); len(p.back) > 0 {
 		err = p.from.write(p.back)
 	}
+	p.opposite.unanswered.Add(-p.answers)
+	p.answers = 0
 	if p.forward, p.back, p.messages, p.unsafe = p.forward[:0], p.back[:0], 0, 0; cap(p.forward) > keptBuffer {
 		p.forward = nil
 	}
@@ -96,6 +95,9 @@ func (p *pump) publish(header codec.Header, body []byte) error {
 			}
 		}
 	}
+	if p.passesOver(&m) {
+		return nil
+	}
 	p.properties = p.properties[:0]
 	for property := range m.Properties.All() {
 		switch property.ID {
@@ -126,30 +128,21 @@ func (p *pump) publish(header codec.Header, body []byte) error {
 		p.lowered.Store(m.ID, true)
 	}
 	p.forward, p.messages = next.Append(p.forward, p.to.version), p.messages+1
-	if p.cautious && next.QoS > 0 {
-		return p.awaitTaking()
+	if next.QoS > 0 {
+		if p.lane.unanswered.Add(1); p.lane.trial {
+			p.lane.shut.Store(true)
+		}
 	}
 	return nil
 }
 
-func (p *pump) awaitTaking() error {
-	if err := p.flush(); err != nil {
-		return err
+// passesOver reports whether the lane is shut. Only a QoS 0 message does not come again.
+func (p *pump) passesOver(m *codec.Publish) bool {
+	shut := p.lane.shut.Load()
+	if shut && m.QoS == 0 {
+		p.lost(1)
 	}
-	select {
-	case <-p.taken:
-		p.cautious = false
-		return nil
-	case <-p.ended:
-		return context.Canceled
-	}
-}
-
-// mayPass reports whether a refusal is for want of room that is likely to come. A cap
-// on retained values, which Weir names, lasts.
-func mayPass(ack *codec.Ack) bool {
-	cause, _ := ack.Properties.Bytes(codec.ReasonString)
-	return ack.Reason == codec.QuotaExceeded && !bytes.Contains(cause, []byte("retained.max_"))
+	return shut
 }
 
 func (p *pump) sizeReason() drop.Reason {
@@ -190,15 +183,19 @@ func (p *pump) ack(header codec.Header, body []byte) error {
 	if err := ack.Decode(header, body, p.from.version); err != nil {
 		return p.from.broke(err)
 	}
-	if mayPass(&ack) { // unanswered, the message stays with its sender and comes again
-		p.full.Store(true)
-		return fmt.Errorf("%s has no room for a message, which will be offered again: %w", p.from.name, refusal(ack.Reason, ack.Properties))
-	}
 	taking := ack.Type == codec.PUBACK || ack.Type == codec.PUBREC
-	if taking && p.watched {
-		p.watched = false
-		p.full.Store(false)
-		close(p.taken)
+	if taking {
+		p.answers++
+	}
+	if lacksRoom(&ack) {
+		p.opposite.full.Store(true)
+		p.opposite.shut.Store(true)
+		signal(p.noRoom, noRoomError{fmt.Errorf("%s has no room for a message, which will be offered again: %w", p.from.name, refusal(ack.Reason, ack.Properties))})
+		return nil
+	}
+	if taking && p.opposite.trial {
+		p.opposite.full.Store(false)
+		signal(p.roomAgain, errRoomAgain)
 	}
 	switch {
 	case taking && ack.Reason.Failed(): // this broker counts it, whichever way it went

@@ -10,14 +10,10 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/drop"
 	"github.com/weirmq/weir/engine/internal/shard"
-	"github.com/weirmq/weir/engine/internal/view"
 )
 
-const (
-	// farewell bounds the wait for each broker to hear that the bridge is leaving.
-	farewell    = time.Second
-	backlogPoll = 50 * time.Millisecond
-)
+// farewell bounds the wait for each broker to hear that the bridge is leaving.
+const farewell = time.Second
 
 // A relay joins one connection to each broker.
 type relay struct {
@@ -28,9 +24,11 @@ type relay struct {
 	open map[uint16]bool
 	// lowered has the ids of QoS 2 messages that went out at QoS 1, as the remote asks.
 	lowered sync.Map
-	// taken is closed once a broker that had no room has taken a message.
-	taken chan struct{}
-	ended <-chan struct{}
+	// requests has the subscriptions that await their SUBACK, by its id.
+	requests map[uint16]mappings
+	refused  []string
+
+	noRoom, roomAgain chan error
 }
 
 // recallExchanges ends those that the remote has forgotten. Left open, each would make
@@ -55,73 +53,20 @@ func (r *relay) forget(id uint16) error {
 	return nil
 }
 
-func (r *relay) subscribe() error {
-	return r.remote.write(r.Rules.inward().appendRequests(nil, r.remote.version, r.obsolete))
-}
-
-// backlog returns the number of messages that the remote has yet to take.
-func (b *bridge) backlog() (all, inflight int) {
-	summary, _ := b.Hub.Summary(b.id()) // no session has none
-	return summary.QueuedMessages + summary.Inflight, summary.Inflight
-}
-
-// subscribeAfter waits until the remote has taken so many messages, counted as by out.
-// Sooner, it would answer with retained values that those are about to replace.
-func (r *relay) subscribeAfter(ctx context.Context, messages uint64) error {
-	for tick := time.Tick(backlogPoll); ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-tick:
-			sent := r.out.Load()
-			if left, inflight := r.backlog(); left == 0 || sent >= messages+uint64(inflight) {
-				return r.subscribe()
-			}
-		}
-	}
-}
-
-// checkSuback reports the filters that the remote refuses. The rest of the bridge goes on.
-func (r *relay) checkSuback(header codec.Header, body []byte) error {
-	var suback codec.Suback
-	if err := suback.Decode(header, body, r.remote.version); err != nil {
-		return r.remote.broke(err)
-	}
-	r.subscribed = true
-	var refused []string
-	for i, s := range r.Rules.inward().subscriptions() {
-		if i >= len(suback.Reasons) || codec.Reason(suback.Reasons[i]).Failed() {
-			refused, r.subscribed = append(refused, string(s.Filter)), false
-			r.Logger.Warn("the remote refuses a subscription of the bridge", "filter", string(s.Filter))
-		}
-	}
-	r.update(func(s *view.Bridge) { s.RefusedFilters = refused })
-	return nil
-}
-
-// run forwards both ways until either connection fails or ctx ends.
-func (r *relay) run(ctx context.Context) error {
+// run forwards both ways until either connection fails or ctx ends, or until a broker
+// has had no room for as long as patience.
+func (r *relay) run(ctx context.Context, patience time.Duration) error {
 	ctx, fail := context.WithCancelCause(ctx)
-	r.taken, r.ended = make(chan struct{}), ctx.Done()
-	inward := &pump{relay: r, from: r.remote, to: r.local, mappings: r.Rules.inward(), count: &r.in, full: &r.remoteFull}
-	outward := &pump{relay: r, from: r.local, to: r.remote, mappings: r.Rules.outward(), count: &r.out, full: &r.localFull}
-	// Only one may wait: each reads the answer that the other waits for.
-	inward.cautious = r.localFull.Load()
-	outward.cautious = r.remoteFull.Load() && !inward.cautious
-	inward.watched, outward.watched = outward.cautious, inward.cautious
+	r.noRoom, r.roomAgain = make(chan error, 1), make(chan error, 1)
+	in, out := newLane(&r.localFull), newLane(&r.remoteFull)
+	inward := &pump{relay: r, from: r.remote, to: r.local, mappings: r.Rules.inward(), count: &r.in, lane: in, opposite: out}
+	outward := &pump{relay: r, from: r.local, to: r.remote, mappings: r.Rules.outward(), count: &r.out, lane: out, opposite: in}
 	var remoteSide, localSide sync.WaitGroup
-	switch backlog, _ := r.backlog(); {
-	case r.subscribed:
-	case backlog == 0 || !r.Rules.overlap():
-		_ = r.subscribe() // the pumps find a failure too
-	default:
-		through := r.out.Load() + uint64(backlog)
-		remoteSide.Go(func() {
-			if err := r.subscribeAfter(ctx, through); err != nil {
-				fail(err)
-			}
-		})
+	if !r.subscribed {
+		later := r.subscribe()
+		remoteSide.Go(func() { later(ctx) })
 	}
+	remoteSide.Go(func() { fail(r.watchRoom(ctx, patience, in, out)) })
 	remoteSide.Go(func() { fail(inward.run()) })
 	remoteSide.Go(func() { fail(r.ping(ctx)) })
 	localSide.Go(func() {

@@ -64,12 +64,16 @@ func (all mappings) translate(dst, topic []byte) ([]byte, bool) {
 	return dst, false
 }
 
-// overlap reports whether a topic at the remote can both go out and come in.
-func (rules Rules) overlap() bool {
-	inward := rules.inward()
-	return slices.ContainsFunc(rules, func(out Rule) bool {
-		return out.Out && slices.ContainsFunc(inward, func(in mapping) bool { return acl.Overlaps(in.filter, out.RemotePrefix+out.Filter) })
-	})
+// divide parts incoming mappings into those that no outgoing message matches, and the rest.
+func (all mappings) divide(rules Rules) (apart, overlapping mappings) {
+	for _, in := range all {
+		if slices.ContainsFunc(rules, func(r Rule) bool { return r.Out && acl.Overlaps(in.filter, r.RemotePrefix+r.Filter) }) {
+			overlapping = append(overlapping, in)
+		} else {
+			apart = append(apart, in)
+		}
+	}
+	return apart, overlapping
 }
 
 // rivals returns two different filters that match one topic, if there are such.
@@ -96,27 +100,31 @@ func (all mappings) subscriptions() (list []codec.Subscription) {
 	return list
 }
 
-// appendRequests appends the packets that leave a session with these subscriptions, and
-// without the others.
-func (all mappings) appendRequests(dst []byte, version codec.Version, others []string) []byte {
-	// A broker answers these before it reads a PUBLISH that could have the same id.
-	subscribe, unsubscribe := codec.Subscribe{ID: math.MaxUint16}, codec.Unsubscribe{ID: math.MaxUint16 - 1}
-	for _, filter := range others {
-		if !slices.ContainsFunc(all, func(m mapping) bool { return m.filter == filter }) {
-			unsubscribe.Filters = unsubscribe.Filters.Append([]byte(filter))
-		}
-	}
+// appendSubscribe appends a SUBSCRIBE, unless there is no mapping.
+func (all mappings) appendSubscribe(dst []byte, version codec.Version, id uint16) []byte {
+	request := codec.Subscribe{ID: id}
 	for _, s := range all.subscriptions() {
 		if version != codec.V5 {
 			s = codec.Subscription{Filter: s.Filter, QoS: s.QoS}
 		}
-		subscribe.Subscriptions = subscribe.Subscriptions.Append(s)
+		request.Subscriptions = request.Subscriptions.Append(s)
 	}
-	if len(subscribe.Subscriptions) > 0 { // first, so that what both old and new match is never missed
-		dst = subscribe.Append(dst, version)
+	if len(all) == 0 {
+		return dst
 	}
-	if len(unsubscribe.Filters) > 0 {
-		dst = unsubscribe.Append(dst, version)
+	return request.Append(dst, version)
+}
+
+// appendUnsubscribe appends an UNSUBSCRIBE for those of the filters that no mapping has, if any.
+func (all mappings) appendUnsubscribe(dst []byte, version codec.Version, filters []string) []byte {
+	request := codec.Unsubscribe{ID: unsubscribeID}
+	for _, filter := range filters {
+		if !slices.ContainsFunc(all, func(m mapping) bool { return m.filter == filter }) {
+			request.Filters = request.Filters.Append([]byte(filter))
+		}
 	}
-	return dst
+	if len(request.Filters) == 0 {
+		return dst
+	}
+	return request.Append(dst, version)
 }

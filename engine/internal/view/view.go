@@ -197,6 +197,8 @@ type Bridge struct {
 	Since     time.Time `json:"since"`
 	Address   string    `json:"address"`
 	LastError string    `json:"last_error,omitempty"`
+	// NoRoom says why one direction is waiting, while the other goes on.
+	NoRoom string `json:"no_room,omitempty"`
 	// RefusedFilters are those that the remote does not let it subscribe to.
 	RefusedFilters []string `json:"refused_filters,omitempty"`
 	// QueuedMessages are waiting or in flight to the remote.

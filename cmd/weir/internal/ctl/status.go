@@ -48,6 +48,7 @@ type bridge struct {
 	Since          time.Time `json:"since"`
 	Address        string    `json:"address"`
 	LastError      string    `json:"last_error"`
+	NoRoom         string    `json:"no_room"`
 	RefusedFilters []string  `json:"refused_filters"`
 	Queued         int64     `json:"queued_messages"`
 	In             int64     `json:"messages_in"`
@@ -89,7 +90,7 @@ func (p *page) bridges(all []bridge, now time.Time) {
 	for _, b := range all {
 		state, problem := "DOWN", b.LastError
 		if b.Connected {
-			state, problem = "up", when(len(b.RefusedFilters) > 0, "the remote refuses "+strings.Join(b.RefusedFilters, ", "))
+			state, problem = "up", join(b.NoRoom, when(len(b.RefusedFilters) > 0, "the remote refuses "+strings.Join(b.RefusedFilters, ", ")))
 		}
 		t.add(b.Name, state+" for "+span(now.Sub(b.Since)), b.Address, number(b.Queued), number(b.Out), number(b.In), number(b.Dropped), problem)
 	}
