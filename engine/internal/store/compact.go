@@ -135,6 +135,14 @@ func (c *compactor) run() {
 		case <-c.woken:
 		case <-ticker.C:
 		}
+		// One look answers both, whichever the select took.
+		for range 2 {
+			select {
+			case <-c.woken:
+			case <-ticker.C:
+			default:
+			}
+		}
 		s.measure()
 		s.space.wakeAt.Store(s.Size() + s.space.segment)
 		if !c.due() {
