@@ -20,7 +20,8 @@ import (
 func main() {
 	opts := options{scenes: scenes, settle: weirproc.Patience, progress: os.Stderr}
 	flag.DurationVar(&opts.duration, "duration", 20*time.Minute, "how long the churn lasts; the first quarter is the warm-up")
-	flag.IntVar(&opts.rate, "rate", 40, fmt.Sprintf("scenes started a second, up to %d; each has two or three new clients", maxRate))
+	// At a lower rate, the route cache fills and empties too seldom for its floor to show.
+	flag.IntVar(&opts.rate, "rate", 120, fmt.Sprintf("scenes started a second, up to %d; each has two or three new clients", maxRate))
 	flag.Uint64Var(&opts.seed, "seed", uint64(time.Now().UnixNano()), "seed of the clients' choices")
 	flag.StringVar(&opts.binary, "weir", "", "the weir binary; by default it is built")
 	keep := flag.Bool("keep", false, "keep the data and the heap profiles of a run that passes, too")

@@ -99,22 +99,26 @@ func isRoutine(reason drop.Reason) bool {
 func (d *Drop) Routine() bool { return isRoutine(d.Reason) }
 
 func (s *Session) newDropRecord() {
-	records := &s.env.dropRecords
-	if records.Len() < maxDropRecords {
+	records, spare := &s.env.dropRecords, &s.env.spareDropRecords
+	switch {
+	case len(*spare) > 0: // it keeps its place among the records
+		s.drops, *spare = (*spare)[len(*spare)-1], (*spare)[:len(*spare)-1]
+	case records.Len() < maxDropRecords:
 		s.drops = new(dropRecord)
-	} else {
+		records.Push(s.drops)
+	default:
 		s.drops = *records.Front()
-		if records.Pop(); s.drops.owner != nil {
-			s.drops.owner.drops = nil
-		}
+		s.drops.owner.drops = nil
+		records.Pop()
+		records.Push(s.drops)
 	}
 	s.drops.owner, s.drops.count = s, 0
-	records.Push(s.drops)
 }
 
-// forgetDrops keeps the shard's list of records from pinning an ended session.
+// forgetDrops frees an ended session's record for the next that needs one.
 func (s *Session) forgetDrops() {
 	if s.drops != nil {
+		s.env.spareDropRecords = append(s.env.spareDropRecords, s.drops)
 		s.drops.owner, s.drops = nil, nil
 	}
 }

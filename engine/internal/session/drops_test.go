@@ -31,3 +31,19 @@ func TestOnlyTheLastSessionsToDropHaveARecord(t *testing.T) {
 		t.Errorf("a round of drops makes %v allocations", n)
 	}
 }
+
+func TestAnEndedSessionsRecordIsUsedAgain(t *testing.T) {
+	env := new(Env)
+	for i := range 100 {
+		var s Session
+		s.Init(env, Uncapped, false)
+		s.droppedTopic(fmt.Append(nil, i), 0, drop.OfflineQoS0)
+		if drops := s.Drops(); len(drops) != 1 || drops[0].Count != 1 || drops[0].Mixed {
+			t.Fatalf("session %d has the record %v", i, drops)
+		}
+		s.End(drop.SessionEnded)
+	}
+	if n := env.dropRecords.Len(); n != 1 {
+		t.Errorf("sessions that came one after another have left %d records", n)
+	}
+}

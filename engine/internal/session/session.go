@@ -30,8 +30,10 @@ type Env struct {
 	Watch func(name string, topic []byte, reason drop.Reason)
 
 	dropRecords ring.Ring[*dropRecord]
-	stagedBytes int64
-	scratch     []message.Ref
+	// spareDropRecords are those among dropRecords that have no owner.
+	spareDropRecords []*dropRecord
+	stagedBytes      int64
+	scratch          []message.Ref
 }
 
 // Session is the state that outlives a connection.
