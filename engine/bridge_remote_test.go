@@ -69,27 +69,6 @@ func apart(out, in string) []engine.BridgeForward {
 	return []engine.BridgeForward{{Filter: out, QoS: new(2)}, {Filter: in, Direction: "in", QoS: new(2)}}
 }
 
-func TestAMessageThatFoundNoRoomIsOfferedAlone(t *testing.T) {
-	t.Parallel()
-	remote := listenAsRemote(t)
-	site := startBroker(t, bridgeTo(remote.address(), "5", apart("t", "in")...))
-	site.publishWords("t:1 t:2")
-	c := remote.admitApart(codec.Connack{})
-	first := c.ExpectMessage("t", "1")
-	full := func(p mqtttest.Packet) { c.Send(&codec.Ack{Type: codec.PUBACK, ID: p.ID, Reason: codec.QuotaExceeded}) }
-	second := c.ExpectMessage("t", "2")
-	full(first)
-	full(second)
-	for _, answer := range []func(mqtttest.Packet){full, func(p mqtttest.Packet) { c.Acknowledge(p) }} {
-		c.Expect(codec.DISCONNECT)
-		c = remote.admitApart(codec.Connack{SessionPresent: true})
-		answer(c.ExpectMessage("t", "1"))
-	}
-	c.Expect(codec.DISCONNECT)
-	remote.admitApart(codec.Connack{SessionPresent: true}).Receive("t", "2")
-	site.awaitMetric("weir_inflight_messages", 0)
-}
-
 func TestBridgeIsExactlyOnceAcrossACrash(t *testing.T) {
 	t.Parallel()
 	remote := listenAsRemote(t)

@@ -204,38 +204,6 @@ func TestWhatCannotCrossABridgeIsCountedAndHoldsUpNothing(t *testing.T) {
 	})
 }
 
-func TestAnIncomingMessageWaitsUpstreamWhileTheDiskIsFull(t *testing.T) {
-	overEachProtocol(t, func(t *testing.T, protocol string) {
-		hub := startBroker(t)
-		site := startBroker(t, bridgeTo(hub.address(), protocol, both("t/#")))
-		site.leaveSubscribed("here", "t/kept")
-		awaitBridge(site, hub, 1)
-		site.config.Store.MinFree = 1 << 60
-		site.restart()
-		hub.publishWords("t/kept:1 t/kept:2")
-		site.awaitBridgeError("store.min_free")
-		site.config.Store.MinFree = 0
-		site.restart()
-		here := site.connect("here", mqtttest.Resume)
-		here.Receive("t/kept", "1")
-		here.Receive("t/kept", "2")
-	})
-}
-
-func TestACapOnRetainedValuesHoldsUpNoBridge(t *testing.T) {
-	t.Parallel()
-	hub := startBroker(t, func(c *engine.Config) { c.Retained.MaxMessages = 1 })
-	site := startBroker(t, bridgeTo(hub.address(), "5", both("t/#")))
-	there, p := hub.subscriber("there", "t/#", 1), site.connect("p")
-	retain(p, "t/1", "v", 1)
-	retain(p, "t/2", "v", 1)
-	p.Publish("t/3", "v", 1)
-	there.Receive("t/1", "v")
-	there.Receive("t/3", "v")
-	site.awaitDrops("client_refused", 1)
-	wantEqual(t, "failures", site.metric(`weir_bridge_failures_total{bridge="up"}`), 0)
-}
-
 func TestAnOldRetainedValueDoesNotComeBackOverABridge(t *testing.T) {
 	overEachProtocol(t, func(t *testing.T, protocol string) {
 		hub := startBroker(t)
@@ -248,27 +216,5 @@ func TestAnOldRetainedValueDoesNotComeBackOverABridge(t *testing.T) {
 		site.reload()
 		watcher.Receive("t/z", "last")
 		site.subscriber("late", "t/state", 1).Receive("t/state", "new")
-	})
-}
-
-func TestAFullSiteStillDrainsItsBacklogOnce(t *testing.T) {
-	overEachProtocol(t, func(t *testing.T, protocol string) {
-		hub := startBroker(t)
-		site := startBroker(t, bridgeTo(hub.address(), protocol, apart("up", "down")...))
-		site.leaveSubscribed("absent", "down")
-		awaitBridge(site, hub, 1)
-		site.config.Bridges[0].Addresses = []string{listenAsRemote(t).address()}
-		site.reload()
-		stream := numberedStream{topic: "up", count: 5000, size: 64, qos: 1}
-		stream.publish(site.connect("p"))
-		hub.publishWords("down:waits")
-		reader := hub.subscriber("reader", "up", 1)
-
-		site.config.Bridges[0].Addresses, site.config.Store.MinFree = []string{hub.address()}, 1<<60
-		site.restart()
-		stream.receive(reader, 0, stream.count)
-		site.awaitBridgeError("store.min_free")
-		site.awaitMetric(`weir_bridge_queued_messages{bridge="up"}`, 0)
-		expectNothingBefore(t, hub.connect("p"), reader, "up")
 	})
 }

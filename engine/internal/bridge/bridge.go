@@ -67,7 +67,7 @@ type bridge struct {
 	tls  atomic.Pointer[tls.Config]
 	stop func()
 
-	// The next three belong to the goroutine that connects, or to its relay.
+	// The next four belong to the goroutine that connects, or to its relay.
 
 	// obsolete has filters that the remote's session may have from earlier settings.
 	obsolete []string
@@ -75,6 +75,8 @@ type bridge struct {
 	subscribed bool
 	// lastFailure keeps a failure that repeats out of the log.
 	lastFailure string
+	// overruns counts the relays in a row that could not wind down in their time.
+	overruns int
 
 	// localFull and remoteFull say that a message has found no room there, and none has since.
 	localFull, remoteFull atomic.Bool
@@ -109,7 +111,11 @@ func (b *bridge) run(ctx context.Context) {
 	for next, untried := 0, len(b.Addresses); ; {
 		address := b.Addresses[next]
 		var connected time.Time
-		err := b.serve(ctx, address, backoff, func() {
+		patience := b.MinBackoff // what an outage has run up says nothing about room
+		if b.localFull.Load() || b.remoteFull.Load() {
+			patience = backoff
+		}
+		err := b.serve(ctx, address, patience, func() {
 			connected, b.lastFailure = time.Now(), ""
 			b.update(func(s *view.Bridge) {
 				s.Connected, s.Address, s.Since, s.Connects = true, address.String(), connected.UTC(), s.Connects+1
@@ -125,7 +131,7 @@ func (b *bridge) run(ctx context.Context) {
 		}
 		b.failed(address, err)
 		if _, waited := errors.AsType[noRoomError](err); waited {
-			backoff = min(2*backoff, b.MaxBackoff)
+			backoff = min(2*patience, b.MaxBackoff)
 			continue
 		}
 		if !connected.IsZero() && time.Since(connected) >= settled {
@@ -179,7 +185,7 @@ func (b *bridge) serve(ctx context.Context, address Address, patience time.Durat
 	defer remote.close()
 	// Over MQTT 3.1.1, subscribing again would bring the retained values again.
 	b.subscribed = wasSubscribed && remote.resumed && remote.version != codec.V5
-	r := &relay{bridge: b, remote: remote}
+	r := &relay{bridge: b, remote: remote, patience: patience}
 	if err := r.recallExchanges(); err != nil {
 		return err
 	}
@@ -188,7 +194,7 @@ func (b *bridge) serve(ctx context.Context, address Address, patience time.Durat
 	}
 	defer r.local.close()
 	connected()
-	return r.run(ctx, patience)
+	return r.run(ctx)
 }
 
 // noteDrop logs at most one drop a second.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/codec"
@@ -39,6 +40,9 @@ type link struct {
 	in      *bufio.Reader
 	body    []byte
 	writing sync.Mutex
+	// begun counts the packets whose header has been read, and done those that the reader
+	// has finished with.
+	begun, done atomic.Uint64
 }
 
 // terms are what a CONNACK says.
@@ -94,6 +98,7 @@ func (l *link) ready() bool {
 // read returns the next packet, whose body is good until the next call. If that is
 // shorter than the header says, the packet was too large and the rest is discarded.
 func (l *link) read() (header codec.Header, body []byte, err error) {
+	l.done.Store(l.begun.Load())
 	for size := 2; header.Size == 0; size++ {
 		start, err := l.in.Peek(size)
 		if err != nil {
@@ -105,6 +110,7 @@ func (l *link) read() (header codec.Header, body []byte, err error) {
 			return header, nil, l.broke(err)
 		}
 	}
+	l.begun.Add(1)
 	kept := header.Length
 	if kept > l.maxRead {
 		kept = headSize

@@ -187,10 +187,10 @@ func (p *pump) ack(header codec.Header, body []byte) error {
 	if taking {
 		p.answers++
 	}
-	if lacksRoom(&ack) {
+	if lacksRoom(&ack) && p.opposite.resends {
 		p.opposite.full.Store(true)
 		p.opposite.shut.Store(true)
-		signal(p.noRoom, noRoomError{fmt.Errorf("%s has no room for a message, which will be offered again: %w", p.from.name, refusal(ack.Reason, ack.Properties))})
+		signal(p.noRoom, noRoomError{p.from.name, p.patience, refusal(ack.Reason, ack.Properties)})
 		return nil
 	}
 	if taking && p.opposite.trial {

@@ -28,6 +28,8 @@ type relay struct {
 	requests map[uint16]mappings
 	refused  []string
 
+	// patience is how long a message that has found no room waits for its next try.
+	patience          time.Duration
 	noRoom, roomAgain chan error
 }
 
@@ -54,11 +56,11 @@ func (r *relay) forget(id uint16) error {
 }
 
 // run forwards both ways until either connection fails or ctx ends, or until a broker
-// has had no room for as long as patience.
-func (r *relay) run(ctx context.Context, patience time.Duration) error {
+// has had no room for as long as the relay's patience.
+func (r *relay) run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	r.noRoom, r.roomAgain = make(chan error, 1), make(chan error, 1)
-	in, out := newLane(&r.localFull), newLane(&r.remoteFull)
+	in, out := newLane(&r.localFull, !r.CleanStart), newLane(&r.remoteFull, true)
 	inward := &pump{relay: r, from: r.remote, to: r.local, mappings: r.Rules.inward(), count: &r.in, lane: in, opposite: out}
 	outward := &pump{relay: r, from: r.local, to: r.remote, mappings: r.Rules.outward(), count: &r.out, lane: out, opposite: in}
 	var remoteSide, localSide sync.WaitGroup
@@ -66,7 +68,7 @@ func (r *relay) run(ctx context.Context, patience time.Duration) error {
 		later := r.subscribe()
 		remoteSide.Go(func() { later(ctx) })
 	}
-	remoteSide.Go(func() { fail(r.watchRoom(ctx, patience, in, out)) })
+	remoteSide.Go(func() { fail(r.watchRoom(ctx, in, out)) })
 	remoteSide.Go(func() { fail(inward.run()) })
 	remoteSide.Go(func() { fail(r.ping(ctx)) })
 	localSide.Go(func() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -17,15 +18,29 @@ import (
 // connection has a sender offer its messages again, so after a while the relay ends in
 // good order. The next one tries the first message alone, and if that is taken it makes
 // way for one that carries everything.
+//
+// A remote that keeps no session offers nothing again. Its lane never shuts, and a message
+// of its that finds no room is refused for good.
 
 // poll is how often a relay looks at a count that it waits for.
 const poll = 20 * time.Millisecond
+
+// mostOverruns bounds the time to wind down at about two hours.
+const mostOverruns = 8
 
 // errRoomAgain ends a relay whose trial message has been taken.
 var errRoomAgain = errors.New("there is room again")
 
 // A noRoomError ends a relay that has waited for room.
-type noRoomError struct{ error }
+type noRoomError struct {
+	broker   string
+	patience time.Duration
+	refusal  error
+}
+
+func (e noRoomError) Error() string {
+	return fmt.Sprintf("%s has no room for a message, which is offered again after %v: %v", e.broker, e.patience, e.refusal)
+}
 
 // A lane is one direction of a relay's messages.
 type lane struct {
@@ -33,12 +48,16 @@ type lane struct {
 	// when the relay began.
 	full  *atomic.Bool
 	trial bool
-	shut  atomic.Bool
+	// resends says that the sender offers an unanswered message again on a new connection.
+	resends bool
+	shut    atomic.Bool
 	// unanswered counts the messages whose first answer has not been passed back.
 	unanswered atomic.Int64
 }
 
-func newLane(full *atomic.Bool) *lane { return &lane{full: full, trial: full.Load()} }
+func newLane(full *atomic.Bool, resends bool) *lane {
+	return &lane{full: full, trial: full.Load(), resends: resends}
+}
 
 // lacksRoom reports a refusal that is likely to pass. A cap on retained values, which
 // Weir names, lasts.
@@ -47,29 +66,46 @@ func lacksRoom(ack *codec.Ack) bool {
 	return ack.Reason == codec.QuotaExceeded && !bytes.Contains(cause, []byte("retained.max_"))
 }
 
-// watchRoom returns when the relay should end for another try, with nothing unanswered.
-func (r *relay) watchRoom(ctx context.Context, patience time.Duration, lanes ...*lane) (cause error) {
+// watchRoom returns when the relay should end for another try.
+func (r *relay) watchRoom(ctx context.Context, lanes ...*lane) (cause error) {
 	defer r.update(func(s *view.Bridge) { s.NoRoom = "" })
 	select {
 	case cause = <-r.noRoom:
 		r.update(func(s *view.Bridge) { s.NoRoom = describe(cause) })
 		select {
-		case <-time.After(patience):
+		case <-time.After(r.patience):
 		case <-r.roomAgain:
 		case <-ctx.Done():
+			return cause
 		}
 	case cause = <-r.roomAgain:
 	case <-ctx.Done():
+		return nil
 	}
-	for _, l := range lanes {
-		l.shut.Store(true)
-	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	// The limit is for a remote that never answers. It doubles, so that a slow line gets
+	// its message across in the end.
+	ctx, cancel := context.WithTimeout(ctx, min(2*r.remote.keepAlive, connectTimeout)<<r.overruns)
 	defer cancel()
-	for _, l := range lanes {
-		await(ctx, func() bool { return l.unanswered.Load() <= 0 })
+	if r.windDown(ctx, lanes) {
+		r.overruns = 0
+	} else {
+		r.overruns = min(r.overruns+1, mostOverruns)
 	}
 	return cause
+}
+
+// windDown lets the packet that is arriving cross, shuts the lanes, and reports whether
+// all that has crossed was answered before ctx ended.
+func (r *relay) windDown(ctx context.Context, lanes []*lane) bool {
+	arriving := r.remote.begun.Load()
+	inTime := await(ctx, func() bool { return r.remote.done.Load() >= arriving })
+	for _, l := range lanes {
+		l.shut.Store(l.resends)
+	}
+	for _, l := range lanes {
+		inTime = inTime && await(ctx, func() bool { return !l.resends || l.unanswered.Load() <= 0 })
+	}
+	return inTime
 }
 
 // await reports whether a condition came to hold before ctx ended.
