@@ -11,9 +11,8 @@ import (
 
 func cleanStart(c *engine.Config) { c.Bridges[0].CleanStart = true }
 
-// haveNoRoom refuses the next message, which must be up:1.
-func haveNoRoom(c *mqtttest.Client) {
-	c.Send(&codec.Ack{Type: codec.PUBACK, ID: c.ExpectMessage("up", "1").ID, Reason: codec.QuotaExceeded})
+func noRoomFor(p mqtttest.Packet) *codec.Ack {
+	return &codec.Ack{Type: codec.PUBACK, ID: p.ID, Reason: codec.QuotaExceeded}
 }
 
 func TestAMessageThatFoundNoRoomIsOfferedAlone(t *testing.T) {
@@ -23,7 +22,7 @@ func TestAMessageThatFoundNoRoomIsOfferedAlone(t *testing.T) {
 	site.publishWords("t:1 t:2")
 	c := remote.admitApart(codec.Connack{})
 	first := c.ExpectMessage("t", "1")
-	full := func(p mqtttest.Packet) { c.Send(&codec.Ack{Type: codec.PUBACK, ID: p.ID, Reason: codec.QuotaExceeded}) }
+	full := func(p mqtttest.Packet) { c.Send(noRoomFor(p)) }
 	second := c.ExpectMessage("t", "2")
 	full(first)
 	full(second)
@@ -100,7 +99,8 @@ func TestAnOutageDoesNotLengthenTheWaitForRoom(t *testing.T) {
 		remote.accept(codec.Connack{Reason: codec.ServerUnavailable})
 	}
 	for _, wait := range []string{"10ms", "20ms", "40ms"} {
-		haveNoRoom(remote.admitApart(codec.Connack{SessionPresent: true}))
+		c := remote.admitApart(codec.Connack{SessionPresent: true})
+		c.Send(noRoomFor(c.ExpectMessage("up", "1")))
 		site.awaitBridgeError("offered again after " + wait)
 	}
 }
@@ -134,7 +134,7 @@ func TestABridgeThatWindsDownTakesWhatARemoteWouldNotSendAgain(t *testing.T) {
 	c := remote.admitApart(codec.Connack{Properties: withNumber(codec.ServerKeepAlive, 2)})
 	first := c.ExpectMessage("up", "1")
 	c.ExpectMessage("up", "2")
-	c.Send(&codec.Ack{Type: codec.PUBACK, ID: first.ID, Reason: codec.QuotaExceeded})
+	c.Send(noRoomFor(first))
 	c.Expect(codec.PINGREQ)
 	c.Send(mqtttest.Message{Topic: "down", Payload: "v", QoS: 1}.Packet(1))
 	c.ExpectAck(codec.PUBACK, 1)
@@ -149,7 +149,7 @@ func TestARetryLetsTheMessageThatIsArrivingCross(t *testing.T) {
 	site.leaveSubscribed("here", "down")
 	site.publishWords("up:1")
 	c := remote.admitApart(codec.Connack{Properties: withNumber(codec.ServerKeepAlive, 2)})
-	refusal := &codec.Ack{Type: codec.PUBACK, ID: c.ExpectMessage("up", "1").ID, Reason: codec.QuotaExceeded}
+	refusal := noRoomFor(c.ExpectMessage("up", "1"))
 	packets := mqtttest.Message{Topic: "down", Payload: "slow", QoS: 1}.Packet(1).Append(refusal.Append(nil, codec.V5), codec.V5)
 	c.Write(packets[:len(packets)-1])
 	c.Expect(codec.PINGREQ)

@@ -111,11 +111,11 @@ func (b *bridge) run(ctx context.Context) {
 	for next, untried := 0, len(b.Addresses); ; {
 		address := b.Addresses[next]
 		var connected time.Time
-		patience := b.MinBackoff // what an outage has run up says nothing about room
+		roomWait := b.MinBackoff // what an outage has run up says nothing about room
 		if b.localFull.Load() || b.remoteFull.Load() {
-			patience = backoff
+			roomWait = backoff
 		}
-		err := b.serve(ctx, address, patience, func() {
+		err := b.serve(ctx, address, roomWait, func() {
 			connected, b.lastFailure = time.Now(), ""
 			b.update(func(s *view.Bridge) {
 				s.Connected, s.Address, s.Since, s.Connects = true, address.String(), connected.UTC(), s.Connects+1
@@ -131,7 +131,7 @@ func (b *bridge) run(ctx context.Context) {
 		}
 		b.failed(address, err)
 		if _, waited := errors.AsType[noRoomError](err); waited {
-			backoff = min(2*patience, b.MaxBackoff)
+			backoff = min(2*roomWait, b.MaxBackoff)
 			continue
 		}
 		if !connected.IsZero() && time.Since(connected) >= settled {
@@ -173,7 +173,7 @@ func describe(err error) string {
 }
 
 // serve relays over one pair of connections, and returns why that ended.
-func (b *bridge) serve(ctx context.Context, address Address, patience time.Duration, connected func()) error {
+func (b *bridge) serve(ctx context.Context, address Address, roomWait time.Duration, connected func()) error {
 	if err := b.provide(ctx); err != nil { // an operator may have deleted the session
 		return err
 	}
@@ -185,7 +185,7 @@ func (b *bridge) serve(ctx context.Context, address Address, patience time.Durat
 	defer remote.close()
 	// Over MQTT 3.1.1, subscribing again would bring the retained values again.
 	b.subscribed = wasSubscribed && remote.resumed && remote.version != codec.V5
-	r := &relay{bridge: b, remote: remote, patience: patience}
+	r := &relay{bridge: b, remote: remote, roomWait: roomWait}
 	if err := r.recallExchanges(); err != nil {
 		return err
 	}

@@ -190,7 +190,7 @@ func (p *pump) ack(header codec.Header, body []byte) error {
 	if lacksRoom(&ack) && p.opposite.resends {
 		p.opposite.full.Store(true)
 		p.opposite.shut.Store(true)
-		signal(p.noRoom, noRoomError{p.from.name, p.patience, refusal(ack.Reason, ack.Properties)})
+		signal(p.noRoom, noRoomError{fmt.Errorf("%s has no room for a message, which is offered again after %v: %w", p.from.name, p.roomWait, refusal(ack.Reason, ack.Properties))})
 		return nil
 	}
 	if taking && p.opposite.trial {

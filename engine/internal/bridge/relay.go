@@ -28,8 +28,8 @@ type relay struct {
 	requests map[uint16]mappings
 	refused  []string
 
-	// patience is how long a message that has found no room waits for its next try.
-	patience          time.Duration
+	// roomWait is how long a message that has found no room waits for its next try.
+	roomWait          time.Duration
 	noRoom, roomAgain chan error
 }
 
@@ -56,7 +56,7 @@ func (r *relay) forget(id uint16) error {
 }
 
 // run forwards both ways until either connection fails or ctx ends, or until a broker
-// has had no room for as long as the relay's patience.
+// has had no room for as long as roomWait.
 func (r *relay) run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	r.noRoom, r.roomAgain = make(chan error, 1), make(chan error, 1)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -32,15 +31,7 @@ const mostOverruns = 8
 var errRoomAgain = errors.New("there is room again")
 
 // A noRoomError ends a relay that has waited for room.
-type noRoomError struct {
-	broker   string
-	patience time.Duration
-	refusal  error
-}
-
-func (e noRoomError) Error() string {
-	return fmt.Sprintf("%s has no room for a message, which is offered again after %v: %v", e.broker, e.patience, e.refusal)
-}
+type noRoomError struct{ error }
 
 // A lane is one direction of a relay's messages.
 type lane struct {
@@ -73,7 +64,7 @@ func (r *relay) watchRoom(ctx context.Context, lanes ...*lane) (cause error) {
 	case cause = <-r.noRoom:
 		r.update(func(s *view.Bridge) { s.NoRoom = describe(cause) })
 		select {
-		case <-time.After(r.patience):
+		case <-time.After(r.roomWait):
 		case <-r.roomAgain:
 		case <-ctx.Done():
 			return cause
@@ -84,7 +75,7 @@ func (r *relay) watchRoom(ctx context.Context, lanes ...*lane) (cause error) {
 	}
 	// The limit is for a remote that never answers. It doubles, so that a slow line gets
 	// its message across in the end.
-	ctx, cancel := context.WithTimeout(ctx, min(2*r.remote.keepAlive, connectTimeout)<<r.overruns)
+	ctx, cancel := context.WithTimeout(ctx, min(r.remote.patience, connectTimeout)<<r.overruns)
 	defer cancel()
 	if r.windDown(ctx, lanes) {
 		r.overruns = 0
