@@ -76,6 +76,8 @@ type Identity struct {
 	User string
 	// Expires, unless 0, is the Unix millisecond at which the connection must end.
 	Expires int64
+	// Rights is nil unless they came with the credentials.
+	Rights *Rights
 
 	method method
 	// proof stands for the password's hash or the token's key.

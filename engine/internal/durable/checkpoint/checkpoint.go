@@ -34,14 +34,18 @@ const (
 	Catalog
 	Segments
 	Disallowed
+	Objects
+	// LastTable is the highest of them.
+	LastTable = Objects
 
 	// totals is this package's own table, of the count and checksum of each other one.
 	totals     Table = 0
-	tableCount       = Disallowed + 1
+	tableCount       = LastTable + 1
 )
 
 var tableNames = [tableCount]string{
 	"totals", "meta", "sessions", "subscriptions", "wills", "streams", "postings", "retained", "catalog", "segments", "disallowed",
+	"objects",
 }
 
 func (t Table) String() string {

@@ -40,7 +40,7 @@ func open(t testing.TB, dir string) *checkpoint.File {
 // readAll returns the intact values and how many others there are.
 func readAll(r checkpoint.Reader) (found model, damaged int) {
 	found = model{}
-	for table := checkpoint.Meta; table <= checkpoint.Disallowed; table++ {
+	for table := checkpoint.Meta; table <= checkpoint.LastTable; table++ {
 		r.Scan(table, key{}, func(k key, value []byte, intact bool) bool {
 			if intact {
 				found[place{table, k}] = bytes.Clone(value)
@@ -54,7 +54,7 @@ func readAll(r checkpoint.Reader) (found model, damaged int) {
 }
 
 func checkAll(r checkpoint.Reader) error {
-	for table := checkpoint.Meta; table <= checkpoint.Disallowed; table++ {
+	for table := checkpoint.Meta; table <= checkpoint.LastTable; table++ {
 		if err := checkpoint.Check(r, table); err != nil {
 			return err
 		}
@@ -195,7 +195,7 @@ func TestAFileOfSmallTablesOpens(t *testing.T) {
 		file := open(t, dir)
 		must(t, file.View(m.verify))
 		must(t, file.Update(func(w checkpoint.Writer) error {
-			for table := checkpoint.Meta; table <= checkpoint.Disallowed; table++ {
+			for table := checkpoint.Meta; table <= checkpoint.LastTable; table++ {
 				m.put(w, table, key{}, make([]byte, size))
 			}
 			return nil

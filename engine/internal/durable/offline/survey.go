@@ -95,7 +95,7 @@ func (s *source) openCheckpoint() (err error) {
 	if s.file, err = checkpoint.OpenReadOnly(s.dir); err != nil {
 		return s.noteFlaw(err)
 	}
-	for t := checkpoint.Meta; t <= checkpoint.Disallowed; t++ {
+	for t := checkpoint.Meta; t <= checkpoint.LastTable; t++ {
 		err := s.file.View(func(r checkpoint.Reader) error { return checkpoint.Check(r, t) })
 		s.flawed[t] = err != nil
 		if err := s.noteFlaw(err); err != nil {

@@ -63,6 +63,8 @@ func (d *Decoder) Decode(b []byte) (Record, error) {
 		r = &Commit{d.Number(), d.Int64()}
 	case KindCopy:
 		r = &Copy{d.body()}
+	case KindObjects:
+		r = d.objects()
 	default:
 		return nil, fmt.Errorf("record kind %d: %w", kind, ErrNewerFormat)
 	}

@@ -42,6 +42,7 @@ const (
 	KindProgress
 	KindCommit
 	KindCopy
+	KindObjects
 )
 
 // Record is any kind of record.

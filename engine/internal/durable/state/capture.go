@@ -32,7 +32,8 @@ type changes struct {
 	// values is nil if there are no checkpoints.
 	values        map[uint64]storedValue
 	removedValues []uint64
-	// postings counts those added, and bytes the wills, filters and topics.
+	objects       changedObjects
+	// postings counts those added, and bytes the wills, filters, topics and objects.
 	postings, bytes int
 }
 
@@ -67,6 +68,7 @@ func (s *State) Unsaved() int64 {
 	const posting, other, page = 16, 512, 1024
 	c := &s.changes
 	pages := min(len(c.sessions), len(s.sessions)/perPage) + 2*min(len(c.streams), s.streamCount/perPage)
+	pages += len(c.objects)
 	if len(c.removedValues) > 0 {
 		values, _, _ := s.values.Totals()
 		pages += min(len(c.removedValues), values/perPage)
@@ -96,6 +98,7 @@ type Capture struct {
 	streams       []capturedStream
 	values        map[uint64]storedValue
 	removedValues []uint64
+	objects       changedObjects
 }
 
 // A put with a nil value is a deletion.
@@ -123,6 +126,7 @@ type capturedStream struct {
 func (s *State) Capture() *Capture {
 	s.settle()
 	c := &Capture{puts: []put{{checkpoint.Meta, MetaKey, s.encodeMeta()}}, values: s.changes.values, removedValues: s.changes.removedValues}
+	c.objects = s.changes.objects
 	for _, sess := range s.changes.sessions {
 		s.captureSession(c, sess)
 	}
@@ -206,6 +210,7 @@ func (c *Capture) Write(w checkpoint.Writer) {
 		buffer = c.values[number].encode(buffer[:0])
 		w.Put(checkpoint.Retained, checkpoint.Key{Major: number}, buffer)
 	}
+	c.objects.write(w)
 	c.writePostings(w)
 	for i := range c.streams {
 		st := &c.streams[i]

@@ -55,6 +55,10 @@ func (s *State) Load(r checkpoint.Reader, damaged func(error) error) error {
 			in.Rest = nil // ReadWill reads it
 			return nil
 		}},
+		{checkpoint.Objects, func(uint64) error {
+			in.Object() // Objects reads it again
+			return nil
+		}},
 		{checkpoint.Retained, func(number uint64) error {
 			topic, summary, ok := DecodeValue(number, in.Rest)
 			if !ok {

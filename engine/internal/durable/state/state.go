@@ -135,6 +135,8 @@ func (s *State) applyRecord(head []byte, out *output) error {
 		}
 	case *record.Recipients:
 		s.defineSet(r)
+	case record.Objects:
+		s.changes.putObjects(r)
 	case *record.Release:
 		if sess := s.change(r.Session); sess != nil {
 			delete(sess.received, r.ID)

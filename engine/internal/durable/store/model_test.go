@@ -425,7 +425,7 @@ func (m *model) drain() {
 	m.pinned, m.values = nil, nil
 	m.compact()
 	m.must(m.look(func(tx checkpoint.Reader) {
-		for table := checkpoint.Sessions; table <= checkpoint.Disallowed; table++ {
+		for table := checkpoint.Sessions; table <= checkpoint.LastTable; table++ {
 			tx.Scan(table, checkpoint.Key{}, func(key checkpoint.Key, _ []byte, _ bool) bool {
 				m.t.Errorf("the table %v still has %v", table, key)
 				return false

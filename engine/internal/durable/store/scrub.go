@@ -131,7 +131,7 @@ func (c *scrubber) step(read func() (bytes, charge int64, err error)) error {
 }
 
 func (c *scrubber) pass() error {
-	for table := checkpoint.Meta; table <= checkpoint.Disallowed; table++ {
+	for table := checkpoint.Meta; table <= checkpoint.LastTable; table++ {
 		if err := c.unlessDamage(c.checkTable(table)); err != nil {
 			return err
 		}

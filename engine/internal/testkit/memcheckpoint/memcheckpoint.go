@@ -24,7 +24,7 @@ type Entry struct {
 
 // state is all the tables, each sorted by key.
 type state struct {
-	tables [checkpoint.Disallowed + 1][]Entry
+	tables [checkpoint.LastTable + 1][]Entry
 	size   int64
 }
 
@@ -107,7 +107,7 @@ func (s *state) Scan(t checkpoint.Table, from checkpoint.Key, visit func(checkpo
 
 type writer struct {
 	state
-	copied [checkpoint.Disallowed + 1]bool
+	copied [checkpoint.LastTable + 1]bool
 	// scans is how many Scans are under way.
 	scans int
 }
