@@ -17,6 +17,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
+	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
@@ -56,38 +57,46 @@ type service struct {
 // A route is one operation. It may have the query parameters named, and no other.
 type route struct {
 	method, path string
+	role         admintoken.Role // the least that may call it
 	query        []string
 	serve        func(*service, *request) error
 }
+
+const (
+	mayRead    = admintoken.Read
+	mayPublish = admintoken.Publish
+	mayOperate = admintoken.Operate
+	mayAdmin   = admintoken.Admin
+)
 
 var selectionQuery = []string{"client_id", "user", "offline_for"}
 
 // routes is the API. A client id is a path segment, or where it cannot be one ("."
 // and "..") the query parameter id.
 var routes = []route{
-	{"GET", "/status", nil, (*service).status},
-	{"GET", "/sessions", append([]string{"state", "sort", "limit", "offset"}, selectionQuery...), (*service).sessions},
-	{"DELETE", "/sessions", append([]string{"dry_run"}, selectionQuery...), (*service).deleteSessions},
-	{"GET", "/sessions/{client_id}", []string{"id"}, (*service).session},
-	{"DELETE", "/sessions/{client_id}", []string{"id"}, (*service).deleteSession},
-	{"GET", "/sessions/{client_id}/why", []string{"id", "topic"}, (*service).why},
-	{"GET", "/sessions/{client_id}/queue", []string{"id", "after", "limit"}, (*service).queue},
-	{"POST", "/sessions/{client_id}/kick", []string{"id"}, (*service).kick},
-	{"POST", "/sessions/{client_id}/purge", []string{"id"}, (*service).purge},
-	{"POST", "/sessions/{client_id}/release", []string{"id", "packet_id", "incoming"}, (*service).release},
-	{"GET", "/groups", []string{"sort", "limit", "offset"}, (*service).groups},
-	{"GET", "/retained", []string{"filter", "after", "limit"}, (*service).retainedValues},
-	{"GET", "/retained/value", []string{"topic", "payload_bytes"}, (*service).retainedValue},
-	{"GET", "/retained/payload", []string{"topic"}, (*service).retainedPayload},
-	{"DELETE", "/retained/value", []string{"topic"}, (*service).deleteRetained},
-	{"GET", "/disallowed", nil, (*service).disallowed},
-	{"DELETE", "/disallowed", nil, (*service).deleteDisallowed},
-	{"POST", "/publish", nil, (*service).publish},
-	{"GET", "/trace", []string{"client_id", "filter", "duration"}, (*service).trace},
-	{"POST", "/reload", nil, (*service).reload},
-	{"POST", "/compact", nil, (*service).compact},
-	{"GET", "/backup", nil, (*service).backup},
-	{"GET", "/openapi.json", nil, (*service).description},
+	{"GET", "/status", mayRead, nil, (*service).status},
+	{"GET", "/sessions", mayRead, append([]string{"state", "sort", "limit", "offset"}, selectionQuery...), (*service).sessions},
+	{"DELETE", "/sessions", mayOperate, append([]string{"dry_run"}, selectionQuery...), (*service).deleteSessions},
+	{"GET", "/sessions/{client_id}", mayRead, []string{"id"}, (*service).session},
+	{"DELETE", "/sessions/{client_id}", mayOperate, []string{"id"}, (*service).deleteSession},
+	{"GET", "/sessions/{client_id}/why", mayRead, []string{"id", "topic"}, (*service).why},
+	{"GET", "/sessions/{client_id}/queue", mayRead, []string{"id", "after", "limit"}, (*service).queue},
+	{"POST", "/sessions/{client_id}/kick", mayOperate, []string{"id"}, (*service).kick},
+	{"POST", "/sessions/{client_id}/purge", mayOperate, []string{"id"}, (*service).purge},
+	{"POST", "/sessions/{client_id}/release", mayOperate, []string{"id", "packet_id", "incoming"}, (*service).release},
+	{"GET", "/groups", mayRead, []string{"sort", "limit", "offset"}, (*service).groups},
+	{"GET", "/retained", mayRead, []string{"filter", "after", "limit"}, (*service).retainedValues},
+	{"GET", "/retained/value", mayRead, []string{"topic", "payload_bytes"}, (*service).retainedValue},
+	{"GET", "/retained/payload", mayOperate, []string{"topic"}, (*service).retainedPayload},
+	{"DELETE", "/retained/value", mayOperate, []string{"topic"}, (*service).deleteRetained},
+	{"GET", "/disallowed", mayRead, nil, (*service).disallowed},
+	{"DELETE", "/disallowed", mayOperate, nil, (*service).deleteDisallowed},
+	{"POST", "/publish", mayPublish, nil, (*service).publish},
+	{"GET", "/trace", mayOperate, []string{"client_id", "filter", "duration"}, (*service).trace},
+	{"POST", "/reload", mayAdmin, nil, (*service).reload},
+	{"POST", "/compact", mayOperate, nil, (*service).compact},
+	{"GET", "/backup", mayAdmin, nil, (*service).backup},
+	{"GET", "/openapi.json", mayRead, nil, (*service).description},
 }
 
 func (a *service) handler() http.Handler {
