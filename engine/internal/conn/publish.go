@@ -116,7 +116,11 @@ func (c *Conn) message(packet *codec.Publish) (*message.Message, error) {
 			return nil, err
 		}
 	}
-	m := message.New(packet.Topic, forwarded, packet.Payload)
+	var origin []byte
+	if packet.Retain && len(packet.Payload) > 0 { // the shard would add it, and copy the payload again
+		origin = s.OriginOf(c.session)
+	}
+	m := message.NewFrom(packet.Topic, forwarded, packet.Payload, origin)
 	m.QoS, m.Retain = packet.QoS, packet.Retain
 	if expires {
 		m.SetExpiry(expiry, s.Env.Now)

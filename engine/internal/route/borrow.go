@@ -39,6 +39,7 @@ func borrow(filters []*filter, denied denials) *Route {
 	r.Shards, r.Groups = slices.Concat(base.Shards, r.Shards), slices.Concat(base.Groups, r.Groups)
 	r.Listed, r.MoreListed, r.Unstreamed = base.Listed, r.Listed, slices.Concat(base.Unstreamed, r.Unstreamed)
 	r.Streamed, r.Durable = r.Streamed || base.Streamed, r.Durable || base.Durable
+	r.WantsOrigin = r.WantsOrigin || base.WantsOrigin
 	r.targets, r.borrowed = r.targets+base.targets, base
 	r.classify()
 	return r

@@ -25,7 +25,8 @@ const (
 type Group struct {
 	members []Choice
 	turn    *atomic.Uint32
-	guarded bool
+	// guarded and wantsOrigin say that some member is, or does.
+	guarded, wantsOrigin bool
 	// Volatile says that no member must be listed.
 	Volatile bool
 }
@@ -40,6 +41,7 @@ func (g *group) compiled(full string) *Group {
 		targets[i] = message.Target{Session: sub.to.Session, Index: sub.to.Index, Options: sub.grant, Via: via}
 		compiled.members[i] = Choice{Recipient: sub.to, Target: targets[i : i+1], guard: sub.guard}
 		compiled.guarded = compiled.guarded || sub.guard != nil
+		compiled.wantsOrigin = compiled.wantsOrigin || sub.to.WantsOrigin
 		compiled.Volatile = compiled.Volatile && !sub.grant.IsStored()
 	}
 	g.choice.Store(compiled)

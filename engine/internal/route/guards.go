@@ -81,5 +81,5 @@ func (g *Group) without(denies func(*acl.Policy) bool) *Group {
 	if len(members) == 0 {
 		return nil
 	}
-	return &Group{members: members, turn: g.turn, guarded: true, Volatile: g.Volatile}
+	return &Group{members: members, turn: g.turn, guarded: true, wantsOrigin: g.wantsOrigin, Volatile: g.Volatile}
 }

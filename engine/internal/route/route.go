@@ -31,6 +31,8 @@ type Route struct {
 	Denied int
 	// Simple says that there are Shards, and no group, denial or No Local.
 	Simple bool
+	// WantsOrigin says that a subscriber or a group's member does.
+	WantsOrigin bool
 
 	targets int
 	// borrowed is the route of a large filter, whose lists this one shares.
@@ -146,6 +148,7 @@ func compile(filters []*filter, denied denials) *Route {
 	for i := range all {
 		to := all[i].to
 		targets[i] = all[i].target()
+		r.WantsOrigin = r.WantsOrigin || to.WantsOrigin
 		if all[i].streamed {
 			r.Streamed = r.Streamed || all[i].Options.QoS() > 0
 		} else {
@@ -185,6 +188,7 @@ func (r *Route) classify() {
 	slices.SortFunc(r.Groups, func(a, b *Group) int {
 		return cmp.Compare(a.members[0].Target[0].Via.Share, b.members[0].Target[0].Via.Share)
 	})
+	r.WantsOrigin = r.WantsOrigin || slices.ContainsFunc(r.Groups, func(g *Group) bool { return g.wantsOrigin })
 	r.Logged = r.Streamed || len(r.Listed)+len(r.MoreListed) > 0
 	r.Simple = len(r.Shards) > 0 && len(r.Groups) == 0 && r.Denied == 0 && r.own == nil
 }

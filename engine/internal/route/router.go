@@ -47,6 +47,9 @@ type Recipient struct {
 	// and subscribes again after changing either.
 	Policy   *acl.Policy
 	Queueing Queueing
+	// WantsOrigin has the messages that are routed to the session say who published them. It is
+	// set before the first subscription.
+	WantsOrigin bool
 
 	// The rest guides the choice among a shared group's members.
 

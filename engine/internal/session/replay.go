@@ -30,7 +30,7 @@ type RetainedValues interface {
 	// message is nil if its body is only on disk. Each topic looked at takes one from
 	// budget; if that runs out, it returns the topic after which to go on.
 	ScanWithin(filter, after string, through uint64, now int64, budget *int,
-		visit func(topic string, m *message.Message, s message.Summary) bool) (resume string)
+		visit func(topic string, m *message.Message, s message.Value) bool) (resume string)
 }
 
 // A replay is a cursor over the retained values that a subscription is owed. It
@@ -92,7 +92,7 @@ func (s *Session) addReplay(cursor record.Replay) *replay {
 // mayBeOwed reports false if a short look shows that no value matches.
 func (s *Session) mayBeOwed(filter string, through uint64) (found bool) {
 	budget := firstLook
-	resume := s.env.Retained.ScanWithin(filter, "", through, s.env.Now, &budget, func(string, *message.Message, message.Summary) bool {
+	resume := s.env.Retained.ScanWithin(filter, "", through, s.env.Now, &budget, func(string, *message.Message, message.Value) bool {
 		found = true
 		return false
 	})
@@ -172,7 +172,7 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	budget := turnScan - s.env.Scanned
-	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Summary) bool {
+	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Value) bool {
 		if !s.access.policy.CanReadName(topic) {
 			if len(r.batch) > 0 { // the next refill meets it again
 				return false
@@ -184,7 +184,7 @@ func (s *Session) refill(r *replay) bool {
 			return true
 		}
 		options := message.NewOptions(min(max(summary.QoS, r.leastQoS), r.Grant.QoS()), true, r.Grant.ID()) // [MQTT-3.3.1-9]
-		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary, nil, 1), Options: options}})
+		r.batch = append(r.batch, retainedValue{topic, message.Ref{Slot: s.env.Table.Add(m, summary.Summary, nil, 1), Options: options}})
 		bytes += summary.Size
 		return len(r.batch) < replayBatch && bytes < replayBatchBytes
 	})

@@ -202,7 +202,7 @@ func (w *world) retain(word string, qos byte, expiry int) {
 	if len(m.Payload()) == 0 {
 		summary.Size = 0
 	}
-	w.values.Put(string(m.Topic()), m, summary)
+	w.values.Put(string(m.Topic()), m, message.Value{Summary: summary})
 }
 
 // flush does what a shard does for a connection whose socket takes everything.

@@ -69,11 +69,14 @@ func (s *Shard) publish(from *Session, m *message.Message, how origin) Outcome {
 		s.announceBridge(from, m, how)
 		return Outcome{}
 	}
+	deletes := len(m.Payload()) == 0
+	if !deletes {
+		s.addOrigin(from, m)
+	}
 	values := s.Hub.Values
 	values.Order.Lock()
 	defer values.Order.Unlock()
 	reason := values.Check(m)
-	deletes := len(m.Payload()) == 0
 	if deletes && !values.Has(m.Topic()) {
 		// There is nothing to log, once the deletion that may have come first is durable.
 		from.fence = max(from.fence, s.Hub.retainedTicket)
@@ -129,6 +132,9 @@ func (s *Shard) deleteRetained(from *Session, topic []byte) {
 
 func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
 	r := s.Routes.Match(m.Topic())
+	if r.WantsOrigin {
+		s.addOrigin(from, m)
+	}
 	m.Follows, m.At = s.Log.Posted(), uint32(s.Env.Now/1000)
 	if !how.will && !how.retains && from.fence <= s.Synced && (m.QoS < 2 || !from.Durable) && !s.memoryShortFor(m) {
 		switch {

@@ -93,6 +93,7 @@ func (s *Shard) newSession(number uint64, caps *quota.Caps, durable bool) *Sessi
 // name gives a new session its client id.
 func (s *Shard) name(sess *Session, clientID string) {
 	sess.ID, sess.State.Name, s.ByID[clientID] = clientID, clientID, sess
+	sess.WantsOrigin = sess.wantsOrigin()
 	s.Hub.listBridge(sess, true)
 	if _, suffix := tuning.SplitBridgeID(clientID, sess.User); suffix != "" {
 		sess.State.KeepInMemory()

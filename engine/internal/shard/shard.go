@@ -136,11 +136,12 @@ type Shard struct {
 	Counts    stats.Sample
 
 	// Scratch space.
-	publication log.Publication
-	batch       session.Batch
-	viaBatch    session.Batch
-	progress    record.Progress
-	choices     []route.Choice
+	packedOrigin []byte
+	publication  log.Publication
+	batch        session.Batch
+	viaBatch     session.Batch
+	progress     record.Progress
+	choices      []route.Choice
 	// backlogRefusal is kept to be used again.
 	backlogRefusal backlogRefusal
 	pageRefs       []message.Ref

@@ -20,7 +20,9 @@ type Message struct {
 	// Expires is the last millisecond in which delivery may start; 0 is never.
 	Expires int64
 
-	data          []byte // topic, properties, payload
+	// data has the topic, the properties and the payload. What lies between its length and its
+	// capacity is the packed Origin, so a message without one pays nothing for it.
+	data          []byte
 	propertiesEnd uint32
 	topicEnd      uint16
 
@@ -35,15 +37,21 @@ type Message struct {
 
 // New copies the parts of a message. Properties are those that are forwarded
 // unchanged, in their MQTT 5 encoding.
-func New(topic, properties, payload []byte) *Message {
-	m := allocate(len(topic) + len(properties) + len(payload))
+func New(topic, properties, payload []byte) *Message { return NewFrom(topic, properties, payload, nil) }
+
+// NewFrom is New for a message with a packed Origin, which may be empty.
+func NewFrom(topic, properties, payload, origin []byte) *Message {
+	m := allocate(len(topic) + len(properties) + len(payload) + len(origin))
 	m.data = append(append(append(m.data, topic...), properties...), payload...)
+	if len(origin) > 0 {
+		copy(m.PackedOrigin(), origin)
+	}
 	m.topicEnd = uint16(len(topic))
 	m.propertiesEnd = uint32(len(topic) + len(properties))
 	return m
 }
 
-// allocate puts a small message and its bytes in one object.
+// allocate puts a small message and its bytes in one object. The capacity is exactly size.
 func allocate(size int) *Message {
 	switch {
 	case size <= 32:
@@ -51,14 +59,14 @@ func allocate(size int) *Message {
 			Message
 			space [32]byte
 		})
-		m.data = m.space[:0]
+		m.data = m.space[:0:size]
 		return &m.Message
 	case size <= 96:
 		m := new(struct {
 			Message
 			space [96]byte
 		})
-		m.data = m.space[:0]
+		m.data = m.space[:0:size]
 		return &m.Message
 	}
 	return &Message{data: make([]byte, 0, size)}
@@ -82,8 +90,8 @@ func (m *Message) Payload() []byte { return m.data[m.propertiesEnd:] }
 // Content returns the properties and then the payload.
 func (m *Message) Content() []byte { return m.data[m.topicEnd:] }
 
-// Size is what caps count: topic, properties and payload.
-func (m *Message) Size() int { return len(m.data) }
+// Size is what caps and budgets count: topic, properties, payload and origin.
+func (m *Message) Size() int { return cap(m.data) }
 
 // SetExpiry applies a Message Expiry Interval that starts at now.
 func (m *Message) SetExpiry(seconds uint32, now int64) {
@@ -99,6 +107,13 @@ type Summary struct {
 	Topic uint64
 	Size  uint32
 	QoS   byte
+}
+
+// Value is what is known of a retained value whose body may be on disk.
+type Value struct {
+	Summary
+	// Origin is packed, or empty.
+	Origin string
 }
 
 // Tally counts messages and their sizes.

@@ -130,7 +130,20 @@ func (p *Printer) Message(b *record.Body, properties, payload []byte) {
 	p.Number("message", b.Number)
 	p.Optional("expires", uint64(b.Expires))
 	p.Optional("publisher", b.Publisher)
+	p.Origin(string(b.Origin))
 	p.content(b, properties, payload)
+}
+
+// Origin adds a packed one, unless that is empty.
+func (p *Printer) Origin(packed string) {
+	if o, ok := message.UnpackOrigin(packed); ok {
+		p.Object("origin", func() {
+			p.Text("client_id", o.ClientID)
+			p.Text("user", o.User)
+			p.Text("listener", o.Listener)
+			p.Flag("own_rights", o.OwnRights)
+		})
+	}
 }
 
 func (p *Printer) content(b *record.Body, properties, payload []byte) {

@@ -142,6 +142,7 @@ func (p *printer) values(r checkpoint.Reader) {
 				p.Number("message", key.Major)
 				p.Text("topic", topic)
 				p.Optional("expires", uint64(summary.Expires))
+				p.Origin(summary.Origin)
 			})
 		}
 		return p.Failure == nil

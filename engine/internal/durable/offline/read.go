@@ -87,7 +87,7 @@ func (s *survey) readBodies(batch []stored, keep bool) error {
 	return s.log.ReadItems(places, func(i int, item wal.Item, problem error) {
 		m := placed[i]
 		body, ok := record.DecodeBody(item.Head)
-		m.readable = problem == nil && ok && body.Number == m.Number && body.Size() == len(body.Topic)+len(item.Cargo)
+		m.readable = problem == nil && ok && body.Number == m.Number && body.ContentSize() == len(item.Cargo)
 		if m.readable && keep {
 			m.item = wal.Item{Head: slices.Clone(item.Head), Cargo: slices.Clone(item.Cargo)}
 		}

@@ -193,6 +193,12 @@ func (d *Decoder) body() Body {
 	if flags&bodyPublisher != 0 {
 		b.Publisher = d.Number()
 	}
+	if flags&bodyOrigin != 0 {
+		b.Origin = d.Bytes()
+		if len(b.Origin) == 0 {
+			d.Fail()
+		}
+	}
 	b.Topic, b.PropertiesSize, b.PayloadSize = d.Bytes(), d.Uint32(), d.Uint32()
 	return b
 }

@@ -20,6 +20,7 @@ const (
 	bodyExpires
 	bodyDisallowed
 	bodyPublisher
+	bodyOrigin
 	bodyFlags = 4<<iota - 1
 	willFlags = bodyDisallowed - 1
 )
@@ -128,12 +129,15 @@ func (r *Publish) Empty() bool { return r.flags() == 0 }
 
 func (b *Body) appendFields(dst []byte) []byte {
 	dst = append(field.AppendNumber(dst, b.Number), b.QoS|field.BitIf(b.Retain, bodyRetain)|field.BitIf(b.Expires != 0, bodyExpires)|
-		field.BitIf(b.Disallowed, bodyDisallowed)|field.BitIf(b.Publisher != 0, bodyPublisher))
+		field.BitIf(b.Disallowed, bodyDisallowed)|field.BitIf(b.Publisher != 0, bodyPublisher)|field.BitIf(len(b.Origin) > 0, bodyOrigin))
 	if b.Expires != 0 {
 		dst = field.AppendNumber(dst, b.Expires)
 	}
 	if b.Publisher != 0 {
 		dst = field.AppendNumber(dst, b.Publisher)
+	}
+	if len(b.Origin) > 0 {
+		dst = field.AppendText(dst, b.Origin)
 	}
 	return field.AppendNumber(field.AppendNumber(field.AppendText(dst, b.Topic), b.PropertiesSize), b.PayloadSize)
 }

@@ -165,8 +165,8 @@ type Body struct {
 	Expires int64
 	// Publisher is the session that published it, if No Local may keep it from there, or 0.
 	Publisher uint64
-	// Topic is a view, after decoding.
-	Topic []byte
+	// Topic and Origin are views, after decoding. Origin is a packed message.Origin, or empty.
+	Topic, Origin []byte
 	// The sizes of the two parts of its content.
 	PropertiesSize, PayloadSize uint32
 	QoS                         byte
@@ -178,20 +178,23 @@ type Body struct {
 // BodyOf describes m, which expires at a time on the wall clock. Its cargo is m.Content.
 func BodyOf(m *message.Message, expires int64) Body {
 	return Body{
-		Number: m.Number, Expires: expires, Topic: m.Topic(), QoS: m.QoS, Retain: m.Retain,
+		Number: m.Number, Expires: expires, Topic: m.Topic(), Origin: m.PackedOrigin(), QoS: m.QoS, Retain: m.Retain,
 		PropertiesSize: uint32(len(m.Properties())), PayloadSize: uint32(len(m.Payload())),
 	}
 }
 
 // Size is what caps count.
-func (b *Body) Size() int { return len(b.Topic) + int(b.PropertiesSize) + int(b.PayloadSize) }
+func (b *Body) Size() int { return len(b.Topic) + len(b.Origin) + b.ContentSize() }
+
+// ContentSize is the size of its cargo.
+func (b *Body) ContentSize() int { return int(b.PropertiesSize) + int(b.PayloadSize) }
 
 // Message copies the message, without its expiry. It returns nil if content is not this one's.
 func (b *Body) Message(content []byte) *message.Message {
-	if len(b.Topic)+len(content) != b.Size() {
+	if len(content) != b.ContentSize() {
 		return nil
 	}
-	m := message.New(b.Topic, content[:b.PropertiesSize], content[b.PropertiesSize:])
+	m := message.NewFrom(b.Topic, content[:b.PropertiesSize], content[b.PropertiesSize:], b.Origin)
 	m.Number, m.QoS, m.Retain = b.Number, b.QoS, b.Retain
 	return m
 }

@@ -53,7 +53,7 @@ type Values struct {
 	// values as they will be after them all.
 	reserved map[string]change
 	planned  message.Tally
-	// topicMemory sums TopicCost.
+	// topicMemory sums TopicCost and the origins.
 	topicMemory atomic.Int64
 }
 
@@ -64,11 +64,21 @@ type change struct {
 }
 
 type value struct {
-	body   *message.Message
-	timer  *wheel.Timer[string]
+	body  *message.Message
+	timer *wheel.Timer[string]
+	// origin is packed, or empty. It is here since the body may be on disk.
+	origin string
 	number uint64
 	size   uint32
 	qos    byte
+}
+
+// counted is what Caps.MaxBytes counts of a value. It leaves out the origin, so that a value
+// can be replaced by an equal one whoever publishes that.
+func (v *value) counted() int64 { return int64(v.size) - int64(len(v.origin)) }
+
+func counted(m *message.Message) message.Tally {
+	return message.One(int64(m.Size() - len(m.PackedOrigin())))
 }
 
 func (v *value) summary() message.Summary {
@@ -97,7 +107,7 @@ func (v *Values) willBe(topic string) message.Tally {
 		return c.value
 	}
 	if old, ok := v.topics.Get(topic); ok {
-		return message.One(int64(old.size))
+		return message.One(old.counted())
 	}
 	return message.Tally{}
 }
@@ -113,7 +123,7 @@ func (v *Values) Check(m *message.Message) drop.Reason {
 	if len(v.caps.Topics) > 0 && !index.MatchAny(v.caps.Topics, m.Topic()) {
 		return drop.RetainedTopics
 	}
-	switch growth := message.One(int64(m.Size())).Minus(v.willBe(string(m.Topic()))); {
+	switch growth := counted(m).Minus(v.willBe(string(m.Topic()))); {
 	case growth.Messages > 0 && v.planned.Messages >= int64(v.caps.MaxMessages):
 		return drop.RetainedMaxMessages
 	case growth.Bytes > 0 && growth.Bytes > v.caps.MaxBytes-v.planned.Bytes:
@@ -138,7 +148,7 @@ func (v *Values) Reserve(m *message.Message) {
 	}
 	topic, c := string(m.Topic()), change{number: m.Number}
 	if len(m.Payload()) > 0 {
-		c.value = message.One(int64(m.Size()))
+		c.value = counted(m)
 	}
 	v.planned = v.planned.Plus(c.value).Minus(v.willBe(topic))
 	v.reserved[topic], v.newest = c, m.Number
@@ -147,7 +157,7 @@ func (v *Values) Reserve(m *message.Message) {
 // Put gives a topic the value that summary describes, or with a Size of 0 deletes its value
 // [MQTT-3.3.1-6]. m is nil if the body is only in the log. It returns the number of the
 // value that is gone, or 0.
-func (v *Values) Put(topic string, m *message.Message, summary message.Summary) (replaced uint64) {
+func (v *Values) Put(topic string, m *message.Message, summary message.Value) (replaced uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	before := v.willBe(topic)
@@ -163,7 +173,7 @@ func (v *Values) Put(topic string, m *message.Message, summary message.Summary) 
 	return replaced
 }
 
-func (v *Values) set(topic string, m *message.Message, summary message.Summary) (replaced uint64) {
+func (v *Values) set(topic string, m *message.Message, summary message.Value) (replaced uint64) {
 	current, ok := v.topics.Get(topic)
 	if ok {
 		replaced = current.number
@@ -173,8 +183,9 @@ func (v *Values) set(topic string, m *message.Message, summary message.Summary) 
 		v.topics.Set(topic, current)
 		v.topicMemory.Add(TopicCost(len(topic)))
 	}
-	*current = value{number: summary.Number, size: summary.Size, qos: summary.QoS}
-	v.bytes += int64(summary.Size)
+	*current = value{origin: summary.Origin, number: summary.Number, size: summary.Size, qos: summary.QoS}
+	v.bytes += current.counted()
+	v.topicMemory.Add(int64(len(current.origin)))
 	if m != nil && residentCost(summary.Size) <= v.caps.MemoryBytes-v.resident {
 		current.body = m
 		v.resident += residentCost(summary.Size)
@@ -186,17 +197,18 @@ func (v *Values) set(topic string, m *message.Message, summary message.Summary) 
 	return replaced
 }
 
-// TopicCost is about what a value takes in memory without its body, if its topic has so many bytes.
+// TopicCost is about what a value takes in memory without its body and its origin, if its topic has so many bytes.
 // One that expires has the topic twice.
-func TopicCost(length int) int64 { return 96 + 2*int64(length) }
+func TopicCost(length int) int64 { return 112 + 2*int64(length) }
 
-// TopicMemory returns the sum of the values' TopicCost.
+// TopicMemory returns the sum of the values' TopicCost and of their origins' bytes.
 func (v *Values) TopicMemory() int64 { return v.topicMemory.Load() }
 
 func residentCost(size uint32) int64 { return int64(size) + 96 }
 
 func (v *Values) release(old *value) {
-	v.bytes -= int64(old.size)
+	v.bytes -= old.counted()
+	v.topicMemory.Add(-int64(len(old.origin)))
 	if old.body != nil {
 		v.resident -= residentCost(old.size)
 	}
@@ -253,7 +265,7 @@ func (v *Values) Number(topic string) uint64 {
 const scanStep = 4096
 
 // Scan is ScanWithin for a caller that can wait. It lets go of the lock now and then.
-func (v *Values) Scan(filter, after string, through uint64, now int64, visit func(string, *message.Message, message.Summary) bool) {
+func (v *Values) Scan(filter, after string, through uint64, now int64, visit func(string, *message.Message, message.Value) bool) {
 	for more := true; more; more = after != "" {
 		budget := scanStep
 		after = v.ScanWithin(filter, after, through, now, &budget, visit)
@@ -261,12 +273,12 @@ func (v *Values) Scan(filter, after string, through uint64, now int64, visit fun
 }
 
 // ScanWithin implements session.RetainedValues.
-func (v *Values) ScanWithin(filter, after string, through uint64, now int64, budget *int, visit func(string, *message.Message, message.Summary) bool) (resume string) {
+func (v *Values) ScanWithin(filter, after string, through uint64, now int64, budget *int, visit func(string, *message.Message, message.Value) bool) (resume string) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.topics.ScanWithin(filter, after, budget, func(topic string, value *value) bool {
 		summary := value.summary()
-		return summary.Number > through || summary.Expires != 0 && now > summary.Expires || visit(topic, value.body, summary)
+		return summary.Number > through || summary.Expires != 0 && now > summary.Expires || visit(topic, value.body, message.Value{Summary: summary, Origin: value.origin})
 	})
 }
 

@@ -31,7 +31,7 @@ func put(values *retained.Values, m *message.Message) (replaced uint64) {
 	if len(m.Payload()) > 0 {
 		summary.Size = uint32(m.Size())
 	}
-	return values.Put(string(m.Topic()), m, summary)
+	return values.Put(string(m.Topic()), m, message.Value{Summary: summary})
 }
 
 type model map[string]*message.Message
@@ -142,7 +142,7 @@ func TestValuesMatchAMap(t *testing.T) {
 				})
 				for after, more := "", true; more; { // one value a call, as a cursor may
 					more = false
-					values.Scan("r/+", after, through, now, func(topic string, m *message.Message, _ message.Summary) bool {
+					values.Scan("r/+", after, through, now, func(topic string, m *message.Message, _ message.Value) bool {
 						got[topic], after, more = m, topic, true
 						return false
 					})
@@ -157,8 +157,8 @@ func TestValuesMatchAMap(t *testing.T) {
 
 func TestValuesBeyondALoweredCapCanShrinkButNotGrow(t *testing.T) {
 	values := retained.New(retained.Caps{MaxMessages: 1, MaxBytes: 5}, start)
-	values.Put("a", nil, message.Summary{Number: 1, Size: 10})
-	values.Put("b", nil, message.Summary{Number: 2, Size: 10})
+	values.Put("a", nil, message.Value{Summary: message.Summary{Number: 1, Size: 10}})
+	values.Put("b", nil, message.Value{Summary: message.Summary{Number: 2, Size: 10}})
 	for size, want := range map[int]drop.Reason{0: drop.None, 8: drop.None, 9: drop.None, 10: drop.RetainedMaxBytes} {
 		if got := values.Check(value(3, "a", size)); got != want {
 			t.Errorf("a payload of %d bytes: got %v, want %v", size, got, want)
@@ -175,7 +175,7 @@ func TestBodiesBeyondTheMemoryAreLeftOnDisk(t *testing.T) {
 		put(values, m)
 	}
 	resident := make(map[string]bool)
-	values.Scan("#", "", math.MaxUint64, start, func(topic string, m *message.Message, s message.Summary) bool {
+	values.Scan("#", "", math.MaxUint64, start, func(topic string, m *message.Message, s message.Value) bool {
 		resident[topic] = m != nil
 		return s.Size == 1001
 	})

@@ -122,7 +122,7 @@ func (s *Store) readBodies(entries []bodies.Entry, visit func(e *bodies.Entry, b
 	return s.disk.ReadItems(places, func(i int, item wal.Item, problem error) {
 		var ok bool
 		body, ok = record.DecodeBody(item.Head)
-		if problem == nil && (!ok || body.Number != entries[i].Number || body.Size() != len(body.Topic)+len(item.Cargo)) {
+		if problem == nil && (!ok || body.Number != entries[i].Number || body.ContentSize() != len(item.Cargo)) {
 			problem = errOtherRecord
 		}
 		visit(&entries[i], &body, item.Cargo, problem)

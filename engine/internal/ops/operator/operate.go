@@ -147,8 +147,8 @@ type retainedBody struct {
 func (o *Operator) scanRetained(filter, after string, most int) (values []api.Retained, bodies []retainedBody) {
 	values, bodies = make([]api.Retained, 0, most), make([]retainedBody, 0, most)
 	clock := o.Settings.Load().Clock
-	o.Values.Scan(filter, after, math.MaxUint64, clock.Now(), func(topic string, m *message.Message, summary message.Summary) bool {
-		value := api.Retained{Topic: topic, QoS: summary.QoS, Bytes: int64(summary.Size)}
+	o.Values.Scan(filter, after, math.MaxUint64, clock.Now(), func(topic string, m *message.Message, summary message.Value) bool {
+		value := api.Retained{Topic: topic, QoS: summary.QoS, Bytes: int64(summary.Size) - int64(len(summary.Origin))}
 		if summary.Expires != 0 {
 			value.ExpiresAt = new(time.UnixMilli(summary.Expires + clock.Skew()).UTC())
 		}

@@ -32,14 +32,14 @@ type kept struct {
 }
 
 // ScanWithin implements session.RetainedValues.
-func (v *Values) ScanWithin(filter, after string, through uint64, now int64, budget *int, visit func(string, *message.Message, message.Summary) bool) (resume string) {
+func (v *Values) ScanWithin(filter, after string, through uint64, now int64, budget *int, visit func(string, *message.Message, message.Value) bool) (resume string) {
 	if !IsSystem(filter) {
 		return v.Retained.ScanWithin(filter, after, through, now, budget, visit)
 	}
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.topics.ScanWithin(filter, after, budget, func(topic string, value kept) bool {
-		return value.round > through || visit(topic, value.message, message.Summary{Size: uint32(value.message.Size())})
+		return value.round > through || visit(topic, value.message, message.Value{Summary: message.Summary{Size: uint32(value.message.Size())}})
 	})
 }
 

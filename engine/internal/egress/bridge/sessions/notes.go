@@ -32,7 +32,7 @@ func (h *Hub) NewestRetained() uint64 {
 // HasRetained reports whether a filter matches any retained value.
 func (h *Hub) HasRetained(filter string) bool {
 	found := false
-	h.Values.Scan(filter, "", math.MaxUint64, h.Now(), func(string, *message.Message, message.Summary) bool {
+	h.Values.Scan(filter, "", math.MaxUint64, h.Now(), func(string, *message.Message, message.Value) bool {
 		found = true
 		return false
 	})

@@ -1,0 +1,35 @@
+package shard
+
+import (
+	"strings"
+
+	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/base/message"
+)
+
+// wantsOrigin reports whether a session is told who published its messages: those of an
+// embedding program and of webhooks are.
+func (sess *Session) wantsOrigin() bool {
+	return sess.IsLocal() && (strings.HasPrefix(sess.ID, auth.LocalUser+"/") || strings.HasPrefix(sess.ID, "$webhook/"))
+}
+
+// OriginOf returns the packed origin of a session's messages, which is good until the next call.
+// What the broker, a bridge or an embedding program publishes has none.
+func (s *Shard) OriginOf(from *Session) []byte {
+	if from == &s.self || from.IsLocal() {
+		return nil
+	}
+	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.Rules().ListenerAddress()}
+	s.packedOrigin = o.Pack(s.packedOrigin[:0])
+	return s.packedOrigin
+}
+
+// addOrigin gives a message its origin, unless it has it.
+func (s *Shard) addOrigin(from *Session, m *message.Message) {
+	if len(m.PackedOrigin()) > 0 {
+		return
+	}
+	if packed := s.OriginOf(from); packed != nil {
+		m.SetOrigin(packed)
+	}
+}
