@@ -66,7 +66,7 @@ func (d drawer) total() drop.Total {
 }
 
 func (d drawer) body() Body {
-	return Body{d.number(), d.time(), d.number() - 1, d.bytes(), d.bytes(), ORIG, d.long(), d.long(), d.upToTwo(), d.flag(), d.flag()}
+	return Body{d.number(), d.time(), d.number() - 1, d.bytes(), d.bytes(), d.long(), d.long(), d.upToTwo(), d.flag(), d.flag()}
 }
 
 func (d drawer) recipient() Recipient { return Recipient{d.number(), d.options(), d.via()} }
