@@ -110,7 +110,7 @@ func TestMalformedRecordsAreRefused(t *testing.T) {
 }
 
 func TestNewerFormatsAreToldFromDamage(t *testing.T) {
-	for _, text := range []string{"01 03", "01 03 00 00 ff", "0c", "ff 00"} {
+	for _, text := range []string{"01 03", "01 03 00 00 ff", "0d", "ff 00"} {
 		if _, err := new(Decoder).Decode(unhex(text)); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%s: got %v", text, err)
 		}
