@@ -270,3 +270,48 @@ func TestSubscribeReplacesAnyNumberOfFilters(t *testing.T) {
 		})
 	}
 }
+
+func TestAReceivedMessageNamesItsPublisher(t *testing.T) {
+	b := startBroker(t)
+	subscribe := func() *engine.Subscription {
+		s, err := b.Subscribe(t.Context(), "audit", "t/#")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	forged := codec.Properties(nil).AppendUser(nil, []byte("somebody")).AppendUser(nil, []byte("else"))
+	publish := func() {
+		b.connect("dev-1", func(p *codec.Connect) { p.HasUserName, p.UserName = true, []byte("ann") }).
+			PublishMessage(mqtttest.Message{Topic: "t/1", Payload: "a", QoS: 1, Properties: forged})
+		if err := b.Publish(engine.Message{Topic: "t/2", Payload: []byte("b"), QoS: 1, ClientID: "ignored"}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect := func(s *engine.Subscription) {
+		t.Helper()
+		want := []engine.Message{
+			{Topic: "t/1", Payload: []byte("a"), QoS: 1, ClientID: "dev-1", User: "ann", UserProperties: []engine.UserProperty{{Value: "somebody"}, {Value: "else"}}},
+			{Topic: "t/2", Payload: []byte("b"), QoS: 1},
+		}
+		var got []engine.Message
+		ctx, cancel := context.WithTimeout(t.Context(), mqtttest.Patience)
+		defer cancel()
+		_ = s.Receive(ctx, func(m engine.Message) error { // it ends with ctx
+			if got = append(got, m); len(got) == len(want) {
+				cancel()
+			}
+			return nil
+		})
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v, want %+v", got, want)
+		}
+		s.Close()
+	}
+	live := subscribe()
+	publish()
+	expect(live)
+	publish()
+	b.crash()
+	expect(subscribe())
+}

@@ -31,6 +31,11 @@ type Message struct {
 	ResponseTopic   string
 	CorrelationData []byte
 	UserProperties  []UserProperty
+
+	// ClientID and User say who published a message that has been received. The broker vouches
+	// for them. Both are empty if it was no client, but the broker, a bridge, the admin API or
+	// [Broker.Publish], which ignores them.
+	ClientID, User string
 }
 
 // UserProperty is a name and value that travel with a message. Names may repeat.
@@ -126,7 +131,7 @@ func (m *Message) properties() (p codec.Properties) {
 	return p
 }
 
-// messageOf copies a PUBLISH.
+// messageOf copies a PUBLISH in the form message.WithPublisher.
 func messageOf(p *codec.Publish) Message {
 	m := Message{Topic: string(p.Topic), Payload: bytes.Clone(p.Payload), QoS: p.QoS, Retain: p.Retain}
 	for property := range p.Properties.All() {
@@ -142,6 +147,10 @@ func messageOf(p *codec.Publish) Message {
 		case codec.UserProperty:
 			m.UserProperties = append(m.UserProperties, UserProperty{string(property.Key), string(property.Bytes)})
 		}
+	}
+	if n := len(m.UserProperties) - 2; n >= 0 {
+		m.ClientID, m.User = m.UserProperties[n].Value, m.UserProperties[n+1].Value
+		m.UserProperties = append([]UserProperty(nil), m.UserProperties[:n]...)
 	}
 	return m
 }

@@ -151,6 +151,10 @@ func (c *Conn) closeTelling(cause hangup.Cause, code codec.Reason, detail, told 
 	if sess == nil {
 		return
 	}
+	if c.isDirect() {
+		c.closeDirect(cause, detail)
+		return
+	}
 	s.Counts.Closed[cause]++
 	s.Hub.Logger.Closed(cause, sess.ID, sess.User, c.remote, detail)
 	if s.Traces != nil {

@@ -52,6 +52,9 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	attached := s.Attach(&hello.Attachment, policy)
 	sess := attached.Session
 	s.add(sess, conn)
+	if sess.WantsOrigin {
+		conn.wire = message.LocalWire(message.WithPublisher)
+	}
 	if s.Traces != nil {
 		s.TraceNote(sess.ID, "connected", fmt.Sprintf("from %v with MQTT %v, session present: %t", conn.remote, hello.version, attached.Present))
 	}

@@ -19,6 +19,10 @@ func (c *Conn) markDirty() {
 }
 
 func (c *Conn) flush() {
+	if c.isDirect() {
+		c.flushDirect()
+		return
+	}
 	s, sess, out := c.set, c.session, c.set.Output
 	// delayed says that messages wait for the broker, not for the client.
 	delayed := false

@@ -7,12 +7,14 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"strings"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
+	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
 // Hello is a CONNECT that has been admitted.
@@ -105,6 +107,9 @@ func (srv *Server) Greet(connect *codec.Connect, remote net.Addr) (*Hello, error
 func (h *Hello) check() error {
 	if err := refusal.CheckNames(h.ClientID, h.User); err != nil && !h.storedNames {
 		return err
+	}
+	if strings.HasPrefix(h.ClientID, tuning.WebhookPrefix) {
+		return protocolError(codec.ClientIdentifierNotValid, "client ids that begin with "+tuning.WebhookPrefix+" are the broker's own")
 	}
 	return h.checkRoom()
 }

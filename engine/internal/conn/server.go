@@ -100,7 +100,9 @@ func (c *Conn) Describe() *api.Connection {
 		Since: *c.set.APITime(c.opened), LastHeard: *c.set.APITime(c.lastHeard), MaxPacketSize: c.wire.MaxPacket,
 		WaitsForDisk: c.outputTicket != 0 || c.session.AwaitsDisk(),
 	}
-	if !c.remote.IsValid() {
+	if c.isDirect() {
+		v.Remote = "direct"
+	} else if !c.remote.IsValid() {
 		v.Remote = "unix"
 	}
 	if c.blocked != nil {

@@ -5,12 +5,13 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
 // wantsOrigin reports whether a session is told who published its messages: those of an
 // embedding program and of webhooks are.
 func (sess *Session) wantsOrigin() bool {
-	return sess.IsLocal() && (strings.HasPrefix(sess.ID, auth.LocalUser+"/") || strings.HasPrefix(sess.ID, "$webhook/"))
+	return sess.IsLocal() && (strings.HasPrefix(sess.ID, auth.LocalUser+"/") || strings.HasPrefix(sess.ID, tuning.WebhookPrefix))
 }
 
 // OriginOf returns the packed origin of a session's messages, which is good until the next call.
@@ -32,4 +33,14 @@ func (s *Shard) addOrigin(from *Session, m *message.Message) {
 	if packed := s.OriginOf(from); packed != nil {
 		m.SetOrigin(packed)
 	}
+}
+
+// addTimedOrigin gives any message an origin with the time, which is the same after a restart.
+func (s *Shard) addTimedOrigin(from *Session, m *message.Message) {
+	packed := m.PackedOrigin()
+	if len(packed) == 0 {
+		packed = s.OriginOf(from)
+	}
+	var room [128]byte
+	m.SetOrigin(message.AppendTimed(room[:0], packed, s.Wall(s.Env.Now)))
 }

@@ -133,7 +133,7 @@ func (s *Shard) deleteRetained(from *Session, topic []byte) {
 func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
 	r := s.Routes.Match(m.Topic())
 	if r.WantsOrigin {
-		s.addOrigin(from, m)
+		s.addTimedOrigin(from, m)
 	}
 	m.Follows, m.At = s.Log.Posted(), uint32(s.Env.Now/1000)
 	if !how.will && !how.retains && from.fence <= s.Synced && (m.QoS < 2 || !from.Durable) && !s.memoryShortFor(m) {

@@ -289,6 +289,9 @@ func (sess *Session) IsLocal() bool { return sess.User == auth.LocalUser }
 // listenerRef is a listener's index plus one, or 0 for none.
 type listenerRef uint16
 
+// NoListener is the Listener of an Attachment that none has accepted. Its listenerRef is 0.
+const NoListener = math.MaxUint16
+
 func refTo(listener int) listenerRef { return listenerRef(listener + 1) }
 
 // Rules returns those that hold for the session. They may be nil.

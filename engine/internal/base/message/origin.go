@@ -2,46 +2,78 @@ package message
 
 import "encoding/binary"
 
-// Origin says who published a message. Only a client's message has one, and only if it is
-// retained or one of its recipients wants to know: see route.Recipient.WantsOrigin.
+// Origin says who published a message. A message has one if it is a client's and retained, or if
+// one of its recipients wants to know: see route.Recipient.WantsOrigin.
 type Origin struct {
-	// User is empty for an anonymous client.
+	// ClientID is empty if no client published it. User is also empty for an anonymous one.
 	ClientID, User string
 	// Listener is the address of the publisher's listener, if its rights depend on that.
 	Listener string
 	// OwnRights says that its rights came with its credentials.
 	OwnRights bool
+	// Time is when the broker took the message, in Unix milliseconds. It is 0 unless a recipient
+	// wants to know.
+	Time int64
 }
 
-// originOwnRights is a flag in the first byte of a packed Origin.
-const originOwnRights = 1
+// The flags in the first byte of a packed Origin.
+const (
+	originOwnRights = 1 << iota
+	originTime
+	originFlags = 1<<iota - 1
+)
 
-// Pack appends the form that messages and records hold: a byte of flags, and then each text
-// behind its length.
+// Pack appends the form that messages and records hold: a byte of flags, each text behind its
+// length, and the time if there is one.
 func (o *Origin) Pack(dst []byte) []byte {
 	var flags byte
 	if o.OwnRights {
 		flags = originOwnRights
 	}
+	if o.Time != 0 {
+		flags |= originTime
+	}
 	dst = append(dst, flags)
 	for _, text := range [...]string{o.ClientID, o.User, o.Listener} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 	}
+	if o.Time != 0 {
+		dst = binary.AppendUvarint(dst, uint64(o.Time))
+	}
 	return dst
+}
+
+// AppendTimed appends a packed Origin, which may be empty, with a Time unless it has one.
+func AppendTimed(dst, packed []byte, time int64) []byte {
+	if len(packed) == 0 {
+		return (&Origin{Time: time}).Pack(dst)
+	}
+	if packed[0]&originTime != 0 {
+		return append(dst, packed...)
+	}
+	return binary.AppendUvarint(append(append(dst, packed[0]|originTime), packed[1:]...), uint64(time))
 }
 
 // UnpackOrigin undoes Pack, without allocating. It reports false for no bytes, or bad ones.
 func UnpackOrigin(packed string) (o Origin, ok bool) {
-	if packed == "" || packed[0] > originOwnRights {
+	if packed == "" || packed[0] > originFlags {
 		return Origin{}, false
 	}
-	o.OwnRights, packed = packed[0] == originOwnRights, packed[1:]
+	flags := packed[0]
+	o.OwnRights, packed = flags&originOwnRights != 0, packed[1:]
 	for _, text := range [...]*string{&o.ClientID, &o.User, &o.Listener} {
 		length, n := binary.Uvarint([]byte(packed[:min(len(packed), binary.MaxVarintLen32)]))
 		if n <= 0 || length > uint64(len(packed)-n) {
 			return Origin{}, false
 		}
 		*text, packed = packed[n:n+int(length)], packed[n+int(length):]
+	}
+	if flags&originTime != 0 {
+		time, n := binary.Uvarint([]byte(packed[:min(len(packed), binary.MaxVarintLen64)]))
+		if n <= 0 {
+			return Origin{}, false
+		}
+		o.Time, packed = int64(time), packed[n:]
 	}
 	return o, packed == ""
 }

@@ -19,6 +19,7 @@ const (
 // Wire is how one connection wants its PUBLISH packets.
 type Wire struct {
 	Version codec.Version
+	Form    Form
 	// MaxPacket is the largest packet that the client takes.
 	MaxPacket int
 	// Aliases is nil if the client takes no topic aliases and has no mount point.
@@ -42,6 +43,8 @@ type Output struct {
 	// message.
 	Tail   []byte
 	TailOf *Message
+	// Handed has the messages for a Direct wire.
+	Handed []Handed
 	// Published counts the PUBLISH packets ever added.
 	Published uint64
 
@@ -56,6 +59,8 @@ type Output struct {
 	own        []byte
 	borrowed   bool
 	properties codec.Properties
+	// room is what a direct consumer still takes.
+	room Tally
 }
 
 // NewOutput returns an Output for the messages of a table.
@@ -188,6 +193,10 @@ func (o *Output) encodeSmall(e *Entry, ref Ref, id uint16, dup bool) bool {
 
 // encode adds a PUBLISH that shares no frame with another connection's.
 func (o *Output) encode(m *Message, ref Ref, id uint16, dup bool) bool {
+	if o.wire.Form == Direct {
+		o.hand(m, ref, id)
+		return true
+	}
 	p := codec.Publish{
 		Topic: m.Topic(), Payload: m.Payload(),
 		ID: id, QoS: ref.Options.QoS(), Retain: ref.Options.Retain(), Dup: dup,
@@ -237,6 +246,9 @@ func (o *Output) deliveryProperties(m *Message, ref Ref) codec.Properties {
 		for _, id := range via.MoreIDs {
 			properties = properties.AppendUint(codec.SubscriptionIdentifier, id)
 		}
+	}
+	if o.wire.Form == WithPublisher {
+		properties = appendPublisher(properties, m)
 	}
 	return properties
 }

@@ -71,6 +71,9 @@ func (c *Config) CapsFor(clientID, user string) *quota.Caps {
 	if caps := c.bridgeCaps(clientID, user); caps != nil {
 		return caps
 	}
+	if _, refused := WebhookOf(clientID); refused && user == auth.LocalUser { // only an operator removes these
+		return quota.Uncapped
+	}
 	for _, o := range c.Overrides {
 		if (o.User == "" || o.User == user) && (o.ClientID == "" || acl.MatchName(o.ClientID, clientID)) {
 			return o.Caps
