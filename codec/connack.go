@@ -19,7 +19,7 @@ type Connack struct {
 	// SessionPresent is never sent with a refusal, nor in MQTT 3.1.
 	SessionPresent bool
 	// Reason is an MQTT 5 code in every version. One that has no 3.x return
-	// code is sent there as 3, server unavailable.
+	// code is sent there as 3, server unavailable, but Banned as 5, not authorized.
 	Reason     Reason
 	Properties Properties
 }
@@ -66,6 +66,9 @@ func (p *Connack) Append(dst []byte, v Version) []byte {
 }
 
 func returnCode(reason Reason) byte {
+	if reason == Banned {
+		reason = NotAuthorized
+	}
 	if code := slices.Index(returnCodes[:], reason); code >= 0 {
 		return byte(code)
 	}

@@ -101,7 +101,8 @@ var tolerated = []example{
 var reduced = []example{
 	{"3.1 Session Present", V31, "20 02 00 00", &Connack{SessionPresent: true}},
 	{"Session Present on a refusal", V5, "20 03 00 87 00", &Connack{SessionPresent: true, Reason: NotAuthorized}},
-	{"CONNACK reason with no return code", V311, "20 02 00 03", &Connack{Reason: Banned, Properties: because}},
+	{"CONNACK reason with no return code", V311, "20 02 00 03", &Connack{Reason: ServerBusy, Properties: because}},
+	{"CONNACK of a ban", V311, "20 02 00 05", &Connack{Reason: Banned}},
 	{"CONNACK to an unknown version", 0, "20 02 00 01", &Connack{Reason: UnsupportedProtocolVersion}},
 	{"bridge bit in 5", V5, "10 0d 0004 'MQTT' 05 00 0000 00 0000", &Connect{Version: V5, Bridge: true}},
 	{"QoS 0 id, DUP and properties", V311, "30 05 0003 'a/b'", &Publish{Topic: topicAB, ID: 1, Dup: true, Properties: because}},

@@ -27,6 +27,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/egress/bridge/sessions"
 	"github.com/weirmq/weir/engine/internal/egress/embedded"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
+	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -50,6 +51,7 @@ type Broker struct {
 	store     *store.Store
 	bridges   *bridge.Set
 
+	tokens   *admintoken.Set
 	metrics  *admin.Metrics
 	monitor  *monitor.Monitor
 	expiries certs.Watch
@@ -148,7 +150,7 @@ func (b *Broker) recover(cfg *Config) error {
 	b.hub = shard.NewHub(settings, b.store, loops)
 	b.conns = conn.NewServer(b.hub, &b.metrics.Attempts)
 	b.operator = operator.New(b.conns)
-	if err := b.hub.Restore(); err != nil {
+	if err := cmp.Or(b.restoreBansAndTokens(), b.hub.Restore()); err != nil {
 		b.log.Fail(err) // so that what it has begun to log is not
 	}
 	b.store.Start(b.hub)

@@ -1,22 +1,28 @@
 package engine
 
 // This file connects a Broker to what its operator sees: the admin server, the metrics, the
-// monitor and the report of disallowed characters.
+// monitor, bans and the report of disallowed characters.
 
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
 	"time"
 
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/access/certs"
+	"github.com/weirmq/weir/engine/internal/durable/record"
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/disallowed"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
+	"github.com/weirmq/weir/engine/internal/ops/operator"
+	"github.com/weirmq/weir/engine/internal/shard"
 )
 
 func (b *Broker) serveAdmin() {
@@ -36,7 +42,7 @@ func (b *Broker) serveAPI(cfg *Config) error {
 	if b.admin == nil {
 		return nil
 	}
-	target := admin.Broker{Operator: b.operator, Store: b.store, Bridges: b.bridges, About: admin.About{
+	target := admin.Broker{Operator: b.operator, Tokens: b.tokens, Store: b.store, Bridges: b.bridges, About: admin.About{
 		Version: cfg.version(), StartedAt: time.Now().UTC(), Shards: cfg.Shards, Sync: cfg.Store.Sync,
 		Listeners: b.listeners.Names(),
 	}}
@@ -112,6 +118,76 @@ func (b *Broker) watchExpiries(cfg *Config) []certs.Expiry {
 	b.expiries.Replace(expiries)
 	b.expiries.Report(b.logger, time.Now())
 	return expiries
+}
+
+// restoreBansAndTokens comes before the store is started.
+func (b *Broker) restoreBansAndTokens() (err error) {
+	b.conns.Bans, b.tokens = bans.NewList(b.store.Saver(record.BanObject)), admintoken.NewSet(b.store.Saver(record.TokenObject))
+	restorers := map[record.ObjectKind]func(string, []byte) error{record.BanObject: b.conns.Bans.Restore, record.TokenObject: b.tokens.Restore}
+	readErr := b.store.Objects(func(o record.Object) {
+		if restore := restorers[o.Kind]; restore != nil && err == nil {
+			err = restore(o.Name, o.Value)
+		}
+	})
+	return cmp.Or(readErr, err)
+}
+
+var (
+	// ErrNotConnected is returned by [Broker.Disconnect] for a client id that has no connection.
+	ErrNotConnected = errors.New("no client is connected with this id")
+	// ErrNoBan is wrapped by the error of [Broker.Unban] for an id that no ban in force has.
+	ErrNoBan = bans.ErrNoBan
+)
+
+// Disconnect closes a client's connection as if it had been lost: its will is published, and a
+// persistent session stays. The client may come back at once; [Broker.Ban] keeps it out.
+//
+// It waits for the event loops, so a hook that runs on one must not call it, nor Ban or Unban.
+func (b *Broker) Disconnect(clientID string) error {
+	if b.stopping() {
+		return ErrClosed
+	}
+	err := b.operator.Kick(clientID)
+	if errors.Is(err, shard.ErrNoSession) || errors.Is(err, operator.ErrNotConnected) {
+		return ErrNotConnected
+	}
+	return b.closedOr(err)
+}
+
+// Ban disconnects and refuses the clients with the ban's ClientID, User or Address, of which it has
+// one, until its ExpiresAt if that is set. Their wills are discarded. It replaces a ban on the same,
+// and returns the new one with its ID, once that is as durable as an acknowledged message.
+func (b *Broker) Ban(ban api.Ban) (api.Banned, error) {
+	if b.stopping() {
+		return api.Banned{}, ErrClosed
+	}
+	made, err := b.operator.Ban(ban)
+	return made, b.closedOr(err)
+}
+
+// Unban lifts the ban with an ID.
+func (b *Broker) Unban(id string) error {
+	if b.stopping() {
+		return ErrClosed
+	}
+	_, err := b.conns.Bans.Delete(id)
+	return b.closedOr(err)
+}
+
+// Bans returns the bans in force, the newest first.
+func (b *Broker) Bans() (all []api.Ban) {
+	for _, ban := range b.conns.Bans.All() {
+		all = append(all, ban.Describe())
+	}
+	return all
+}
+
+// closedOr blames a failure on the broker's stopping, if it is.
+func (b *Broker) closedOr(err error) error {
+	if err != nil && b.stopping() {
+		return ErrClosed
+	}
+	return err
 }
 
 // DeleteDisallowed removes the stored messages that have a control character or a

@@ -10,6 +10,8 @@ type Payload struct {
 	// Bytes is the size of the whole.
 	Bytes     int  `json:"bytes"`
 	Truncated bool `json:"truncated"`
+	// Withheld says that the token's role may not see the bytes.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // Content returns the bytes that p holds.
@@ -52,6 +54,16 @@ type UserProperty struct {
 // DeletedValue is the answer to DELETE /retained/value.
 type DeletedValue struct {
 	Topic string `json:"topic"`
+}
+
+// DeletedValues is the answer to DELETE /retained.
+type DeletedValues struct {
+	DryRun bool `json:"dry_run"`
+	Values int  `json:"values"`
+	// Bytes counts their topics, properties and payloads.
+	Bytes int64 `json:"bytes"`
+	// Topics has up to 1,000 of them.
+	Topics []string `json:"topics"`
 }
 
 // Publication is the body of POST /publish.

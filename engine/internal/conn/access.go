@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/weirmq/weir/codec"
@@ -59,7 +58,7 @@ func (c *Conn) refuse(hello *Hello, cause hangup.Cause, detail string) {
 	s.Hub.Logger.Closed(cause, hello.ClientID, hello.User, c.remote, detail)
 	s.NoteRefusal(hello.ClientID, cause, detail)
 	c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
-		return (&codec.Connack{Reason: cmp.Or(cause.Code(), codec.NotAuthorized), Properties: properties}).Append(dst, c.wire.Version)
+		return (&codec.Connack{Reason: cause.ConnackCode(), Properties: properties}).Append(dst, c.wire.Version)
 	})
 	s.Timers.Set(&c.timer, s.Env.Now+linger)
 }

@@ -28,6 +28,10 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	s.Counts.Connections++
 	s.Counts.Sockets++
 	s.Counts.Listener(conn.listener).Connections++
+	if ban := srv.banOn(hello); ban != nil {
+		conn.refuse(hello, hangup.Banned, ban.Detail())
+		return conn
+	}
 	policy, cause, detail := s.authorise(hello)
 	if detail == "" && s.wouldSwampLog(&hello.Attachment) {
 		cause, detail = hangup.MaxInputMemory, "the log is too far behind to take a will or a persistent session"

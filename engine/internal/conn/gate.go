@@ -18,6 +18,9 @@ import (
 func (srv *Server) Admit(ctx context.Context, connect *codec.Connect, peer *transport.Peer) (int, func(transport.Link) transport.Receiver, error) {
 	rules := srv.rules.Load().On(peer.Listener)
 	hello, err := srv.greetUnder(rules, connect, peer.Remote)
+	if err == nil {
+		err = srv.checkBansEarly(hello, rules, connect, peer)
+	}
 	if err != nil {
 		return 0, nil, err
 	}
@@ -68,6 +71,9 @@ func (srv *Server) Refused(remote net.Addr, clientID []byte, err error) {
 		cause, user = hangup.Authentication, failure.User
 	} else if refusal, ok := errors.AsType[*codec.Error](err); ok {
 		cause, detail = hangup.Of(refusal.Reason), refusal.Cause
+	}
+	if banned, ok := errors.AsType[*bannedError](err); ok {
+		user = banned.user
 	}
 	for _, known := range handshakeCauses {
 		if errors.Is(err, known.err) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -15,6 +16,9 @@ import (
 // unless they say otherwise.
 type Server struct {
 	*shard.Hub
+	// Bans is set before the first handshake, or is nil.
+	Bans *bans.List
+
 	sets        []*Set
 	inputBudget budget
 	// rules are those that handshakes use.

@@ -316,7 +316,7 @@ func (h *handshake) linger() {
 func hasReturnCode(reason codec.Reason) bool {
 	switch reason {
 	case codec.UnsupportedProtocolVersion, codec.ClientIdentifierNotValid, codec.ServerUnavailable, codec.ServerBusy,
-		codec.QuotaExceeded, codec.BadUserNameOrPassword, codec.NotAuthorized:
+		codec.QuotaExceeded, codec.BadUserNameOrPassword, codec.NotAuthorized, codec.Banned:
 		return true
 	}
 	return false

@@ -10,9 +10,23 @@ import (
 )
 
 func (c *ctl) kickCommand() *cobra.Command {
-	return c.onSession("kick ID", "Close a client's connection; a persistent session stays", func(args []string) error {
+	var user string
+	kick := c.onSession("kick [ID]", "Close a client's connection, or all of a user's; a persistent session stays", func(args []string) error {
+		switch {
+		case len(args) == 0 && user == "":
+			return wrongCall("an ID is needed, or --user")
+		case len(args) == 1 && user != "":
+			return wrongCall("give an ID or --user, not both")
+		case user != "":
+			return show(c, request{method: http.MethodPost, path: "/kick", query: query("user", user)}, func(p *page, k api.KickedUser) {
+				p.line("closed %s of the user %s", counted(k.Disconnected, "connection"), name(user))
+			})
+		}
 		return show(c, sessionRequest(http.MethodPost, args[0], "/kick"), func(p *page, _ api.Kicked) { p.line("disconnected %s", name(args[0])) })
 	})
+	kick.Flags().StringVar(&user, "user", "", "close every connection of `USER`")
+	suggest(kick, "user")
+	return kick
 }
 
 func (c *ctl) purgeCommand() *cobra.Command {
@@ -40,7 +54,7 @@ func (c *ctl) releaseCommand() *cobra.Command {
 func (c *ctl) deleteCommand() *cobra.Command {
 	var chosen selection
 	var dryRun bool
-	remove := c.onSession("delete [ID]", "Delete a session, or all that have been offline for a time", func(args []string) error {
+	remove := c.onSession("delete [ID]", "Delete a session, a user's sessions, or all that have been offline for a time", func(args []string) error {
 		switch {
 		case len(args) == 1 && (dryRun || chosen != selection{}):
 			return wrongCall("--offline-for, --client, --user and --dry-run choose among many sessions, and do not go with an ID")
@@ -48,13 +62,13 @@ func (c *ctl) deleteCommand() *cobra.Command {
 			return show(c, sessionRequest(http.MethodDelete, args[0], ""), func(p *page, o api.Deletion) {
 				p.line("deleted the session of %s, with %s", name(args[0]), held(o))
 			})
-		case chosen.offlineFor == "":
-			return wrongCall("an ID or --offline-for TIME is needed")
+		case chosen.offlineFor == "" && chosen.user == "":
+			return wrongCall("an ID, --user USER or --offline-for TIME is needed")
 		}
 		r := request{method: http.MethodDelete, path: "/sessions", query: query(chosen.pairs("dry_run", when(dryRun, "true"))...), slow: true}
 		return show(c, r, func(p *page, o api.Deletion) { p.deletion(o, dryRun) })
 	})
-	remove.Example = "  weir ctl delete sensor-17\n  weir ctl delete --offline-for 30d --dry-run"
+	remove.Example = "  weir ctl delete sensor-17\n  weir ctl delete --user dev-3\n  weir ctl delete --offline-for 30d --dry-run"
 	c.addSelection(remove, &chosen)
 	remove.Flags().BoolVar(&dryRun, "dry-run", false, "only say what would be deleted")
 	return remove

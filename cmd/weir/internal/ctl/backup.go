@@ -36,7 +36,10 @@ type backup struct {
 }
 
 func (c *ctl) backupCommand() *cobra.Command {
-	made := command("backup DIR", "Copy the broker's state, as of one moment, into a new or empty directory", func(command *cobra.Command, args []string) error {
+	made := command("backup DIR", "Copy the broker's state, as of one moment, into a new or empty directory, or with - to standard output", func(command *cobra.Command, args []string) error {
+		if args[0] == "-" {
+			return c.streamBackup(command.Context())
+		}
 		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal ends the process
@@ -51,6 +54,7 @@ func (c *ctl) backupCommand() *cobra.Command {
 			p.line("to restore it:      weir serve --data %s   (this writes to it, so keep a copy)", dir)
 		})
 	})
+	made.Example = "  weir ctl backup /backups/monday\n  weir ctl backup - > monday.tar"
 	made.ValidArgsFunction = first(cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
 	return made
 }
@@ -109,32 +113,40 @@ func verify(dir string) (messagesDamaged bool, err error) {
 }
 
 func (c *ctl) download(ctx context.Context, to string) (total, segments int64, err error) {
+	total, err = c.receive(ctx, io.Discard, func(name string, content io.Reader) error {
+		if _, isSegment := wal.ParseSegmentName(name); isSegment {
+			segments++
+		}
+		return staging.WriteNew(filepath.Join(to, name), content)
+	})
+	return total, segments, err
+}
+
+// A saver takes one file of a backup, and reads it to its end.
+type saver func(name string, content io.Reader) error
+
+// receive asks for a backup. It gives the archive's bytes to whole, and its files to save.
+func (c *ctl) receive(ctx context.Context, whole io.Writer, save saver) (total int64, err error) {
 	response, err := c.open(ctx, request{path: "/backup", slow: true})
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	total, err = strconv.ParseInt(response.Header.Get(api.BackupBytesHeader), 10, 64)
 	if err != nil {
-		return 0, 0, fmt.Errorf("%s did not answer with a backup", c.address())
+		return 0, fmt.Errorf("%s did not answer with a backup", c.address())
 	}
 	meter := newProgress(c.Stderr, total)
 	defer meter.end()
-	err = unpack(tar.NewReader(response.Body), to, total, meter)
+	err = unpack(tar.NewReader(io.TeeReader(response.Body, whole)), save, total, meter)
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("the copy was cut short after %s of %s: %w", size(meter.done), size(total), err)
 	}
-	files, listErr := os.ReadDir(to)
-	for _, file := range files {
-		if _, isSegment := wal.ParseSegmentName(file.Name()); isSegment {
-			segments++
-		}
-	}
-	return total, segments, cmp.Or(err, listErr)
+	return total, err
 }
 
 // unpack takes a log's files of so many bytes in all, then their checksums, and nothing else.
-func unpack(archive *tar.Reader, to string, left int64, meter io.Writer) error {
+func unpack(archive *tar.Reader, save saver, left int64, meter io.Writer) error {
 	var sums strings.Builder
 	for {
 		header, err := archive.Next()
@@ -154,12 +166,12 @@ func unpack(archive *tar.Reader, to string, left int64, meter io.Writer) error {
 			if _, err := archive.Next(); !errors.Is(err, io.EOF) {
 				return cmp.Or(err, errors.New("the archive goes on after its checksums"))
 			}
-			return staging.WriteNew(filepath.Join(to, api.BackupChecksumFile), strings.NewReader(sums.String()))
+			return save(api.BackupChecksumFile, strings.NewReader(sums.String()))
 		case header.Typeflag != tar.TypeReg || !isLogFile(header.Name) || header.Size > left:
 			return fmt.Errorf("the archive holds %.60q, which is not a segment that was announced", header.Name)
 		}
 		sum := sha256.New()
-		if err := staging.WriteNew(filepath.Join(to, header.Name), io.TeeReader(archive, io.MultiWriter(sum, meter))); err != nil {
+		if err := save(header.Name, io.TeeReader(archive, io.MultiWriter(sum, meter))); err != nil {
 			return err
 		}
 		left -= header.Size

@@ -43,6 +43,7 @@ func Command(p Process, group Group) *cobra.Command {
 	root := group("ctl", "Look into a running broker, and mend it",
 		c.statusCommand(), c.readyCommand(), c.sessionsCommand(), c.sessionCommand(), c.peekCommand(), c.groupsCommand(), c.whyCommand(), c.traceCommand(),
 		c.kickCommand(), c.deleteCommand(), c.purgeCommand(), c.releaseCommand(),
+		c.bansCommand(group), c.tokensCommand(group), c.whoamiCommand(),
 		group("retained", "List, get or delete retained values", c.retainedListCommand(), c.retainedGetCommand(), c.retainedDeleteCommand()),
 		c.disallowedCommand(group),
 		c.publishCommand(), c.reloadCommand(), c.compactCommand(), c.backupCommand())

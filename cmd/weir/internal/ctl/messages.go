@@ -1,7 +1,9 @@
 package ctl
 
 import (
+	"cmp"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -77,6 +79,9 @@ func (c *ctl) retainedGetCommand() *cobra.Command {
 			return wrongCall("give --raw or --json, not both")
 		}
 		answer, err := fetch[api.Retained](c, r)
+		if err == nil && answer.value.Payload.Withheld {
+			err = errors.New("a payload needs a token with the role operate")
+		}
 		if err == nil {
 			_, err = c.Stdout.Write(answer.value.Payload.Content())
 		}
@@ -92,6 +97,7 @@ func (p *page) retainedValue(v api.Retained) {
 	t.field("Topic", name(v.Topic))
 	t.field("QoS", number(v.QoS))
 	t.field("Size", size(v.Payload.Bytes))
+	t.field("Payload", when(v.Payload.Withheld, withheld))
 	t.field("Expires", p.until("", v.ExpiresAt))
 	t.field("Content type", v.ContentType)
 	t.field("Response topic", when(v.ResponseTopic != "", name(v.ResponseTopic)))
@@ -106,13 +112,38 @@ func (p *page) retainedValue(v api.Retained) {
 }
 
 func (c *ctl) retainedDeleteCommand() *cobra.Command {
-	remove := command("delete TOPIC", "Delete a topic's retained value", func(_ *cobra.Command, args []string) error {
+	var filter string
+	var dryRun bool
+	remove := command("delete [TOPIC]", "Delete a topic's retained value, or all that match a filter", func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0 && filter == "":
+			return wrongCall("a TOPIC is needed, or --filter")
+		case len(args) == 0:
+			r := request{method: http.MethodDelete, path: "/retained", query: query("filter", filter, "dry_run", when(dryRun, "true")), slow: true}
+			return show(c, r, (*page).deletedValues)
+		case filter != "" || dryRun:
+			return wrongCall("--filter and --dry-run are for many values, and do not go with a TOPIC")
+		}
 		return show(c, request{method: http.MethodDelete, path: "/retained/value", query: query("topic", args[0])}, func(p *page, _ api.DeletedValue) {
 			p.line("deleted the retained value of %s", name(args[0]))
 		})
 	})
+	remove.Example = "  weir ctl retained delete site/state\n  weir ctl retained delete --filter 'fleet/dev-3/#' --dry-run"
+	remove.Flags().StringVar(&filter, "filter", "", "delete every value whose topic matches `FILTER`")
+	remove.Flags().BoolVar(&dryRun, "dry-run", false, "only say what --filter would delete")
+	suggest(remove, "filter")
 	remove.ValidArgsFunction = first(c.completeRetainedTopic)
 	return remove
+}
+
+func (p *page) deletedValues(d api.DeletedValues) {
+	for _, topic := range d.Topics {
+		p.line("%s", name(topic))
+	}
+	if more := d.Values - len(d.Topics); more > 0 {
+		p.line("... and %s more", number(more))
+	}
+	p.line("%s %s (%s)", cmp.Or(when(d.DryRun, "would delete"), "deleted"), counted(d.Values, "retained value"), size(d.Bytes))
 }
 
 func (c *ctl) publishCommand() *cobra.Command {

@@ -2,6 +2,7 @@
 package hangup
 
 import (
+	"cmp"
 	"log/slog"
 
 	"github.com/weirmq/weir/codec"
@@ -47,6 +48,7 @@ const (
 	MaxConnectSize
 	NoDescriptors
 	Operator
+	Banned
 	SystemError
 	MaxSessionMemory
 	StoreMaxBytes
@@ -99,6 +101,7 @@ var causes = [causeCount]struct {
 	MaxConnectSize:      {"limits_max_connect_size", 0, slog.LevelWarn},
 	NoDescriptors:       {"no_descriptors", 0, slog.LevelError},
 	Operator:            {"operator", codec.AdministrativeAction, slog.LevelInfo},
+	Banned:              {"banned", codec.NotAuthorized, slog.LevelWarn},
 	SystemError:         {"system_error", 0, slog.LevelError},
 	MaxSessionMemory:    {"limits_max_session_memory", codec.QuotaExceeded, slog.LevelWarn},
 	StoreMaxBytes:       {"store_max_bytes", codec.QuotaExceeded, slog.LevelWarn},
@@ -116,6 +119,8 @@ func Of(reason codec.Reason) Cause {
 		return UnsupportedVersion
 	case codec.ClientIdentifierNotValid, codec.BadUserNameOrPassword, codec.NotAuthorized, codec.BadAuthenticationMethod, codec.ImplementationSpecificError:
 		return Refused
+	case codec.Banned:
+		return Banned
 	case codec.ServerBusy:
 		return MaxHashes
 	case codec.QuotaExceeded:
@@ -130,6 +135,14 @@ func Of(reason codec.Reason) Cause {
 
 // Code returns the reason code of the cause's DISCONNECT, or 0 if it has none.
 func (c Cause) Code() codec.Reason { return causes[c].code }
+
+// ConnackCode returns the reason code of a CONNACK that refuses for the cause.
+func (c Cause) ConnackCode() codec.Reason {
+	if c == Banned { // which no DISCONNECT may say
+		return codec.Banned
+	}
+	return cmp.Or(c.Code(), codec.NotAuthorized)
+}
 
 // Level returns the level of the cause's line in the log.
 func (c Cause) Level() slog.Level { return causes[c].level }

@@ -43,3 +43,14 @@ func (s *Store) PutObjects(objects ...record.Object) error {
 	s.log.Append(0, record.Objects(objects), true)
 	return s.log.Flush()
 }
+
+// Saver returns PutObjects for the owner of one kind, who gives it values by their names.
+func (s *Store) Saver(kind record.ObjectKind) func(values map[string][]byte) error {
+	return func(values map[string][]byte) error {
+		objects := make([]record.Object, 0, len(values))
+		for name, value := range values {
+			objects = append(objects, record.Object{Kind: kind, Name: name, Value: value})
+		}
+		return s.PutObjects(objects...)
+	}
+}

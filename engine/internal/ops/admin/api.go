@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
@@ -29,8 +30,9 @@ type Broker struct {
 	Bridges  *bridge.Set
 	// Dir is the data directory, or empty if there is none.
 	Dir string
-	// Token returns the bearer token, or "" if there is none, which admits nobody.
-	Token func() string
+	// Token returns admin.token, or "" if there is none. Tokens has the named ones.
+	Token  func() string
+	Tokens *admintoken.Set
 	// Reload returns the keys of the changed settings that need a restart.
 	Reload func() (needRestart []string, err error)
 	About  About
@@ -52,6 +54,8 @@ type service struct {
 	logger  *slog.Logger
 	// traces and backups count those under way.
 	traces, backups atomic.Int32
+	forbidden       *refusals
+	reads           recentReads
 }
 
 // A route is one operation. It may have the query parameters named, and no other.
@@ -84,8 +88,13 @@ var routes = []route{
 	{"POST", "/sessions/{client_id}/kick", mayOperate, []string{"id"}, (*service).kick},
 	{"POST", "/sessions/{client_id}/purge", mayOperate, []string{"id"}, (*service).purge},
 	{"POST", "/sessions/{client_id}/release", mayOperate, []string{"id", "packet_id", "incoming"}, (*service).release},
+	{"POST", "/kick", mayOperate, []string{"user"}, (*service).kickUser},
+	{"GET", "/bans", mayRead, []string{"client_id", "user", "address", "limit", "offset"}, (*service).bans},
+	{"POST", "/bans", mayOperate, nil, (*service).addBan},
+	{"DELETE", "/bans/{id}", mayOperate, nil, (*service).deleteBan},
 	{"GET", "/groups", mayRead, []string{"sort", "limit", "offset"}, (*service).groups},
 	{"GET", "/retained", mayRead, []string{"filter", "after", "limit"}, (*service).retainedValues},
+	{"DELETE", "/retained", mayOperate, []string{"filter", "dry_run"}, (*service).deleteAllRetained},
 	{"GET", "/retained/value", mayRead, []string{"topic", "payload_bytes"}, (*service).retainedValue},
 	{"GET", "/retained/payload", mayOperate, []string{"topic"}, (*service).retainedPayload},
 	{"DELETE", "/retained/value", mayOperate, []string{"topic"}, (*service).deleteRetained},
@@ -96,6 +105,10 @@ var routes = []route{
 	{"POST", "/reload", mayAdmin, nil, (*service).reload},
 	{"POST", "/compact", mayOperate, nil, (*service).compact},
 	{"GET", "/backup", mayAdmin, nil, (*service).backup},
+	{"GET", "/whoami", mayRead, nil, (*service).whoami},
+	{"GET", "/tokens", mayAdmin, nil, (*service).tokens},
+	{"POST", "/tokens", mayAdmin, nil, (*service).addToken},
+	{"DELETE", "/tokens/{name}", mayAdmin, nil, (*service).deleteToken},
 	{"GET", "/openapi.json", mayRead, nil, (*service).description},
 }
 
@@ -104,14 +117,7 @@ func (a *service) handler() http.Handler {
 	methods := make(map[string][]string)
 	for _, r := range routes {
 		mux.HandleFunc(r.method+" "+api.Prefix+r.path, func(w http.ResponseWriter, raw *http.Request) {
-			request, err := newRequest(w, raw, r.query)
-			if err == nil {
-				err = r.serve(a, request)
-			}
-			if errors.Is(err, context.Canceled) { // or the client has left, and reads no answer
-				err = log.ErrStopped
-			}
-			if err != nil {
+			if err := a.call(r, w, raw); err != nil {
 				allowWritesFor(w, writeTimeout)
 				fail(w, statusOf(err), err.Error())
 			}
@@ -131,11 +137,26 @@ func (a *service) handler() http.Handler {
 	for _, stream := range []string{"/backup", "/trace"} { // a GET pattern takes HEAD too, and would do all the work
 		mux.Handle("HEAD "+api.Prefix+stream, paths)
 	}
-	mux.HandleFunc("/debug/pprof/", pprof.Index)
-	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
-	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/", a.profile(pprof.Index))
+	mux.HandleFunc("/debug/pprof/profile", a.profile(pprof.Profile))
+	mux.HandleFunc("/debug/pprof/trace", a.profile(pprof.Trace))
+	mux.HandleFunc("/debug/pprof/symbol", a.profile(pprof.Symbol))
 	return withSlashID(mux)
+}
+
+// call serves a request that has a token.
+func (a *service) call(r route, w http.ResponseWriter, raw *http.Request) error {
+	if err := a.permit(raw, r.method+" "+r.path, r.role); err != nil {
+		return err
+	}
+	request, err := a.newRequest(w, raw, r.query)
+	if err == nil {
+		err = r.serve(a, request)
+	}
+	if errors.Is(err, context.Canceled) {
+		return request.whyEnded()
+	}
+	return err
 }
 
 // withSlashID moves the client id "/" to the query, since a ServeMux takes a segment
@@ -176,11 +197,17 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	}
 	switch {
+	case errors.As(err, new(bans.InvalidError)), errors.As(err, new(admintoken.InvalidError)):
+		return http.StatusBadRequest
+	case errors.Is(err, admintoken.ErrRevoked):
+		return http.StatusUnauthorized
+	case errors.Is(err, bans.ErrNoBan), errors.Is(err, admintoken.ErrNoToken):
+		return http.StatusNotFound
 	case errors.Is(err, shard.ErrNoSession), errors.Is(err, operator.ErrNoValue), errors.Is(err, operator.ErrNoExchange):
 		return http.StatusNotFound
-	case errors.Is(err, operator.ErrNotConnected), errors.Is(err, store.ErrNoLog):
+	case errors.Is(err, operator.ErrNotConnected), errors.Is(err, store.ErrNoLog), errors.Is(err, admintoken.ErrTaken):
 		return http.StatusConflict
-	case errors.Is(err, store.ErrNoRoom):
+	case errors.Is(err, store.ErrNoRoom), errors.Is(err, store.ErrFull):
 		return http.StatusInsufficientStorage
 	case errors.Is(err, log.ErrStopped):
 		return http.StatusServiceUnavailable
@@ -202,17 +229,4 @@ func setContentType(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-}
-
-// logAndAnswer logs a change that an operator has made, which is durable, and answers.
-func logAndAnswer[T any](a *service, r *request, action string, body T, attrs ...slog.Attr) error {
-	a.logger.LogAttrs(r.Context(), slog.LevelInfo, "operator action",
-		append([]slog.Attr{slog.String("action", action), slog.String("remote", r.RemoteAddr)}, attrs...)...)
-	return answer(r, body)
-}
-
-func answer[T any](r *request, body T) error {
-	allowWritesFor(r.w, writeTimeout) // the work may have taken long
-	respond(r.w, http.StatusOK, body)
-	return nil
 }

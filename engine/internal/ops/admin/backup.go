@@ -85,10 +85,10 @@ func (a *service) backup(r *request) error {
 		cutShort = frozen.send(r)
 	}
 	if cutShort != nil {
-		a.logger.Warn("a backup was cut short", "remote", r.RemoteAddr, "cause", cutShort.Error())
+		a.logger.Warn("a backup was cut short", "token", callerOf(r.Request).Name, "remote", r.RemoteAddr, "cause", cutShort.Error())
 		panic(http.ErrAbortHandler) // the only way left to say that the answer is not whole
 	}
-	a.logger.Info("operator action", slog.String("action", "backup"), slog.String("remote", r.RemoteAddr), slog.Int64("bytes", frozen.size()))
+	a.audit(r.Request, "backup", slog.Int64("bytes", frozen.size()))
 	return nil
 }
 

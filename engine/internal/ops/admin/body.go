@@ -19,6 +19,9 @@ func readJSON[T any](r *request, what string, limit int64) (value T, err error) 
 	if err != nil {
 		return value, badRequest("the body cannot be read: %w", err)
 	}
+	if callerOf(r.Request).Revoked() { // while the body was on its way
+		return value, r.whyEnded()
+	}
 	text, err := bodyText(body)
 	if err != nil {
 		return value, err

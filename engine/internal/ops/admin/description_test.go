@@ -59,8 +59,8 @@ func TestTheDescriptionHasTheRoutes(t *testing.T) {
 		for _, name := range r.query {
 			names = append(names, "query "+name)
 		}
-		if strings.Contains(r.path, "{client_id}") {
-			names = append(names, "path client_id")
+		for _, wildcard := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(r.path, -1) {
+			names = append(names, "path "+wildcard[1])
 		}
 		served[r.method+" "+r.path] = slices.Sorted(slices.Values(names))
 	}
@@ -152,6 +152,15 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 		"post /sessions/{client_id}/purge":   reflect.TypeFor[api.Purged](),
 		"post /sessions/{client_id}/release": reflect.TypeFor[api.Released](),
 		"get /sessions/{client_id}/queue":    reflect.TypeFor[api.QueuePage](),
+		"post /kick":                         reflect.TypeFor[api.KickedUser](),
+		"get /bans":                          reflect.TypeFor[api.BanPage](),
+		"post /bans":                         reflect.TypeFor[api.Banned](),
+		"delete /bans/{id}":                  reflect.TypeFor[api.Ban](),
+		"get /whoami":                        reflect.TypeFor[api.Token](),
+		"get /tokens":                        reflect.TypeFor[api.TokenList](),
+		"post /tokens":                       reflect.TypeFor[api.IssuedToken](),
+		"delete /tokens/{name}":              reflect.TypeFor[api.Token](),
+		"delete /retained":                   reflect.TypeFor[api.DeletedValues](),
 		"get /groups":                        reflect.TypeFor[api.GroupPage](),
 		"get /retained":                      reflect.TypeFor[api.RetainedPage](),
 		"get /retained/value":                reflect.TypeFor[api.Retained](),
@@ -167,6 +176,8 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 		check(route, d.Paths[at][method].Responses["200"], answer)
 	}
 	check("the body of a publish", d.Paths["/publish"]["post"].RequestBody, reflect.TypeFor[api.Publication]())
+	check("the body of a ban", d.Paths["/bans"]["post"].RequestBody, reflect.TypeFor[api.NewBan]())
+	check("the body of a token", d.Paths["/tokens"]["post"].RequestBody, reflect.TypeFor[api.NewToken]())
 	schemaOf(reflect.TypeFor[api.Error](), named)
 	if diff := cmp.Diff(named, d.Components.Schemas); diff != "" {
 		t.Errorf("schemas (-Go +described):\n%s", diff)

@@ -5,8 +5,9 @@
 // connection's goroutine, and sees only copies of what the shards hold.
 //
 // Invariants:
-//   - The API and the profiles need the token (guard.go). Metrics, health and the
-//     console's files do not, and are served during recovery too.
+//   - The API and the profiles need a token with the route's role (guard.go). Metrics, health
+//     and the console's files do not, and are served during recovery too.
+//   - A payload is shown only to the role operate and above, and that is logged (audit.go).
 //   - A change is durable, and logged, before it is answered.
 //   - Connections, traces and backups are bounded, and a client that stalls cannot keep
 //     others out (connections.go).

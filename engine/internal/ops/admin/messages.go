@@ -66,6 +66,7 @@ func (a *service) retainedPayload(r *request) error {
 	if err != nil {
 		return err
 	}
+	a.auditRead(r)
 	content := value.Payload.Content()
 	setContentType(r.w, "application/octet-stream")
 	r.w.Header().Set("Content-Length", strconv.Itoa(len(content)))

@@ -146,6 +146,7 @@ func (m *Metrics) write(buffer *bytes.Buffer) error {
 		}
 		p.connections(&sample.Totals)
 		p.listeners(settings.Listeners, sample.Listeners)
+		p.bans(source.operator.Bans)
 		p.messages(&sample.Totals)
 		// The survey comes second, since it moves counts between the parts of a sample.
 		p.backlogs(source.operator.Survey(settings.Sessions, LoopPatience*time.Duration(oneIf(sample.Stuck == 0))))

@@ -12,19 +12,22 @@ import (
 	"unicode/utf8"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/durable/log"
+	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 )
 
 // A request reads its query parameters, and remembers the first that is wrong.
 type request struct {
 	*http.Request
-	w     http.ResponseWriter
-	query url.Values
-	err   error
+	service *service
+	w       http.ResponseWriter
+	query   url.Values
+	err     error
 }
 
 // newRequest refuses a parameter that it does not know, and in a change one that is
 // empty: a mistyped dry_run, or a script's unset variable, must not delete anything.
-func newRequest(w http.ResponseWriter, r *http.Request, known []string) (*request, error) {
+func (a *service) newRequest(w http.ResponseWriter, r *http.Request, known []string) (*request, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return nil, badRequest("the query is malformed: %w", err)
@@ -43,7 +46,15 @@ func newRequest(w http.ResponseWriter, r *http.Request, known []string) (*reques
 			return nil, badRequest("%s is empty", name)
 		}
 	}
-	return &request{Request: r, w: w, query: query}, nil
+	return &request{Request: r, service: a, w: w, query: query}, nil
+}
+
+// whyEnded explains a context that has ended. A client that has left reads no answer.
+func (r *request) whyEnded() error {
+	if callerOf(r.Request).Revoked() {
+		return admintoken.ErrRevoked
+	}
+	return log.ErrStopped
 }
 
 // allowWritesFor sets the deadline of the next writes.
@@ -87,12 +98,22 @@ func (r *request) choice(name string, choices ...string) string {
 
 func (r *request) flag(name string) bool { return r.choice(name, "false", "true") == "true" }
 
-// duration reads one of Go's, with d for days before it.
 func (r *request) duration(name string, absent time.Duration) time.Duration {
 	if !r.query.Has(name) {
 		return absent
 	}
-	text, days := r.query.Get(name), uint64(0)
+	d, ok := parseDuration(r.query.Get(name))
+	if !ok {
+		r.wrong(name, notADuration)
+	}
+	return d
+}
+
+const notADuration = "is not a time above 0, such as 90s, 12h or 30d"
+
+// parseDuration reads one of Go's, with d for days before it.
+func parseDuration(text string) (_ time.Duration, ok bool) {
+	var days uint64
 	var daysErr error
 	if before, after, ok := strings.Cut(text, "d"); ok {
 		days, daysErr = strconv.ParseUint(before, 10, 15)
@@ -100,10 +121,7 @@ func (r *request) duration(name string, absent time.Duration) time.Duration {
 	}
 	d, err := time.ParseDuration(text)
 	total := d + time.Duration(days)*24*time.Hour
-	if daysErr != nil || err != nil || d < 0 || d > math.MaxInt64/2 || total < time.Millisecond {
-		r.wrong(name, "is not a time above 0, such as 90s, 12h or 30d")
-	}
-	return total
+	return total, daysErr == nil && err == nil && d >= 0 && d <= math.MaxInt64/2 && total >= time.Millisecond
 }
 
 func (r *request) topic(name string) string { return r.checked(name, codec.CheckTopic) }

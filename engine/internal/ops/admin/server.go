@@ -36,8 +36,8 @@ type Server struct {
 	ready   atomic.Bool
 	done    chan struct{}
 
-	logQueue    *logqueue.Handler // behind logger
-	wrongTokens wrongTokens
+	logQueue               *logqueue.Handler // behind logger
+	wrongTokens, forbidden refusals
 
 	// Each request to the API holds serving for reading. stopping is the parent of
 	// their contexts, and cutOff follows it by stopGrace.
@@ -91,8 +91,8 @@ func (s *Server) Attach(broker Broker) {
 	if broker.Dir != "" {
 		removeLinks(broker.Dir)
 	}
-	routes := (&service{Broker: broker, metrics: s.metrics, logger: s.logger}).handler()
-	s.api.Store(new(s.guard(broker.Token, routes)))
+	routes := (&service{Broker: broker, metrics: s.metrics, logger: s.logger, forbidden: &s.forbidden}).handler()
+	s.api.Store(new(s.guard(&broker, routes)))
 }
 
 // Detach closes the API. When it returns, no request to it uses the broker any more.

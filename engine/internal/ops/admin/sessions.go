@@ -100,10 +100,14 @@ func (a *service) deleteSession(r *request) error {
 }
 
 func (a *service) deleteSessions(r *request) error {
-	r.require("offline_for")
 	selection, result := r.selection(), api.Deletion{DryRun: r.flag("dry_run"), ClientIDs: []string{}}
-	if r.err != nil {
+	switch {
+	case r.err != nil:
 		return r.err
+	case selection.OfflineFor == 0 && selection.User == "":
+		return badRequest("user or offline_for is needed")
+	case selection.OfflineFor == 0 && selection.User == auth.LocalUser:
+		return badRequest("user: the sessions of %s are the broker's own; delete one by its id, or give offline_for", auth.LocalUser)
 	}
 	if err := a.Operator.DeleteAll(selection, result.DryRun, func(s api.Summary) { countDeleted(&result, s) }); err != nil {
 		return err
@@ -121,6 +125,22 @@ func (a *service) kick(r *request) error {
 		return aboutSession(r, err)
 	}
 	return logAndAnswer(a, r, "kick", api.Kicked{ClientID: r.clientID()}, slog.String("client", r.clientID()))
+}
+
+func (a *service) kickUser(r *request) error {
+	r.require("user")
+	user := r.query.Get("user")
+	if user == auth.LocalUser {
+		r.wrong("user", "is the broker's own; kick one of its connections by its id")
+	}
+	if r.err != nil {
+		return r.err
+	}
+	closed, err := a.Operator.KickUser(user)
+	if err != nil {
+		return err
+	}
+	return logAndAnswer(a, r, "kick", api.KickedUser{User: user, Disconnected: closed}, slog.String("user", user), slog.Int("disconnected", closed))
 }
 
 func (a *service) purge(r *request) error {

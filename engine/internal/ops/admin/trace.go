@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/weirmq/weir/engine/api"
-	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
 )
 
@@ -38,6 +38,7 @@ func (a *service) trace(r *request) error {
 	if err != nil {
 		return err
 	}
+	a.audit(r.Request, "trace", slog.String("client", clientID), slog.String("filter", filter), slog.Duration("duration", duration))
 	setContentType(r.w, "application/x-ndjson")
 	allowWritesFor(r.w, duration+writeTimeout)
 	stream(r, trace, duration)
@@ -50,10 +51,16 @@ func stream(r *request, trace *tracing.Trace, duration time.Duration) {
 	note := func(kind, detail string) {
 		_ = encoder.Encode(api.Event{At: time.Now().UTC(), Kind: kind, Detail: detail})
 	}
+	// The request's context ends a moment after its token does, which would let events through.
+	send := func(event api.Event) {
+		if !callerOf(r.Request).Revoked() {
+			_ = encoder.Encode(event)
+		}
+	}
 	// catchUp writes what waits now, so that a busy trace still ends and counts its losses.
 	catchUp := func() {
 		for range len(trace.Events) {
-			_ = encoder.Encode(<-trace.Events)
+			send(<-trace.Events)
 		}
 		if lost := trace.Lost.Swap(0); lost > 0 {
 			note("lost", fmt.Sprintf("%d events came faster than they were read", lost))
@@ -64,11 +71,11 @@ func stream(r *request, trace *tracing.Trace, duration time.Duration) {
 		_ = control.Flush()
 		select {
 		case event := <-trace.Events:
-			_ = encoder.Encode(event)
+			send(event)
 		case <-end:
 			ending = "the time is up"
-		case <-r.Context().Done(): // or the client has left
-			ending = log.ErrStopped.Error()
+		case <-r.Context().Done():
+			ending = r.whyEnded().Error()
 		}
 		catchUp()
 		if ending != "" {

@@ -67,6 +67,8 @@ const (
 	recentLoss
 	// obstacle is something that keeps the client from getting the topic at all.
 	obstacle
+	// banned is a ban, which is the cause of the refusals that are listed beside it.
+	banned
 )
 
 // recentDrop is how long a drop counts as a problem, unless its topic is asked about.
@@ -117,6 +119,7 @@ func (a *service) why(r *request) error {
 			return err
 		}
 	}
+	e.explainBan(a.Operator.Bans, session)
 	e.conclude()
 	return answer(r, e.Explanation)
 }

@@ -1,8 +1,9 @@
-// Package admintoken checks the admin API's bearer token, and keeps one in the data
-// directory for a broker whose settings have none.
+// Package admintoken knows the admin API's bearer tokens and their roles.
 //
-// The file is the only state, and only a broker that holds the data directory writes it.
-// No error shows a token.
+// The first token is admin.token, from the settings or else from a file in the data directory,
+// which only a broker that holds the directory writes. A [Set] owns the named tokens, of which
+// it has only hashes, and hands each change to its Store before that takes effect. No error
+// shows a token or a hash.
 package admintoken
 
 import (

@@ -1,9 +1,15 @@
 package admintoken
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // Role is what a token may do. Each role may do all that those before it may.
 type Role uint8
 
-// The roles. Their numbers are stored.
+// The roles. Their names are stored.
 const (
 	// Read sees everything but payloads, and changes nothing.
 	Read Role = iota + 1
@@ -18,3 +24,10 @@ const (
 var roleNames = [...]string{Read: "read", Publish: "publish", Operate: "operate", Admin: "admin"}
 
 func (r Role) String() string { return roleNames[r] }
+
+func parseRole(name string) (Role, error) {
+	if i := slices.Index(roleNames[:], name); i > 0 {
+		return Role(i), nil
+	}
+	return 0, fmt.Errorf("role: %.100q is not one of %s", name, strings.Join(roleNames[Read:], ", "))
+}

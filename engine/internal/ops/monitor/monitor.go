@@ -1,6 +1,6 @@
 // Package monitor runs the periodic work that watches a broker: it looks for room that has
 // come free, probes the loops' lag, surveys the backlogs, warns of certificates that expire,
-// and updates $SYS.
+// removes the bans that have ended, and updates $SYS.
 //
 // A Monitor owns one goroutine for each of these, and nothing else. They call into the
 // shards, so it must be closed before the loops stop.
@@ -59,6 +59,12 @@ func Start(o Options) *Monitor {
 	m := &Monitor{stop: make(chan struct{})}
 	m.running.Go(func() { o.Operator.WatchRoom(m.stop) })
 	m.every(expiryInterval, func() { o.Expiries.Report(o.Logger, time.Now()) })
+	m.every(expiryInterval, func() {
+		// After an error they are still stored, and keep nobody out.
+		if ended, _ := o.Operator.Bans.Expire(time.Now()); ended > 0 {
+			o.Logger.Info("bans have ended", "bans", ended)
+		}
+	})
 	if o.Metrics != nil {
 		m.running.Go(func() { o.Operator.MakeSurveys(m.stop) })
 		m.every(probeInterval, func() { o.Operator.Probe(o.Metrics.Lagged) })

@@ -1,0 +1,110 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/bans"
+)
+
+func (a *service) bans(r *request) error {
+	limit, offset := r.number("limit", defaultPage, 1, api.MaxBanPage), r.number("offset", 0, 0, maxOffset)
+	address, err := netip.ParseAddr(r.query.Get("address"))
+	if err != nil && r.query.Get("address") != "" {
+		r.wrong("address", "is not an IP address")
+	}
+	if r.err != nil {
+		return r.err
+	}
+	all := a.Operator.Bans.All()
+	if client := (bans.Client{ID: r.query.Get("client_id"), User: r.query.Get("user"), Address: address}); client != (bans.Client{}) {
+		all = slices.DeleteFunc(all, func(ban *bans.Ban) bool { return !ban.Covers(client) })
+	}
+	page := api.BanPage{Bans: []api.Ban{}, Total: len(all)}
+	for _, ban := range all[min(offset, len(all)):min(offset+limit, len(all))] {
+		page.Bans = append(page.Bans, ban.Describe())
+	}
+	if offset+limit < len(all) {
+		page.NextOffset = offset + limit
+	}
+	return answer(r, page)
+}
+
+func (a *service) addBan(r *request) error {
+	body, err := readJSON[api.NewBan](r, "ban", maxSmallBody)
+	if err != nil {
+		return err
+	}
+	wanted := api.Ban{ClientID: body.ClientID, User: body.User, Address: body.Address, Note: body.Note, CreatedBy: callerOf(r.Request).Name}
+	if body.For != nil {
+		d, ok := parseDuration(*body.For)
+		if !ok {
+			return badRequest("for: %.100q %s", *body.For, notADuration)
+		}
+		wanted.ExpiresAt = time.Now().Add(d)
+	}
+	made, err := a.Operator.Ban(wanted)
+	if made.ID != "" {
+		a.audit(r.Request, "ban", append(banAttrs(made.Ban), slog.Int("disconnected", made.Disconnected))...)
+	}
+	if err != nil {
+		return err
+	}
+	return answer(r, made)
+}
+
+func (a *service) deleteBan(r *request) error {
+	ban, err := a.Operator.Bans.Delete(r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	was := ban.Describe()
+	return logAndAnswer(a, r, "delete ban", was, banAttrs(was)...)
+}
+
+func banAttrs(ban api.Ban) []slog.Attr {
+	attrs := []slog.Attr{slog.String("ban", ban.ID), slog.String("client", ban.ClientID), slog.String("user", ban.User), slog.String("address", ban.Address), slog.String("note", ban.Note)}
+	attrs = slices.DeleteFunc(attrs, func(attr slog.Attr) bool { return attr.Value.String() == "" })
+	if !ban.ExpiresAt.IsZero() {
+		attrs = append(attrs, slog.Time("until", ban.ExpiresAt))
+	}
+	return attrs
+}
+
+// explainBan tells of a ban on the client id or on the session's user. The client's address is not
+// known while it is away, so a ban on that shows as the cause of its last refusal or disconnect.
+func (e *explanation) explainBan(list *bans.List, s *api.Session) {
+	client := bans.Client{ID: e.ClientID}
+	if s != nil {
+		client.User = s.User
+	}
+	found := list.Match(client)
+	if found == nil || s != nil && s.User == auth.LocalUser {
+		return
+	}
+	ban, who, ends, noted := found.Describe(), "client id", "has no end", ""
+	if ban.User != "" {
+		who = "user"
+	}
+	if !ban.ExpiresAt.IsZero() {
+		ends = "ends in " + span(ban.ExpiresAt.Sub(e.now))
+	}
+	if ban.Note != "" {
+		noted = fmt.Sprintf(" Its note is %q.", ban.Note)
+	}
+	f := e.add("session", problem, "The %s %q is banned, so the client cannot connect. The ban was made %s, and %s.%s", who, cmp.Or(ban.User, ban.ClientID), e.ago(ban.CreatedAt), ends, noted)
+	f.weight, f.Command = banned, "weir ctl bans delete "+ban.ID
+}
+
+func (p page) bans(list *bans.List) {
+	p.family("weir_bans", "gauge", "Bans in force, by what they go by.")
+	for _, kind := range []bans.Kind{bans.ByClientID, bans.ByUser, bans.ByAddress} {
+		p.sample("weir_bans", uint64(list.Count(kind)), "kind", string(kind))
+	}
+}

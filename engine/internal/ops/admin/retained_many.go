@@ -1,0 +1,32 @@
+package admin
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/weirmq/weir/engine/api"
+)
+
+func (a *service) deleteAllRetained(r *request) error {
+	r.require("filter")
+	filter, result := r.filter("filter"), api.DeletedValues{DryRun: r.flag("dry_run"), Topics: []string{}}
+	if isSystem(filter) {
+		r.wrong("filter", "is for $SYS, whose values are the broker's own")
+	}
+	if r.err != nil {
+		return r.err
+	}
+	err := a.Operator.DeleteAllRetained(r.Context(), filter, result.DryRun, func(topic string, bytes int64) {
+		result.Values, result.Bytes = result.Values+1, result.Bytes+bytes
+		if len(result.Topics) < shownDeleted {
+			result.Topics = append(result.Topics, topic)
+		}
+	})
+	if !result.DryRun && (err == nil || result.Values > 0) {
+		a.audit(r.Request, "delete retained", slog.String("filter", filter), slog.Int("values", result.Values), slog.Bool("whole", err == nil))
+	}
+	if err != nil {
+		return fmt.Errorf("stopped after %s: %w", counted(result.Values, "value"), err)
+	}
+	return answer(r, result)
+}

@@ -1,0 +1,56 @@
+package operator
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/shard"
+)
+
+// closeWork is what closing a connection counts for in a turn of a walk.
+const closeWork = 4 * shard.SessionWork
+
+// Ban makes a ban durable, and closes the connections that it covers. If the ban has an ID it is
+// in force, even with an error.
+func (o *Operator) Ban(wanted api.Ban) (api.Banned, error) {
+	ban, err := o.Bans.Add(wanted)
+	if err != nil {
+		return api.Banned{}, err
+	}
+	result := api.Banned{Ban: ban.Describe()}
+	enforce := func(sess *shard.Session) int {
+		if !o.Enforce(ban, sess) {
+			return 0
+		}
+		result.Disconnected++
+		return closeWork
+	}
+	if result.ClientID == "" {
+		err = o.EachSession(enforce, o.Log.FlushIfLarge)
+	} else {
+		err = o.WithSession(result.ClientID, func(sess *shard.Session) error {
+			enforce(sess)
+			return nil
+		})
+	}
+	if errors.Is(err, shard.ErrNoSession) {
+		return result, nil
+	}
+	return result, cmp.Or(err, o.Quiesce())
+}
+
+// KickUser closes a user's connections, as if they had been lost, and returns their number.
+func (o *Operator) KickUser(user string) (closed int, err error) {
+	err = o.EachSession(func(sess *shard.Session) int {
+		conn := o.Of(sess)
+		if conn == nil || sess.User != user {
+			return 0
+		}
+		conn.Close(hangup.Operator, "an operator has closed the user's connections")
+		closed++
+		return closeWork
+	}, o.Log.FlushIfLarge)
+	return closed, cmp.Or(err, o.Quiesce())
+}
