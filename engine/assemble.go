@@ -104,6 +104,9 @@ func (c *Config) roomForConnections(listeners int) int {
 		return math.MaxInt
 	}
 	spare := storeDescriptors + admin.MaxConnections + transport.SpareDescriptors(c.shardCount(), listeners)
+	if c.Auth.HTTP.URL != "" {
+		spare += c.Auth.HTTP.MaxRequests
+	}
 	if descriptors-spare < descriptors/4 {
 		c.Logger.Warn("the descriptor limit is too low to keep a reserve for the log; raise it with ulimit -n or LimitNOFILE", "limit", descriptors, "reserve", spare)
 	}

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weir/engine/internal/access"
 	"github.com/weirmq/weir/engine/internal/access/certs"
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/durable/log"
@@ -55,6 +56,7 @@ type Broker struct {
 	metrics  *admin.Metrics
 	monitor  *monitor.Monitor
 	expiries certs.Watch
+	remotes  access.Remotes
 
 	subscriptions *embedded.Set[Message]
 
@@ -115,6 +117,7 @@ func Start(cfg Config) (_ *Broker, err error) {
 	settings := cfg.serverSettings(files.listeners)
 	b.server = transport.NewServer(b.listeners.MQTT, b.loops, b.conns, settings)
 	b.bridges.Apply(bridgeoptions.Settings(cfg.bridgeOptions()), files.bridgeTLS) // before any client can publish
+	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
 	b.server.Accept()
 	go b.supervise()
 	if err := b.serveAPI(&cfg); err != nil {
@@ -237,6 +240,7 @@ func (b *Broker) supervise() {
 	b.bridges.Close()
 	b.subscriptions.Close()
 	b.server.Close()
+	b.remotes.Close()
 	b.monitor.Close()
 	if !failed {
 		b.logger.Info("stopping")

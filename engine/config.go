@@ -238,7 +238,10 @@ func DefaultConfig() Config {
 	return Config{
 		Listen: []string{"127.0.0.1:1883"},
 		Admin:  AdminConfig{Listen: "127.0.0.1:9883"},
-		Auth:   AuthConfig{JWT: JWTConfig{UserClaim: "sub"}},
+		Auth: AuthConfig{
+			JWT:  JWTConfig{UserClaim: "sub", JWKSRefresh: 5 * time.Minute},
+			HTTP: HTTPAuthConfig{Timeout: 5 * time.Second, Cache: time.Minute, MaxRequests: 64},
+		},
 		Session: SessionConfig{
 			MaxQoS0Bytes:       64 << 20,
 			Overflow:           "drop-oldest",

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/weirmq/weir/engine/internal/access"
 	"github.com/weirmq/weir/engine/internal/access/auth"
@@ -29,7 +30,26 @@ type AuthConfig struct {
 	// shards, and at least one.
 	MaxHashes int `toml:"max_hashes"`
 
-	JWT JWTConfig `toml:"jwt"`
+	JWT  JWTConfig      `toml:"jwt"`
+	HTTP HTTPAuthConfig `toml:"http"`
+}
+
+// HTTPAuthConfig has an HTTP service decide on the clients that have neither a token nor a user
+// whom the broker knows. While it gives no proper answer, they are told to try again.
+type HTTPAuthConfig struct {
+	// URL is sent a POST for each such CONNECT.
+	URL string `toml:"url"`
+	// Timeout bounds a login's wait for its answer. At most three quarters of
+	// Limits.ConnectTimeout apply.
+	Timeout time.Duration `toml:"timeout"`
+	// Cache is how long an answer that allows a client is used again; 0 turns that off.
+	Cache time.Duration `toml:"cache"`
+	// MaxRequests caps the requests under way. It must be at least 1.
+	MaxRequests int `toml:"max_requests"`
+	// CAFile, unless empty, replaces the system's CAs.
+	CAFile string `toml:"ca_file"`
+	// Headers are sent with each request. Each is written "Name: value".
+	Headers []string `toml:"headers" secret:"true"`
 }
 
 // JWTConfig lets clients give a JSON Web Token as their password.
@@ -42,15 +62,25 @@ type JWTConfig struct {
 	// token that has one is refused.
 	Issuer   string `toml:"issuer"`
 	Audience string `toml:"audience"`
-	// UserClaim is the claim that names the user.
+	// UserClaim is the claim that names the user. In the name of any claim, dots reach into objects.
 	UserClaim string `toml:"user_claim"`
+	// RolesClaim and RulesClaim are the claims that carry stored roles' names, and rules. If either
+	// is set, a token's client may do what they allow and nothing else.
+	RolesClaim string `toml:"roles_claim"`
+	RulesClaim string `toml:"rules_claim"`
+	// JWKSURL is where the keys are fetched from, in place of KeyFile: every JWKSRefresh, and when
+	// a token names one that is not known. Beyond loopback it must be https.
+	JWKSURL     string        `toml:"jwks_url"`
+	JWKSRefresh time.Duration `toml:"jwks_refresh"`
+	// CAFile, unless empty, replaces the system's CAs for JWKSURL.
+	CAFile string `toml:"ca_file"`
 }
 
 // ListenerAccess is who may connect to one listener, and what they may do there.
 type ListenerAccess struct {
 	// AllowAnonymous, PasswordFile and ACLFile, if they are set, replace those of
 	// AuthConfig. [Cleared] leaves the listener without the file. A listener with a
-	// PasswordFile of its own takes no tokens.
+	// PasswordFile of its own takes no tokens, and asks no service.
 	AllowAnonymous *bool  `toml:"allow_anonymous"`
 	PasswordFile   string `toml:"password_file"`
 	ACLFile        string `toml:"acl_file"`
@@ -84,7 +114,7 @@ func (c *Config) accessOptions() *access.Options {
 	o := &access.Options{
 		AllowAnonymous: a.AllowAnonymous, PasswordFile: a.PasswordFile, ACLFile: a.ACLFile, ACLUserWildcards: a.ACLUserWildcards,
 		AllowDeniedWill: a.AllowDeniedWill, AllowSessionTransfer: a.AllowSessionTransfer, MaxHashes: a.MaxHashes,
-		JWT: auth.TokenSettings(a.JWT), TLS: access.TLSOptions(c.TLS), AdminTLS: adminAddress.TLS,
+		JWT: auth.TokenSettings(a.JWT), HTTP: auth.ServiceSettings(a.HTTP), TLS: access.TLSOptions(c.TLS), AdminTLS: adminAddress.TLS,
 		Hook: c.authenticationHook(), Checks: c.Hooks.checks(), Shards: c.shardCount(), ConnectTimeout: c.Limits.ConnectTimeout,
 	}
 	for i, l := range c.allListeners() {

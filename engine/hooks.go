@@ -21,8 +21,10 @@ import (
 // call the Broker. They apply together with Auth.ACLFile.
 type Hooks struct {
 	// Authenticate returns the user that a client is, or "" for an anonymous one. An
-	// error refuses the client, and is logged. It takes the place of a password file
-	// and of tokens, and may block: ctx ends with Limits.ConnectTimeout, or at Close.
+	// error refuses the client, and is logged. If it wraps [ErrUnavailable] or
+	// [context.DeadlineExceeded], the client is told to try again, and otherwise that its
+	// password is wrong. The hook takes the place of a password file, of tokens and of a
+	// service, and may block: ctx ends with Limits.ConnectTimeout, or at Close.
 	Authenticate func(ctx context.Context, login Login) (user string, err error)
 	// CanPublish is asked about each message and will of a client.
 	CanPublish func(clientID, user, topic string) bool
@@ -33,6 +35,10 @@ type Hooks struct {
 	// answers are cached with the routes, so after they change call [Broker.Reload].
 	CanReceive func(clientID, user, topic string) bool
 }
+
+// ErrUnavailable is what [Hooks.Authenticate] returns, or wraps, if it cannot tell whether a login
+// is right. The client gets 0x88, Server unavailable, or 3 in MQTT 3.
+var ErrUnavailable = auth.ErrUnavailable
 
 // Login is what a client shows when it connects.
 type Login struct {

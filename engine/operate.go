@@ -101,6 +101,7 @@ func (b *Broker) describe(cfg *Config) {
 	b.metrics.Describe(admin.Settings{
 		Version: cfg.version(), Listeners: b.listeners.Names(),
 		Sessions:       slices.Clone(cfg.Metrics.Sessions),
+		Remote:         b.loaded.Load().access.Rules.Counts,
 		Expiries:       b.watchExpiries(cfg),
 		MaxConnections: int64(cfg.serverSettings(b.loaded.Load().listeners).MaxConnections),
 		MaxQueueMemory: cfg.Limits.MaxQueueMemory, MaxInputMemory: cfg.Limits.MaxInputMemory, MaxSessionMemory: cfg.Limits.MaxSessionMemory,

@@ -61,11 +61,19 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 		return nil, err
 	}
 	files.access.LogWarnings(b.logger)
+	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
 	b.bridges.Apply(bridgeoptions.Settings(cfg.bridgeOptions()), files.bridgeTLS)
 	cfg.Listen, cfg.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.current = cfg
 	b.describe(fitted)
 	return needRestart, nil
+}
+
+// closeRevoked disconnects the clients whose token's key has left the issuer's set.
+func (b *Broker) closeRevoked() {
+	if disconnected, _ := b.conns.CloseRevoked(); disconnected > 0 { // it fails only with the store, which stops the broker
+		b.logger.Info("disconnected the clients of a key that auth.jwt.jwks_url no longer has", "disconnected", disconnected)
+	}
 }
 
 // keepFixed gives the settings that cannot change the values that they have in old,

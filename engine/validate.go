@@ -44,7 +44,7 @@ func publicError(err *setting.Error) error {
 }
 
 // Validate returns a *SettingError for the first setting that is wrong. It reads
-// the password, ACL, key and certificate files that the settings name.
+// the password, ACL, key and certificate files that the settings name. It needs no network.
 func (c Config) Validate() error {
 	_, err := c.load(nil)
 	return publicError(err)
@@ -79,7 +79,7 @@ func (c *Config) load(previous *access.Files) (*loaded, *setting.Error) {
 	}
 	options := c.accessOptions()
 	files := access.NewFiles(options, previous)
-	if err := cmp.Or(files.ReadGeneral(), files.ReadCertificates()); err != nil {
+	if err := cmp.Or(files.ReadGeneral(), files.ReadCertificates(), files.PrepareRemotes(previous)); err != nil {
 		return nil, err
 	}
 	bridgeTLS, err := bridgeoptions.LoadTLS(c.bridgeOptions())

@@ -159,6 +159,20 @@ groups:
         annotations:
           summary: Over one authentication a second is failing
           description: The log has the users and addresses.
+      - alert: WeirAuthenticationUnavailable
+        expr: rate(weir_auth_attempts_total{result="unavailable"}[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Logins cannot be checked
+          description: The log has the cause, under authentication_unavailable.
+      - alert: WeirTokenKeysStale
+        expr: rate(weir_auth_jwks_fetches_total{result="failed"}[5m]) > 0 unless ignoring (result) rate(weir_auth_jwks_fetches_total{result="ok"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The keys of tokens cannot be fetched
+          description: New keys are not learnt, and revoked ones still work. The log has the cause.
       - alert: WeirCertificateExpiring
         expr: weir_tls_expiring > 0
         labels: {severity: warning}

@@ -477,6 +477,28 @@ tests:
     alert_rule_test: [{eval_time: 20m, alertname: WeirAuthenticationFailures, exp_alerts: []}]
   - interval: 1m
     input_series:
+      - {series: 'weir_auth_attempts_total{job="weir",instance="a",method="http",result="unavailable"}', values: 0x10 1+1x30}
+      - {series: 'weir_auth_jwks_fetches_total{job="weir",instance="a",result="failed"}', values: 0+6x40}
+      - {series: 'weir_auth_jwks_fetches_total{job="weir",instance="a",result="ok"}', values: 0+1x16 16x24}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: WeirAuthenticationUnavailable, exp_alerts: []}
+      - eval_time: 25m
+        alertname: WeirAuthenticationUnavailable
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical, method: http, result: unavailable}
+            exp_annotations:
+              summary: Logins cannot be checked
+              description: The log has the cause, under authentication_unavailable.
+      - {eval_time: 20m, alertname: WeirTokenKeysStale, exp_alerts: []}
+      - eval_time: 40m
+        alertname: WeirTokenKeysStale
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, result: failed}
+            exp_annotations:
+              summary: The keys of tokens cannot be fetched
+              description: New keys are not learnt, and revoked ones still work. The log has the cause.
+  - interval: 1m
+    input_series:
       - {series: 'weir_tls_expiring{job="weir",instance="a"}', values: 0x10 1x19}
     alert_rule_test:
       - {eval_time: 5m, alertname: WeirCertificateExpiring, exp_alerts: []}

@@ -22,7 +22,8 @@ func (o *Options) Check() *setting.Error {
 			return err
 		}
 	}
-	return cmp.Or(o.checkEachAdmitsSomeone(), o.checkJWT(), setting.Within("auth.max_hashes", o.MaxHashes, math.MaxInt16), o.checkHook())
+	return cmp.Or(o.checkEachAdmitsSomeone(), o.checkKeysURL(), o.checkJWT(), o.checkService(),
+		setting.Within("auth.max_hashes", o.MaxHashes, math.MaxInt16), o.checkHook())
 }
 
 func (o *Options) checkListenerRules(l Listener) *setting.Error {
@@ -81,9 +82,9 @@ func (o *Options) checkEachAdmitsSomeone() *setting.Error {
 func (o *Options) checkJWT() *setting.Error {
 	jwt := o.JWT
 	switch {
-	case jwt.KeyFile == "" && jwt.Algorithm+jwt.Issuer+jwt.Audience != "":
-		return setting.Errorf("auth.jwt.key_file", "is needed by the other auth.jwt settings")
-	case jwt.KeyFile == "":
+	case !jwt.IsSet() && jwt.Algorithm+jwt.Issuer+jwt.Audience+jwt.RolesClaim+jwt.RulesClaim != "":
+		return setting.Errorf("auth.jwt.key_file", "is needed by the other auth.jwt settings, unless auth.jwt.jwks_url is set")
+	case !jwt.IsSet():
 		return nil
 	case jwt.UserClaim == "":
 		return setting.Errorf("auth.jwt.user_claim", "needs the name of a claim, such as sub")
@@ -98,6 +99,10 @@ func (o *Options) checkHook() *setting.Error {
 		return conflictWithHook("auth.password_file")
 	case o.JWT.KeyFile != "":
 		return conflictWithHook("auth.jwt.key_file")
+	case o.JWT.JWKSURL != "":
+		return conflictWithHook("auth.jwt.jwks_url")
+	case o.HTTP.URL != "":
+		return conflictWithHook("auth.http.url")
 	}
 	return nil
 }

@@ -3,7 +3,7 @@
 // inherits from the general ones, and reads the files that they name into [Files].
 //
 // The packages below it each know one format or mechanism: passwords, acl, certs and
-// ciphers parse, and auth judges a client by what they have parsed.
+// ciphers parse, remote makes HTTP requests, and auth judges a client by what they give.
 //
 // # Ownership
 //
@@ -14,6 +14,7 @@
 //
 //   - Loading changes nothing in the Files that is in force, so a reload that fails leaves
 //     the old rules whole.
+//   - Loading sends no request. Only [Remotes.Apply] and logins do.
 //   - Listeners keep their order everywhere: an index into Options.Listeners is one into
 //     Files.TLS, Rules.Trust and Rules.Listeners.
 //   - An error names the key where the value was written: the listener's own, or the

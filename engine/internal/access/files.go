@@ -4,8 +4,9 @@ package access
 // So the general ones must be complete first, which gives loading its three steps:
 //
 //  1. ReadGeneral reads the password file, the ACL and the keys of tokens.
-//  2. ReadCertificates (tls.go) adds the CAs that each listener trusts. Work on stored
-//     sessions leaves it out, and so needs no private key.
+//  2. ReadCertificates (tls.go) adds the CAs that each listener trusts, and PrepareRemotes
+//     (remotes.go) what is asked over HTTP. Work on stored sessions leaves both out, and so
+//     needs no private key.
 //  3. ReadListeners makes the copies, and reads the files that only listeners name.
 
 import (
@@ -128,11 +129,11 @@ func (f *Files) ReadListeners(previous *Files) *setting.Error {
 func (f *Files) rulesOf(l Listener, users *passwords.File, rights *acl.Rules) *auth.Rules {
 	rules := *f.Rules
 	rules.Anonymous, rules.Passwords, rules.ACL = f.options.allowsAnonymousOn(l), users, rights
-	if l.hasOwnPasswords() { // its users are those of its file, not all that the issuer of tokens knows
-		rules.Tokens = nil
+	if l.hasOwnPasswords() { // its users are those of its file, not all that the issuer of tokens or the service knows
+		rules.Tokens, rules.Service = nil, nil
 	}
 	rules.Listener = auth.Listener{
-		TrustNames: l.TrustUserNames, CertificateUser: l.CertificateUser, Mount: acl.NewMount(l.MountPoint),
+		Name: l.Address, TrustNames: l.TrustUserNames, CertificateUser: l.CertificateUser, Mount: acl.NewMount(l.MountPoint),
 		RequireClientID: l.RequireClientID, UserAsClientID: l.UserAsClientID, ClientIDPrefix: l.ClientIDPrefix, AssignedPrefix: l.AssignedIDPrefix,
 	}
 	if l.ACLFile != "" || l.MountPoint != "" {

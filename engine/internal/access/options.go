@@ -23,6 +23,7 @@ type Options struct {
 	AllowSessionTransfer bool
 	MaxHashes            int
 	JWT                  auth.TokenSettings
+	HTTP                 auth.ServiceSettings
 	TLS                  TLSOptions
 
 	// Hook and Checks are nil unless a program that embeds the broker has set them.
@@ -78,12 +79,12 @@ func (l Listener) hasOwnPasswords() bool { return inherit(l.PasswordFile, "") !=
 
 // ChecksPasswords reports whether any listener has something to check a login against.
 func (o *Options) ChecksPasswords() bool {
-	return o.PasswordFile != "" || o.JWT.KeyFile != "" || o.Hook != nil || slices.ContainsFunc(o.Listeners, Listener.hasOwnPasswords)
+	return o.PasswordFile != "" || o.JWT.IsSet() || o.HTTP.URL != "" || o.Hook != nil || slices.ContainsFunc(o.Listeners, Listener.hasOwnPasswords)
 }
 
 // checksPasswordsOn is ChecksPasswords for one listener.
 func (o *Options) checksPasswordsOn(l Listener) bool {
-	return inherit(l.PasswordFile, o.PasswordFile) != "" || o.JWT.KeyFile != "" || o.Hook != nil
+	return inherit(l.PasswordFile, o.PasswordFile) != "" || o.JWT.IsSet() || o.HTTP.URL != "" || o.Hook != nil
 }
 
 // AllowsAnonymous reports whether the general rules admit clients without credentials.
@@ -103,8 +104,8 @@ func (o *Options) allowsAnonymousOn(l Listener) bool {
 	return o.AllowsAnonymous()
 }
 
-// IsOpen reports whether reaching a listener may be enough to be admitted. A hook may
-// admit a client for its address alone.
+// IsOpen reports whether reaching a listener may be enough to be admitted. A hook or a
+// service may admit a client for its address alone.
 func (o *Options) IsOpen(listener int) bool {
-	return o.allowsAnonymousOn(o.Listeners[listener]) || o.Hook != nil
+	return o.allowsAnonymousOn(o.Listeners[listener]) || o.Hook != nil || o.HTTP.URL != "" && !o.Listeners[listener].hasOwnPasswords()
 }

@@ -20,23 +20,26 @@ const (
 	BySCRAM
 	ByCertificate
 	ByHook
+	ByService
 )
 
 // AuthResult is how an attempt to authenticate ended.
 type AuthResult uint8
 
 // The results. An attempt is abandoned if the connection ends before the verdict,
-// and busy if its turn for a hash does not come in time.
+// busy if its turn for a hash does not come in time, and unavailable if a service, an
+// issuer of keys or a hook gives no verdict.
 const (
 	AuthOK AuthResult = iota
 	AuthFailed
 	AuthAbandoned
 	AuthBusy
+	AuthUnavailable
 )
 
 var (
-	authMethods = [...]string{Anonymous: "anonymous", ByPassword: "password", ByToken: "token", BySCRAM: "scram", ByCertificate: "certificate", ByHook: "hook"}
-	authResults = [...]string{AuthOK: "ok", AuthFailed: "failed", AuthAbandoned: "abandoned", AuthBusy: "busy"}
+	authMethods = [...]string{Anonymous: "anonymous", ByPassword: "password", ByToken: "token", BySCRAM: "scram", ByCertificate: "certificate", ByHook: "hook", ByService: "http"}
+	authResults = [...]string{AuthOK: "ok", AuthFailed: "failed", AuthAbandoned: "abandoned", AuthBusy: "busy", AuthUnavailable: "unavailable"}
 )
 
 // AuthCounts counts the attempts to authenticate at CONNECT.
@@ -61,6 +64,8 @@ func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer)
 		return ByCertificate
 	case enhanced:
 		return BySCRAM
+	case rules.ServiceDecides(connect):
+		return ByService
 	case rules.Tokens != nil && auth.LooksLikeToken(connect.Password):
 		return ByToken
 	case len(connect.UserName) > 0 && (rules.Passwords != nil || rules.Tokens != nil):
@@ -76,7 +81,9 @@ func authResult(err error) AuthResult {
 		return AuthOK
 	case errors.Is(err, auth.ErrBusy):
 		return AuthBusy
-	case errors.As(err, &refusal):
+	case errors.As(err, &refusal) && refusal.Reason == codec.ServerUnavailable:
+		return AuthUnavailable
+	case refusal != nil:
 		return AuthFailed
 	}
 	return AuthAbandoned

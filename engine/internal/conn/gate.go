@@ -69,6 +69,9 @@ func (srv *Server) Refused(remote net.Addr, clientID []byte, err error) {
 	cause, user, detail := hangup.SystemError, "", err.Error()
 	if failure, ok := errors.AsType[*auth.Failure](err); ok {
 		cause, user = hangup.Authentication, failure.User
+		if failure.IsUnavailable() {
+			cause = hangup.AuthUnavailable
+		}
 	} else if refusal, ok := errors.AsType[*codec.Error](err); ok {
 		cause, detail = hangup.Of(refusal.Reason), refusal.Cause
 	}

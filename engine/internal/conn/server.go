@@ -65,14 +65,34 @@ func (srv *Server) Reload(config *tuning.Config, admit func()) (disconnected int
 		srv.rules.Store(config.Auth)
 		admit()
 	}, func(sess *shard.Session) {
-		if conn := srv.Of(sess); conn != nil {
-			if detail := conn.revoked(); detail != "" {
-				disconnected++
-				conn.Close(hangup.Revoked, detail)
-			}
+		if srv.closeIfRevoked(sess) {
+			disconnected++
 		}
 	})
 	return disconnected, err
+}
+
+// CloseRevoked closes the connections whose credentials have ceased to hold with no reload.
+func (srv *Server) CloseRevoked() (disconnected int, err error) {
+	err = srv.EachSession(func(sess *shard.Session) int {
+		if srv.closeIfRevoked(sess) {
+			disconnected++
+		}
+		return 0
+	}, shard.NoPause)
+	return disconnected, err
+}
+
+func (srv *Server) closeIfRevoked(sess *shard.Session) bool {
+	conn := srv.Of(sess)
+	if conn == nil {
+		return false
+	}
+	detail := conn.revoked()
+	if detail != "" {
+		conn.Close(hangup.Revoked, detail)
+	}
+	return detail != ""
 }
 
 // EndSession ends a session for an operator, and closes its connection. It is called on

@@ -1,12 +1,13 @@
-// Package auth finds out who a client is: by a certificate, a password, a token or
-// a SCRAM exchange.
+// Package auth finds out who a client is: by a certificate, a password, a token,
+// a SCRAM exchange or the word of an HTTP service.
 //
 // Rules does not change once package access has built it, so any goroutine may use it. Only
-// the Hasher has state of its own, under its lock. Authenticate may block, and runs on the
-// handshake's goroutine; a loop calls only what answers at once, such as Revoked.
+// the Hasher, the Service and the KeySource have state of their own, under their locks.
+// Authenticate may block, and runs on the handshake's goroutine; a loop calls only what answers
+// at once, such as Revoked.
 //
 // An unknown user, a wrong password and a bad token get the same answer, and no error
-// holds a password or a token.
+// holds a password or a token. Credentials that could not be checked never get that answer.
 package auth
 
 import (
@@ -35,6 +36,10 @@ type Rules struct {
 	Passwords *passwords.File
 	Tokens    *Tokens
 	ACL       *acl.Rules
+	// Service is nil unless an HTTP service is asked about logins.
+	Service *Service
+	// Counts is shared with the Rules before and after these.
+	Counts *RemoteCounts
 	// Hook and Checks are nil unless a program that embeds the broker has set them.
 	Hook   Hook
 	Checks *acl.Checks
@@ -42,7 +47,7 @@ type Rules struct {
 	Trust []*Trust
 	// Hasher is shared with the Rules before and after these.
 	Hasher *Hasher
-	// HashWait is how long a login waits for its turn at the Hasher.
+	// HashWait is how long a login waits for its turn at the Hasher, or for a key to be fetched.
 	HashWait time.Duration
 
 	// Listeners has each listener's own rules, which have this list too.
@@ -60,6 +65,7 @@ const (
 	byToken
 	byCertificate
 	byHook
+	byService
 	inProcess
 )
 
@@ -80,7 +86,7 @@ type Identity struct {
 	Rights *Rights
 
 	method method
-	// proof stands for the password's hash or the token's key.
+	// proof stands for the password's hash, the token's key or the service.
 	proof [sha256.Size]byte
 	// chain is nil unless the client has shown a certificate.
 	chain *chain
@@ -112,6 +118,14 @@ func badCredentials(user, detail string) error {
 	return &Failure{codec.Error{Reason: codec.BadUserNameOrPassword, Cause: "the user name or password is wrong"}, user, detail}
 }
 
+// unavailable is the answer to credentials that nobody could judge. It has the client try again.
+func unavailable(user, detail string) error {
+	return &Failure{codec.Error{Reason: codec.ServerUnavailable, Cause: "the credentials cannot be checked now; try again"}, user, detail}
+}
+
+// IsUnavailable reports whether the client is refused because its credentials could not be checked.
+func (f *Failure) IsUnavailable() bool { return f.Public.Reason == codec.ServerUnavailable }
+
 func notAuthorized(user, cause string) error {
 	return &Failure{codec.Error{Reason: codec.NotAuthorized, Cause: cause}, user, cause}
 }
@@ -123,7 +137,7 @@ func (r *Rules) checksUsers() bool {
 			return true
 		}
 	}
-	return r.Passwords != nil || r.Tokens != nil || r.Hook != nil || slices.ContainsFunc(r.Listeners, func(l *Rules) bool { return l.Passwords != nil })
+	return r.Passwords != nil || r.Tokens != nil || r.Service != nil || r.Hook != nil || slices.ContainsFunc(r.Listeners, func(l *Rules) bool { return l.Passwords != nil })
 }
 
 // OwnsSessions reports whether a session is kept from other users than its own.
@@ -161,6 +175,8 @@ func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer P
 		id, scram, err = r.runSCRAM(method, connect.Properties, peer)
 	case r.Hook != nil:
 		id, err = r.askHook(ctx, connect, peer, nil)
+	case r.ServiceDecides(connect):
+		id, err = r.askService(ctx, connect, peer)
 	default:
 		id, err = r.checkCredentials(ctx, connect, peer)
 	}
@@ -179,7 +195,7 @@ func (r *Rules) Authenticate(ctx context.Context, connect *codec.Connect, peer P
 func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect, peer Peer) (*Identity, error) {
 	user := string(connect.UserName)
 	if r.Tokens != nil && LooksLikeToken(connect.Password) {
-		identity, err := r.Tokens.verify(user, string(connect.Password))
+		identity, err := r.Tokens.verify(ctx, user, string(connect.Password), r.HashWait)
 		if err == nil || r.Passwords == nil || user == "" {
 			return identity, err
 		}
@@ -240,6 +256,13 @@ func (r *Rules) Revoked(id *Identity) string {
 	case byToken:
 		if !r.Tokens.trusts(id.proof) {
 			return "the token's key or issuer is no longer trusted"
+		}
+	case byService:
+		if r.Service == nil || r.Service.proof != id.proof {
+			return "the authentication service is no longer the one that admitted the client"
+		}
+		if id.User == "" && !r.Anonymous {
+			return "the client must now authenticate"
 		}
 	case byCertificate:
 		if r.CertificateUser == UserNone {

@@ -11,6 +11,8 @@ import (
 
 // Listener is the part of the Rules that only a listener's own have.
 type Listener struct {
+	// Name is the address as the settings have it.
+	Name string
 	// Address is empty unless the listener has an ACL or a mount point of its own. Its
 	// sessions are then stored with it, to have the same rights after a restart.
 	Address string

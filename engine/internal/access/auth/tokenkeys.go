@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -26,13 +27,22 @@ import (
 const (
 	minSecretBytes = 32
 	minRSABits     = 2048
+	// maxKeysNamed bounds the keys that one error tells of.
+	maxKeysNamed = 16
 )
 
 type tokenKey struct {
 	id  string
 	key jwt.VerificationKey
-	// proof stands for the key and the settings that it is used under.
-	proof [sha256.Size]byte
+	// digest is that of the key alone, without its id.
+	digest digest
+}
+
+// A keyRing is the keys of one file or one fetch. It does not change once it has been read.
+type keyRing struct {
+	algorithm string
+	keys      []tokenKey
+	unusable  []unusableKey
 }
 
 // An unusableKey is one in the file that no token can be checked with.
@@ -52,52 +62,58 @@ func (k unusableKey) String() string {
 
 var errEncryptionKey = errors.New("it is not for signatures")
 
-// Warnings names the signing keys that cannot be used. t may be nil.
-func (t *Tokens) Warnings() (warnings []string) {
-	if t == nil {
-		return nil
-	}
-	for _, key := range t.unusable {
+// warnings names the signing keys that cannot be used.
+func (r *keyRing) warnings() (warnings []string) {
+	for _, key := range r.unusable {
 		if !errors.Is(key.cause, errEncryptionKey) { // many issuers publish one beside the others
-			warnings = append(warnings, t.settings.KeyFile+": "+key.String())
+			warnings = append(warnings, key.String())
 		}
 	}
 	return warnings
 }
 
-func (t *Tokens) addKeys(content []byte) error {
+// names reports whether a key has this kid, whether or not it can be used.
+func (r *keyRing) names(kid string) bool {
+	return kid != "" && (slices.ContainsFunc(r.keys, func(key tokenKey) bool { return key.id == kid }) ||
+		slices.ContainsFunc(r.unusable, func(key unusableKey) bool { return key.id == kid }))
+}
+
+func (r *keyRing) addKeys(content []byte) error {
 	text, err := charset.Decode(content)
-	if strings.HasPrefix(t.settings.Algorithm, "HS") {
-		return t.addSecret(content, text)
+	if strings.HasPrefix(r.algorithm, "HS") {
+		return r.addSecret(content, text)
 	}
 	if err != nil {
 		return err
 	}
 	text = bytes.TrimSpace(text)
 	if bytes.HasPrefix(text, []byte("{")) {
-		err = t.addKeySet(text)
+		err = r.addKeySet(text)
 	} else {
-		err = t.addPEM(text)
+		err = r.addPEM(text)
 	}
-	if err != nil || len(t.keys) > 0 {
-		return err
+	return cmp.Or(err, r.checkUsable())
+}
+
+func (r *keyRing) checkUsable() error {
+	if len(r.keys) > 0 {
+		return nil
 	}
-	problems := []string{"it has no public key for " + t.settings.Algorithm}
-	for _, key := range t.unusable {
+	problems := []string{"it has no public key for " + r.algorithm}
+	for _, key := range r.unusable[:min(len(r.unusable), maxKeysNamed)] {
 		problems = append(problems, key.String())
 	}
 	return errors.New(strings.Join(problems, "; "))
 }
 
-func (t *Tokens) add(id string, key jwt.VerificationKey, encoded []byte) {
-	s := &t.settings
-	t.keys = append(t.keys, tokenKey{id, key, sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q%q", s.Algorithm, s.Issuer, s.Audience, s.UserClaim, encoded))})
+func (r *keyRing) add(id string, key jwt.VerificationKey, encoded []byte) {
+	r.keys = append(r.keys, tokenKey{id, key, sha256.Sum256(encoded)})
 }
 
 // addSecret takes a file's bytes and their decoding. A secret that is text has no mark
 // and no white space around it. One of random bytes may begin or end with either by
 // chance, or have had a line end added, so each reading of it counts as a key.
-func (t *Tokens) addSecret(content, text []byte) error {
+func (r *keyRing) addSecret(content, text []byte) error {
 	text = bytes.TrimSpace(text)
 	readings := [][]byte{text}
 	if !isText(text) || !utf8.Valid(content) && utf8.RuneCount(text) != len(text) {
@@ -108,10 +124,10 @@ func (t *Tokens) addSecret(content, text []byte) error {
 	}
 	for i, secret := range readings {
 		if len(secret) >= minSecretBytes && !slices.ContainsFunc(readings[:i], func(other []byte) bool { return bytes.Equal(other, secret) }) {
-			t.add("", secret, secret)
+			r.add("", secret, secret)
 		}
 	}
-	if len(t.keys) == 0 {
+	if len(r.keys) == 0 {
 		return fmt.Errorf("the secret has %d bytes and needs %d", len(text), minSecretBytes)
 	}
 	return nil
@@ -122,8 +138,8 @@ func isText(b []byte) bool {
 }
 
 // addPublic adds a key, or returns why it does not fit the algorithm.
-func (t *Tokens) addPublic(id string, key jwt.VerificationKey) error {
-	algorithm, kind, fits := t.settings.Algorithm, "a secret or of an unknown kind", false
+func (r *keyRing) addPublic(id string, key jwt.VerificationKey) error {
+	algorithm, kind, fits := r.algorithm, "a secret or of an unknown kind", false
 	switch key := key.(type) {
 	case *rsa.PublicKey:
 		kind, fits = "an RSA key", algorithm[0] == 'R' || algorithm[0] == 'P'
@@ -140,38 +156,53 @@ func (t *Tokens) addPublic(id string, key jwt.VerificationKey) error {
 	}
 	encoded, err := x509.MarshalPKIXPublicKey(key)
 	if err == nil {
-		t.add(id, key, encoded)
+		r.add(id, key, encoded)
 	}
 	return err
 }
 
-func (t *Tokens) addKeySet(content []byte) error {
+func (r *keyRing) addKeySet(content []byte) error {
 	var set struct{ Keys []json.RawMessage }
 	if json.Unmarshal(content, &set) != nil {
 		return errors.New(`it is not a JWKS, which is JSON like {"keys": [...]}`)
 	}
 	for i, encoded := range set.Keys {
-		var about struct{ Kid, Use, Alg string }
+		var about struct {
+			Kid, Use, Alg string
+			Operations    []string `json:"key_ops"`
+		}
 		var key jose.JSONWebKey
 		var cause error
-		switch malformed := cmp.Or(json.Unmarshal(encoded, &about), key.UnmarshalJSON(encoded)); {
-		case about.Use == "enc":
+		switch malformed := cmp.Or(json.Unmarshal(encoded, &about), key.UnmarshalJSON(withoutCertificates(encoded))); {
+		case about.Use == "enc", len(about.Operations) > 0 && !slices.Contains(about.Operations, "verify") && !slices.Contains(about.Operations, "sign"):
 			cause = errEncryptionKey
 		case malformed != nil:
 			cause = fmt.Errorf("it is malformed: %w", malformed)
-		case about.Alg != "" && about.Alg != t.settings.Algorithm:
-			cause = fmt.Errorf("it is for %.20q, and auth.jwt.algorithm is %s", about.Alg, t.settings.Algorithm)
+		case about.Alg != "" && about.Alg != r.algorithm:
+			cause = fmt.Errorf("it is for %.20q, and auth.jwt.algorithm is %s", about.Alg, r.algorithm)
 		default:
-			cause = t.addPublic(about.Kid, key.Public().Key)
+			cause = r.addPublic(about.Kid, key.Public().Key)
 		}
 		if cause != nil {
-			t.unusable = append(t.unusable, unusableKey{about.Kid, i + 1, cause})
+			r.unusable = append(r.unusable, unusableKey{about.Kid, i + 1, cause})
 		}
 	}
 	return nil
 }
 
-func (t *Tokens) addPEM(content []byte) error {
+// withoutCertificates takes x5c and its kin out of a JWK. They only repeat the key, and go-jose
+// refuses a good key for a certificate or a thumbprint that it cannot read.
+func withoutCertificates(encoded json.RawMessage) []byte {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(encoded, &members) != nil {
+		return encoded
+	}
+	maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, "x5") })
+	bare, _ := json.Marshal(members) // they have just been decoded
+	return bare
+}
+
+func (r *keyRing) addPEM(content []byte) error {
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		var key jwt.VerificationKey
 		var err error
@@ -192,8 +223,8 @@ func (t *Tokens) addPEM(content []byte) error {
 		if err != nil {
 			return err
 		}
-		if cause := t.addPublic("", key); cause != nil {
-			t.unusable = append(t.unusable, unusableKey{place: len(t.keys) + len(t.unusable) + 1, cause: cause})
+		if cause := r.addPublic("", key); cause != nil {
+			r.unusable = append(r.unusable, unusableKey{place: len(r.keys) + len(r.unusable) + 1, cause: cause})
 		}
 	}
 	return nil

@@ -2,7 +2,10 @@ package auth
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +15,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/weirmq/weir/engine/internal/access/remote"
 	"github.com/weirmq/weir/engine/internal/base/textfile"
 )
 
@@ -31,34 +35,89 @@ type TokenSettings struct {
 	// token must have none.
 	Issuer, Audience string
 	UserClaim        string
+	// RolesClaim and RulesClaim, unless both are empty, give every token's client Rights.
+	RolesClaim, RulesClaim string
+	// JWKSURL takes the place of KeyFile. It is fetched every JWKSRefresh, from a server that CAFile vouches for.
+	JWKSURL     string
+	JWKSRefresh time.Duration
+	CAFile      string
 }
+
+// IsSet reports whether there is a place that keys come from.
+func (s *TokenSettings) IsSet() bool { return s.KeyFile != "" || s.JWKSURL != "" }
+
+// HasSecret reports whether the algorithm needs a secret, and not public keys.
+func (s *TokenSettings) HasSecret() bool { return strings.HasPrefix(s.Algorithm, "HS") }
 
 // Tokens checks JSON Web Tokens.
 type Tokens struct {
 	settings TokenSettings
-	parser   *jwt.Parser
-	keys     []tokenKey
-	unusable []unusableKey
+	// digest stands for the settings whose change ends the connections of all tokens.
+	digest    digest
+	parser    *jwt.Parser
+	validator *jwt.Validator
+
+	// file has the keys of a file. For a URL it is nil, and source fetches them with client.
+	file   *keyRing
+	source *KeySource
+	client *remote.Client
 }
 
-// LoadTokens reads the keys.
-func LoadTokens(settings TokenSettings) (*Tokens, error) {
+func newTokens(s TokenSettings) *Tokens {
 	options := []jwt.ParserOption{
-		jwt.WithValidMethods([]string{settings.Algorithm}), jwt.WithIssuer(settings.Issuer),
+		jwt.WithValidMethods([]string{s.Algorithm}), jwt.WithIssuer(s.Issuer),
 		jwt.WithExpirationRequired(), jwt.WithIssuedAt(), jwt.WithLeeway(clockSkew),
 	}
-	if settings.Audience != "" {
-		options = append(options, jwt.WithAudience(settings.Audience))
+	if s.Audience != "" {
+		options = append(options, jwt.WithAudience(s.Audience))
 	}
-	t := &Tokens{settings: settings, parser: jwt.NewParser(options...)}
+	return &Tokens{
+		settings: s, parser: jwt.NewParser(options...), validator: jwt.NewValidator(options...),
+		digest: sha256.Sum256(fmt.Appendf(nil, "%q", []string{s.Algorithm, s.JWKSURL, s.Issuer, s.Audience, s.UserClaim, s.RolesClaim, s.RulesClaim})),
+	}
+}
+
+// LoadTokens reads the keys of a file.
+func LoadTokens(settings TokenSettings) (*Tokens, error) {
+	t := newTokens(settings)
+	t.file = &keyRing{algorithm: settings.Algorithm}
 	content, err := os.ReadFile(settings.KeyFile)
 	if err != nil {
 		return nil, textfile.Explain(err)
 	}
-	if err := t.addKeys(content); err != nil {
+	if err := t.file.addKeys(content); err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.KeyFile, err)
 	}
 	return t, nil
+}
+
+// Warnings names the signing keys in the file that cannot be used. t may be nil.
+func (t *Tokens) Warnings() (warnings []string) {
+	if t == nil || t.file == nil {
+		return nil
+	}
+	for _, warning := range t.file.warnings() {
+		warnings = append(warnings, t.settings.KeyFile+": "+warning)
+	}
+	return warnings
+}
+
+// ring returns the keys in use, and the setting that they come from.
+func (t *Tokens) ring() (_ *keyRing, setting string) {
+	if t.source != nil {
+		return t.source.ring.Load(), "auth.jwt.jwks_url"
+	}
+	return t.file, "auth.jwt.key_file"
+}
+
+// isToken is stricter than LooksLikeToken, which a password such as "eyes.of.blue" passes. t may be nil.
+func (t *Tokens) isToken(password []byte) bool {
+	if t == nil || !LooksLikeToken(password) {
+		return false
+	}
+	header, _, _ := bytes.Cut(password, []byte("."))
+	decoded, err := t.parser.DecodeSegment(string(header))
+	return err == nil && json.Valid(decoded)
 }
 
 // LooksLikeToken reports whether a password has the form of a JSON Web Token.
@@ -81,26 +140,60 @@ var tokenProblems = []error{
 	jwt.ErrTokenRequiredClaimMissing, jwt.ErrTokenInvalidClaims, jwt.ErrTokenSignatureInvalid, jwt.ErrTokenUnverifiable, jwt.ErrTokenMalformed,
 }
 
-// verify returns the identity that a token names. claimed is only for the log.
-func (t *Tokens) verify(claimed, token string) (*Identity, error) {
-	var kid string
-	if unverified, _, _ := t.parser.ParseUnverified(token, jwt.MapClaims{}); unverified != nil {
+var errNoSuchKey = errors.New("has no such key")
+
+// verify returns the identity that a token names. It waits up to patience for a key to be fetched.
+// claimed is only for the log.
+func (t *Tokens) verify(ctx context.Context, claimed, token string, patience time.Duration) (*Identity, error) {
+	var kid, prefix string
+	unverified, _, malformed := t.parser.ParseUnverified(token, jwt.MapClaims{})
+	if unverified != nil {
 		kid, _ = unverified.Header["kid"].(string)
 	}
-	identity, err := t.identify(token, kid)
-	switch {
-	case err == nil:
-		return identity, nil
-	case kid == "":
-		return nil, badCredentials(claimed, err.Error())
+	if kid != "" {
+		prefix = fmt.Sprintf("kid %.100q: ", Loggable(kid))
 	}
-	return nil, badCredentials(claimed, fmt.Sprintf("kid %.100q: %v", Loggable(kid), err))
+	ring, setting := t.ring()
+	identity, err := t.identify(token, kid, ring, setting)
+	if t.source != nil && !ring.names(kid) && (errors.Is(err, errNoSuchKey) || errors.Is(err, jwt.ErrTokenSignatureInvalid)) {
+		if err := t.checkUnsigned(unverified, malformed); err != nil {
+			return nil, badCredentials(claimed, prefix+err.Error())
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if err := t.source.lookFor(ctx, kid); err != nil {
+			return nil, unavailable(claimed, prefix+setting+": "+err.Error())
+		}
+		identity, err = t.identify(token, kid, t.source.ring.Load(), setting)
+	}
+	if err != nil {
+		return nil, badCredentials(claimed, prefix+err.Error())
+	}
+	return identity, nil
+}
+
+// checkUnsigned returns what is wrong with a token whatever its key, so that it causes no fetch.
+func (t *Tokens) checkUnsigned(unverified *jwt.Token, malformed error) error {
+	switch {
+	case malformed != nil:
+		return jwt.ErrTokenMalformed
+	case unverified.Method.Alg() != t.settings.Algorithm:
+		return errors.New("the token is not signed with auth.jwt.algorithm")
+	}
+	err := t.validator.Validate(unverified.Claims)
+	if err == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(tokenProblems, func(known error) bool { return errors.Is(err, known) }); i >= 0 {
+		return tokenProblems[i]
+	}
+	return jwt.ErrTokenInvalidClaims
 }
 
 // identify tries each key that a token with this kid may be signed with.
-func (t *Tokens) identify(token, kid string) (*Identity, error) {
+func (t *Tokens) identify(token, kid string, ring *keyRing, setting string) (*Identity, error) {
 	problem := len(tokenProblems)
-	for _, key := range t.keys {
+	for _, key := range ring.keys {
 		if kid != "" && key.id != "" && kid != key.id {
 			continue
 		}
@@ -117,15 +210,15 @@ func (t *Tokens) identify(token, kid string) (*Identity, error) {
 	if problem < len(tokenProblems) {
 		return nil, tokenProblems[problem]
 	}
-	if i := slices.IndexFunc(t.unusable, func(key unusableKey) bool { return key.id == kid }); i >= 0 {
-		return nil, fmt.Errorf("that key of auth.jwt.key_file cannot be used: %w", t.unusable[i].cause)
+	if i := slices.IndexFunc(ring.unusable, func(key unusableKey) bool { return key.id == kid }); i >= 0 {
+		return nil, fmt.Errorf("that key of %s cannot be used: %w", setting, ring.unusable[i].cause)
 	}
-	return nil, errors.New("auth.jwt.key_file has no such key")
+	return nil, fmt.Errorf("%s %w", setting, errNoSuchKey)
 }
 
 // identityOf finishes the check of claims that the library has accepted.
 func (t *Tokens) identityOf(claims jwt.MapClaims, key tokenKey) (*Identity, error) {
-	user, _ := claims[t.settings.UserClaim].(string)
+	user, _ := claimAt(claims, t.settings.UserClaim).(string)
 	expires, err := claims.GetExpirationTime()
 	switch {
 	case err != nil || !time.Now().Before(expires.Time): // the library allows the skew here too
@@ -135,10 +228,24 @@ func (t *Tokens) identityOf(claims jwt.MapClaims, key tokenKey) (*Identity, erro
 	case user == "":
 		return nil, fmt.Errorf("the token has no %q claim to name its user", t.settings.UserClaim)
 	}
-	return &Identity{User: user, Expires: min(expires.Unix(), 1<<40) * 1000, method: byToken, proof: key.proof}, nil
+	rights, err := t.settings.rightsOf(claims)
+	if err != nil {
+		return nil, fmt.Errorf("the token's claim %w", err)
+	}
+	return &Identity{User: user, Expires: min(expires.Unix(), 1<<40) * 1000, Rights: rights, method: byToken, proof: t.proofOf(key)}, nil
+}
+
+// proofOf stands for a key and the settings that it is used under.
+func (t *Tokens) proofOf(key tokenKey) (proof digest) {
+	subtle.XORBytes(proof[:], key.digest[:], t.digest[:])
+	return proof
 }
 
 // trusts reports whether a key is still in use. t may be nil.
-func (t *Tokens) trusts(proof [sha256.Size]byte) bool {
-	return t != nil && slices.ContainsFunc(t.keys, func(key tokenKey) bool { return key.proof == proof })
+func (t *Tokens) trusts(proof digest) bool {
+	if t == nil {
+		return false
+	}
+	ring, _ := t.ring()
+	return slices.ContainsFunc(ring.keys, func(key tokenKey) bool { return t.proofOf(key) == proof })
 }

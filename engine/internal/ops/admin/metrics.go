@@ -155,6 +155,7 @@ func (m *Metrics) write(buffer *bytes.Buffer) error {
 		p.bridges(source.bridges.Status(false))
 	}
 	p.attempts(&m.Attempts)
+	p.remotes(m.settings.Load().Remote)
 	p.family("weir_reloads_total", "counter", "Reloads of the settings and the files that they name.")
 	metrics.WriteCounterUint64(p, `weir_reloads_total{result="ok"}`, m.reloads.Load())
 	metrics.WriteCounterUint64(p, `weir_reloads_total{result="failed"}`, m.failedReloads.Load())

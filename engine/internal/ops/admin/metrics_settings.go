@@ -3,6 +3,7 @@ package admin
 import (
 	"runtime"
 
+	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/access/certs"
 )
 
@@ -11,6 +12,8 @@ type Settings struct {
 	Version   string
 	Listeners []string
 	Expiries  []certs.Expiry
+	// Remote is nil until the settings have been read.
+	Remote *auth.RemoteCounts
 	// Sessions has patterns for the client ids that get series of their own.
 	Sessions []string
 
