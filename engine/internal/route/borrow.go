@@ -3,8 +3,6 @@ package route
 import (
 	"cmp"
 	"slices"
-
-	"github.com/weirmq/weir/engine/internal/access/acl"
 )
 
 // A route borrows from a filter with at least leastBorrowed subscribers, if that is
@@ -20,7 +18,7 @@ const (
 // lists must be merged, as when a session is in both.
 func borrow(filters []*filter, denied denials) *Route {
 	large := slices.MaxFunc(filters, func(a, b *filter) int { return cmp.Compare(len(a.subscribers.list), len(b.subscribers.list)) })
-	if len(large.subscribers.list) < leastBorrowed || slices.ContainsFunc(large.distinctGuards(), func(guard *acl.Policy) bool { return denied[guard] }) {
+	if len(large.subscribers.list) < leastBorrowed || slices.ContainsFunc(large.guards.all(), func(slot guardSlot) bool { return denied[slot.guard] }) {
 		return nil
 	}
 	small := slices.DeleteFunc(slices.Clone(filters), func(f *filter) bool { return f == large })

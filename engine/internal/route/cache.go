@@ -37,6 +37,7 @@ type Cache struct {
 	empty    atomic.Pointer[Route]
 	matches  []*filter
 	key      []byte
+	answers  answers
 }
 
 // A recentTopic refers to the place of its route, not to the route, so that it
@@ -93,8 +94,10 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 		c.key = binary.AppendUvarint(c.key, f.id)
 		versions += f.version
 	}
-	var anyDenied bool
-	c.key, anyDenied = appendAnswers(append(c.key, 0), c.matches, topic) // no id is 0
+	c.key = append(c.key, 0) // no id is 0
+	ids := len(c.key)
+	c.key = c.answers.append(c.key, c.matches, topic, c.router.generation.Load())
+	anyDenied := anySet(c.key[ids:])
 	if f := c.matches[0]; len(c.matches) == 1 && !anyDenied {
 		f.compiled()
 		return &f.route
@@ -105,7 +108,7 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 	}
 	var denied denials
 	if anyDenied {
-		denied = denialsOf(c.matches, topic)
+		denied = denialsOf(c.matches, c.key[ids:])
 	}
 	route := borrow(c.matches, denied)
 	if route == nil {

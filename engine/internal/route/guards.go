@@ -13,58 +13,122 @@ import (
 // denials is the guards that do not allow a topic.
 type denials map[*acl.Policy]bool
 
-// distinctGuards returns the guards of the filter's subscribers, each once. The
-// caller holds the router's lock.
-func (f *filter) distinctGuards() []*acl.Policy {
-	if f.guarded == 0 {
+// A guardSet has the guards of a filter's subscribers, each once. A guard keeps its slot while
+// others come and go, so that its answers can be remembered by slot.
+type guardSet struct {
+	slots []guardSlot
+	free  []int
+	// places is nil while the slots are few enough to be searched.
+	places map[*acl.Policy]int
+	// changed is the router's generation after the last change to a slot.
+	changed uint64
+	// hooked counts the guards that call an embedding program.
+	hooked int
+}
+
+// A guardSlot is zero while it is free.
+type guardSlot struct {
+	guard *acl.Policy
+	// since is the router's generation from which the guard has had the slot.
+	since       uint64
+	subscribers int
+}
+
+// all returns the slots. g may be nil.
+func (g *guardSet) all() []guardSlot {
+	if g == nil {
 		return nil
 	}
-	if guards := f.guards.Load(); guards != nil {
-		return *guards
-	}
-	var guards []*acl.Policy
-	seen := make(map[*acl.Policy]bool)
-	add := func(list []subscriber) {
-		for _, sub := range list {
-			if sub.guard != nil && !seen[sub.guard] {
-				seen[sub.guard], guards = true, append(guards, sub.guard)
-			}
-		}
-	}
-	add(f.subscribers.list)
-	for _, g := range f.groups {
-		add(g.members.list)
-	}
-	// The order is part of cache keys, so all shards must use the first that is stored.
-	f.guards.CompareAndSwap(nil, &guards)
-	return *f.guards.Load()
+	return g.slots
 }
 
-// appendAnswers appends a bit for each guard of the filters, set if it denies the
-// topic, and reports whether any does.
-func appendAnswers(key []byte, filters []*filter, topic []byte) (answers []byte, denied bool) {
-	for _, f := range filters {
-		for i, guard := range f.distinctGuards() {
-			if i%8 == 0 {
-				key = append(key, 0)
-			}
-			if !guard.CanRead(topic) {
-				key[len(key)-1] |= 1 << (i % 8)
-				denied = true
-			}
-		}
+func (g *guardSet) find(guard *acl.Policy) int {
+	if g.places == nil {
+		return slices.IndexFunc(g.slots, func(slot guardSlot) bool { return slot.guard == guard })
 	}
-	return key, denied
+	if i, ok := g.places[guard]; ok {
+		return i
+	}
+	return -1
 }
 
-func denialsOf(filters []*filter, topic []byte) denials {
-	denied := make(denials)
-	for _, f := range filters {
-		for _, guard := range f.distinctGuards() {
-			denied[guard] = !guard.CanRead(topic)
+// replaceGuard notes that a subscriber has one guard in place of another, from a generation on.
+// Either may be nil.
+func (f *filter) replaceGuard(old, next *acl.Policy, generation uint64) {
+	if next != nil {
+		if f.guards == nil {
+			f.guards = new(guardSet)
+		}
+		f.guards.add(next, generation)
+	}
+	if old != nil {
+		f.guards.remove(old, generation)
+		if len(f.guards.slots) == 0 {
+			f.guards = nil
 		}
 	}
-	return denied
+}
+
+func (g *guardSet) add(guard *acl.Policy, generation uint64) {
+	i := g.find(guard)
+	if i >= 0 {
+		g.slots[i].subscribers++
+		return
+	}
+	if n := len(g.free); n > 0 {
+		i, g.free = g.free[n-1], g.free[:n-1]
+	} else {
+		i, g.slots = len(g.slots), append(g.slots, guardSlot{})
+	}
+	g.slots[i], g.changed = guardSlot{guard, generation, 1}, generation
+	if guard.HasChecks() {
+		g.hooked++
+	}
+	if g.places != nil {
+		g.places[guard] = i
+	} else {
+		g.reindex()
+	}
+}
+
+func (g *guardSet) remove(guard *acl.Policy, generation uint64) {
+	i := g.find(guard)
+	g.slots[i].subscribers--
+	if g.slots[i].subscribers > 0 {
+		return
+	}
+	g.slots[i], g.free, g.changed = guardSlot{}, append(g.free, i), generation
+	delete(g.places, guard)
+	if guard.HasChecks() {
+		g.hooked--
+	}
+	if used := len(g.slots) - len(g.free); used == 0 || len(g.slots) > searched && used < len(g.slots)/4 {
+		g.compact(generation)
+	}
+}
+
+// compact gives up the free slots. The guards that remain are then asked again.
+func (g *guardSet) compact(generation uint64) {
+	slots := make([]guardSlot, 0, len(g.slots)-len(g.free))
+	for _, slot := range g.slots {
+		if slot.guard != nil {
+			slots = append(slots, guardSlot{slot.guard, generation, slot.subscribers})
+		}
+	}
+	g.slots, g.free = slots, nil
+	g.reindex()
+}
+
+// reindex must not find a free slot.
+func (g *guardSet) reindex() {
+	g.places = nil
+	if len(g.slots) <= searched {
+		return
+	}
+	g.places = make(map[*acl.Policy]int, len(g.slots))
+	for i, slot := range g.slots {
+		g.places[slot.guard] = i
+	}
 }
 
 // For returns the members that may read a topic, or nil if none may. g may be nil.

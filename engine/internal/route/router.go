@@ -82,9 +82,8 @@ type filter struct {
 	groups      map[string]*group
 	// route is compiled by the first publish after a change.
 	route atomic.Pointer[Route]
-	// guarded counts the subscribers with a guard, and guards is compiled like route.
-	guarded int
-	guards  atomic.Pointer[[]*acl.Policy]
+	// guards is nil unless a subscriber or a group's member has one.
+	guards *guardSet
 }
 
 type group struct {
@@ -151,8 +150,7 @@ func (r *Router) Subscribe(to *Recipient, sub record.Subscription) {
 	if old.to == nil {
 		r.count++
 	}
-	f.guarded += next.guards() - old.guards()
-	r.changed(f)
+	f.replaceGuard(old.guard, next.guard, r.changed(f))
 }
 
 // Unsubscribe removes a subscription that exists.
@@ -161,28 +159,29 @@ func (r *Router) Unsubscribe(from *Recipient, full string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f, _ := r.filters.Get(name)
+	var old subscriber
 	if shared {
 		g := f.groups[full]
 		g.choice.Store(nil)
-		f.guarded -= g.members.remove(from).guards()
+		old = g.members.remove(from)
 		if len(g.members.list) == 0 {
 			delete(f.groups, full)
 		}
 	} else {
-		f.guarded -= f.subscribers.remove(from).guards()
+		old = f.subscribers.remove(from)
 	}
 	if len(f.subscribers.list) == 0 && len(f.groups) == 0 {
 		r.filters.Delete(name)
 	}
 	r.count--
-	r.changed(f)
+	f.replaceGuard(old.guard, nil, r.changed(f))
 }
 
-func (r *Router) changed(f *filter) {
+// changed returns the new generation.
+func (r *Router) changed(f *filter) uint64 {
 	f.version++
 	f.route.Store(nil)
-	f.guards.Store(nil)
-	r.generation.Add(1)
+	return r.generation.Add(1)
 }
 
 // Len returns the number of subscriptions.

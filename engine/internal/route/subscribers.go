@@ -19,13 +19,6 @@ type subscriber struct {
 	noLocal, streamed bool
 }
 
-func (s subscriber) guards() int {
-	if s.guard == nil {
-		return 0
-	}
-	return 1
-}
-
 // subscribers is a set in which adding and removing cost the same at any size.
 type subscribers struct {
 	list   []subscriber
