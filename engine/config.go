@@ -141,6 +141,9 @@ type RetainedConfig struct {
 	// ReplayOnResume sends retained values again when a session resumes, which
 	// is not the standard's behaviour.
 	ReplayOnResume bool `toml:"replay_on_resume"`
+	// CheckSource withholds a value from new subscriptions while the client that published it
+	// may not write its topic.
+	CheckSource bool `toml:"check_source"`
 }
 
 // StoreConfig sets where and how state is kept.
@@ -253,7 +256,7 @@ func DefaultConfig() Config {
 			MaxOffline:         1_000_000,
 		},
 		Shared:   SharedConfig{Strategy: "round-robin"},
-		Retained: RetainedConfig{MaxMessages: 1_000_000, MaxBytes: 1 << 30},
+		Retained: RetainedConfig{MaxMessages: 1_000_000, MaxBytes: 1 << 30, CheckSource: true},
 		Store: StoreConfig{
 			Dir:           "weir-data",
 			Sync:          "always",

@@ -26,13 +26,15 @@ type Hooks struct {
 	// password is wrong. The hook takes the place of a password file, of tokens and of a
 	// service, and may block: ctx ends with Limits.ConnectTimeout, or at Close.
 	Authenticate func(ctx context.Context, login Login) (user string, err error)
-	// CanPublish is asked about each message and will of a client.
+	// CanPublish is asked about each message and will of a client. With Retained.CheckSource
+	// it is asked again whenever a value that the client has retained is to be sent or shown,
+	// also after the client has left, and a no withholds the value.
 	CanPublish func(clientID, user, topic string) bool
 	// CanSubscribe is asked about each filter of a SUBSCRIBE, as the client wrote it.
 	// A subscription that has been granted is not asked about again.
 	CanSubscribe func(clientID, user, filter string) bool
 	// CanReceive decides which topics reach a session: live, queued and retained. Its
-	// answers are cached with the routes, so after they change call [Broker.Reload].
+	// answers are remembered, so after they change call [Broker.Reload].
 	CanReceive func(clientID, user, topic string) bool
 }
 

@@ -74,8 +74,8 @@ func hasOlderFormat(dir string) bool {
 type MosquittoSource struct {
 	// Database is the path of a mosquitto.db.
 	Database string
-	// KeepAllRetained stands for Mosquitto's "check_retain_source false". Without it,
-	// a value that its publisher may no longer write is left out.
+	// KeepAllRetained stands for Mosquitto's "check_retain_source false". It turns off
+	// Retained.CheckSource in the settings.
 	KeepAllRetained bool
 	// Bridges maps the local client id of each of Mosquitto's bridges to the name of
 	// the bridge that takes over its queue.
@@ -95,9 +95,12 @@ func ImportMosquitto(ctx context.Context, from MosquittoSource, cfg *Config, w i
 	if err != nil {
 		return err
 	}
+	if from.KeepAllRetained {
+		cfg.Retained.CheckSource = false
+	}
 	fitted := cfg.fittedTo(capacity).Store
 	options := mosquitto.Options{
-		Now: time.Now().UnixMilli(), MaxExpiry: uint32(cfg.Session.MaxExpiry / time.Second), CheckRetainSource: !from.KeepAllRetained,
+		Now: time.Now().UnixMilli(), MaxExpiry: uint32(cfg.Session.MaxExpiry / time.Second), CheckRetainSource: cfg.Retained.CheckSource,
 		Rules: rules, Ports: rulesByPort,
 		Bridges: make(map[string]string), Space: store.Space{MaxBytes: fitted.MaxBytes, MinFree: fitted.MinFree},
 	}

@@ -36,6 +36,10 @@ type RetainedPage struct {
 type Retained struct {
 	Topic string `json:"topic"`
 	QoS   byte   `json:"qos"`
+	// Publisher is nil unless the value is known to be a client's.
+	Publisher *Publisher `json:"publisher,omitempty"`
+	// Withheld says that subscriptions are not sent it, since its publisher may no longer write it.
+	Withheld bool `json:"withheld,omitempty"`
 	// Bytes counts the topic, the properties and the payload.
 	Bytes          int64          `json:"bytes"`
 	ExpiresAt      *time.Time     `json:"expires_at,omitempty"`
@@ -43,6 +47,13 @@ type Retained struct {
 	ContentType    string         `json:"content_type,omitempty"`
 	ResponseTopic  string         `json:"response_topic,omitempty"`
 	UserProperties []UserProperty `json:"user_properties,omitempty"`
+}
+
+// Publisher is the client that a retained value came from.
+type Publisher struct {
+	ClientID string `json:"client_id"`
+	// User is empty for an anonymous client.
+	User string `json:"user"`
 }
 
 // UserProperty is a name and a value. Names may repeat.

@@ -178,6 +178,8 @@ type Treatment struct {
 	MayWrite      bool           `json:"may_write"`
 	QueuedOffline bool           `json:"queued_offline"`
 	KeepsLatest   bool           `json:"keeps_latest"`
+	// WithheldValue, unless nil, is the publisher of the topic's retained value, which is withheld.
+	WithheldValue *Publisher `json:"withheld_value,omitempty"`
 	// Waiting and Inflight count the topic's messages, but for any among the
 	// Unsearched messages of the session.
 	Waiting    int `json:"queued_messages"`

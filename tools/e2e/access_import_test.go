@@ -215,6 +215,20 @@ func TestAnImportKeepsTheValuesThatABridgeBroughtIn(t *testing.T) {
 	old.serveImport(`^retained values: 1$`).subscriber("later", "#", 1).takeText("rain")
 }
 
+func TestAnImportKeepsWhoPublishedEachValue(t *testing.T) {
+	t.Parallel()
+	rules := fileWith(t, "topic #\n")
+	old := startMosquitto(t, fmt.Sprintf("allow_anonymous true\nacl_file %s\npersistence true\n", rules))
+	old.publisher().send("site/state", "on", true)
+	saveFile(t, rules, "topic read #\n")
+	b := old.serveImport(`^retained values: 1$`, `^warning: retained values that are withheld.*: 1, such as "site/state"`)
+	b.ctl("retained", "list").prints(`^withheld, .*: site/state$`)
+	b.ctl("retained", "get", "site/state").prints(`^Publisher +\S`, `^Withheld +its publisher`)
+	saveFile(t, rules, "topic #\n")
+	b.ctl("reload").prints()
+	b.subscriber("later", "#", 1).takeText("on")
+}
+
 func TestCertificatesNameTheUsersThatTheyDidBeforeAnImport(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

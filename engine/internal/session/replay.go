@@ -31,6 +31,8 @@ type RetainedValues interface {
 	// budget; if that runs out, it returns the topic after which to go on.
 	ScanWithin(filter, after string, through uint64, now int64, budget *int,
 		visit func(topic string, m *message.Message, s message.Value) bool) (resume string)
+	// Epoch changes whenever a value may have come to be withheld.
+	Epoch() uint32
 }
 
 // A replay is a cursor over the retained values that a subscription is owed. It
@@ -48,7 +50,9 @@ type replay struct {
 	placed bool
 	// leastQoS raises the QoS of the values. It is not logged.
 	leastQoS byte
-	batch    []retainedValue
+	// epoch is that of the values when the batch was taken.
+	epoch uint32
+	batch []retainedValue
 }
 
 type retainedValue struct {
@@ -135,6 +139,10 @@ func (s *Session) replayDue() bool {
 // sendReplay sends the first cursor's values, and removes it at their end.
 func (s *Session) sendReplay(o *message.Output) Stop {
 	r, table := s.replays[0], s.env.Table
+	if epoch := s.env.Retained.Epoch(); epoch != r.epoch {
+		r.releaseBatch(table)
+		r.epoch = epoch
+	}
 	for {
 		if len(r.batch) == 0 {
 			if s.env.Scanned >= turnScan {
@@ -173,11 +181,13 @@ func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	budget := turnScan - s.env.Scanned
 	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Value) bool {
-		if !s.access.policy.CanReadName(topic) {
+		if mayRead := s.access.policy.CanReadName(topic); !mayRead || summary.Withheld {
 			if len(r.batch) > 0 { // the next refill meets it again
 				return false
 			}
-			if summary.Number != 0 { // the broker's own values are owed to nobody
+			if mayRead {
+				s.droppedTopic([]byte(topic), drop.RetainedCheckSource)
+			} else if summary.Number != 0 { // the broker's own values are owed to nobody
 				s.droppedTopic([]byte(topic), drop.ACL)
 			}
 			r.After = topic

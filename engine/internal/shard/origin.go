@@ -20,7 +20,7 @@ func (s *Shard) OriginOf(from *Session) []byte {
 	if from == &s.self || from.IsLocal() {
 		return nil
 	}
-	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.Rules().ListenerAddress()}
+	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.Rules().ListenerName()}
 	s.packedOrigin = o.Pack(s.packedOrigin[:0])
 	return s.packedOrigin
 }

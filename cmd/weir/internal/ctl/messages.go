@@ -66,6 +66,11 @@ func (p *page) retainedValues(list retainedPage) {
 		t.add(name(v.Topic), number(v.QoS), size(v.Payload.Bytes), preview(v.Payload, previewColumns))
 	}
 	p.table("", t)
+	for _, item := range list.Values {
+		if v := item.value; v.Withheld {
+			p.line("withheld, since its publisher may no longer write it: %s", name(v.Topic))
+		}
+	}
 }
 
 func (c *ctl) retainedGetCommand() *cobra.Command {
@@ -99,6 +104,10 @@ func (p *page) retainedValue(v api.Retained) {
 	t.field("Size", size(v.Payload.Bytes))
 	t.field("Payload", when(v.Payload.Withheld, withheld))
 	t.field("Expires", p.until("", v.ExpiresAt))
+	if from := v.Publisher; from != nil {
+		t.field("Publisher", name(from.ClientID)+when(from.User != "", ", user "+name(from.User)))
+	}
+	t.field("Withheld", when(v.Withheld, "its publisher may no longer write it (retained.check_source)"))
 	t.field("Content type", v.ContentType)
 	t.field("Response topic", when(v.ResponseTopic != "", name(v.ResponseTopic)))
 	for _, property := range v.UserProperties {

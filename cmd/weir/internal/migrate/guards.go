@@ -127,9 +127,6 @@ func (c *converter) carryGuards(all []*listener) {
 		c.Notes = append(c.Notes, "changed: a session belongs to its user, and a client with its id and another user is refused; "+
 			"Mosquitto hands it over, as Weir does with auth.allow_session_transfer = true")
 	}
-	if a.ACLFile != "" && !c.Source.KeepAllRetained {
-		c.Notes = append(c.Notes, "changed: check_retain_source holds for the import alone: a retained value is still sent after its publisher has lost the right to write it")
-	}
 	read := map[string]bool{"": true}
 	for _, l := range all {
 		if file := l.guard.aclFile; !read[file] {

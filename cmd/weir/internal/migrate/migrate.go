@@ -143,7 +143,7 @@ func (c *converter) generalOption(o option) (known bool, err error) {
 		c.file = o.value
 	case "check_retain_source":
 		on, err = o.flag()
-		c.Source.KeepAllRetained = !on
+		s.Retained.CheckSource, c.Source.KeepAllRetained = on, !on
 	case "persistent_client_expiration":
 		s.Session.MaxExpiry, err = expiration(o)
 	case "max_inflight_messages":

@@ -87,7 +87,7 @@ func TestOptionsAreCarriedOverOrListed(t *testing.T) {
 		secure + "require_certificate true;use_identity_as_username true":        `client_ca_file = "~/crt"|allow_anonymous = false|certificate_user = "common-name"|!;allow_session_transfer|changed: a session belongs`,
 		secure + "require_certificate true;allow_anonymous true":                 `client_ca_file = "~/crt"|trust_user_names = true;certificate_user = "none"|warning: listener tls://:8883`,
 		"include_dir conf.d":                                                     `[:1]|max_inflight = 3|"~/pw"|allow_anonymous = false|B.conf:2: include_dir: `,
-		"persistence true;persistence_location db/;check_retain_source 0":        "{~/db/mosquitto.db true",
+		"persistence true;persistence_location db/;check_retain_source 0":        "{~/db/mosquitto.db true|check_source = false",
 		"max_queued_messages 5;max_queued_bytes 0;max_keepalive 60":              `max_messages = 5;overflow = "drop-newest"|max_keep_alive = "1m"`,
 		"persistent_client_expiration 2w;message_size_limit 4096":                `max_expiry = "14d"|max_packet_size = "8KiB"|changed: ~/mosquitto.conf:2`,
 		"message_size_limit 4096;max_packet_size 100":                            "max_packet_size = \"100B\"|not carried over: ~/mosquitto.conf:1",
@@ -141,7 +141,7 @@ func TestEachListenerKeepsItsOwnRules(t *testing.T) {
 		open + "listener 1;mount_point a/;listener 2":                           `listens on [:2]|address = ":1";mount_point = "a/"`,
 		open + "listener 1;use_username_as_clientid 1":                          "user_as_client_id = true|!trust_user_names",
 		secure + "require_certificate 1;password_file pw":                       `certificate_user = "none"|"~/pw"|!trust_user_names`,
-		secure + "require_certificate 1;use_subject_as_username 1;acl_file acl": `certificate_user = "subject"|allow_denied_will = true|changed: check_retain_source|!wildcards|!%c`,
+		secure + "require_certificate 1;use_subject_as_username 1;acl_file acl": `certificate_user = "subject"|allow_denied_will = true|!check_retain_source|!check_source|!wildcards|!%c`,
 		open + "acl_file acl2;check_retain_source false":                        `acl_user_wildcards = false|warning: ~/acl2: "user dev-*"|warning: ~/acl2:2: a rule for $share|a / gets nothing|!check_retain`,
 
 		each + "listener 1 ::1;" + open + "listener 2;password_file pw;acl_file acl": `listens on [:2]|allow_anonymous = false;password_file = "~/pw";acl_file = "~/acl"|` +

@@ -71,6 +71,14 @@ func (r *Rules) ListenerAddress() string {
 	return r.Address
 }
 
+// ListenerName returns Name, or "" for the general rules. r may be nil.
+func (r *Rules) ListenerName() string {
+	if r == nil {
+		return ""
+	}
+	return r.Name
+}
+
 // ListenerAt undoes ListenerAddress. It returns -1 where the general rules apply, as they
 // do if the listener is gone. r may be nil.
 func (r *Rules) ListenerAt(address string) int {

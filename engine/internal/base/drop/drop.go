@@ -23,6 +23,7 @@ const (
 	RetainedMaxMessages
 	RetainedMaxBytes
 	RetainedTopics
+	RetainedCheckSource
 	StoreMaxBytes
 	StoreMinFree
 	MaxQueueMemory
@@ -58,6 +59,7 @@ var names = [count]string{
 	RetainedMaxMessages: "retained_max_messages",
 	RetainedMaxBytes:    "retained_max_bytes",
 	RetainedTopics:      "retained_topics",
+	RetainedCheckSource: "retained_check_source",
 	StoreMaxBytes:       "store_max_bytes",
 	StoreMinFree:        "store_min_free",
 	MaxQueueMemory:      "limits_max_queue_memory",

@@ -114,6 +114,8 @@ type Value struct {
 	Summary
 	// Origin is packed, or empty.
 	Origin string
+	// Withheld says that its publisher may no longer write it. Only a scan sets it.
+	Withheld bool
 }
 
 // Tally counts messages and their sizes.

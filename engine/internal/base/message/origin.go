@@ -7,7 +7,7 @@ import "encoding/binary"
 type Origin struct {
 	// ClientID is empty if no client published it. User is also empty for an anonymous one.
 	ClientID, User string
-	// Listener is the address of the publisher's listener, if its rights depend on that.
+	// Listener is the address of the publisher's listener, or empty if that is not known.
 	Listener string
 	// OwnRights says that its rights came with its credentials.
 	OwnRights bool

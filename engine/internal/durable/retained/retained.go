@@ -34,6 +34,8 @@ type Caps struct {
 	// MemoryBytes is how much of the bodies stays in memory. The rest is read
 	// from the log when a cursor comes to it.
 	MemoryBytes int64
+	// Judge, unless nil, says which values are withheld.
+	Judge Judge
 }
 
 // Values is the retained values of a broker. Its methods are safe for concurrent use.
@@ -49,6 +51,8 @@ type Values struct {
 	resident int64
 	newest   uint64
 	expired  uint64
+	// epochBase is added to the judge's version, so that no epoch comes twice.
+	epochBase uint32
 	// reserved has each topic's last change that has yet to be applied, and planned counts the
 	// values as they will be after them all.
 	reserved map[string]change
@@ -70,7 +74,8 @@ type value struct {
 	origin string
 	number uint64
 	size   uint32
-	qos    byte
+	// marks has the QoS and the last verdict: see judge.go. Readers write it too.
+	marks atomic.Uint32
 }
 
 // counted is what Caps.MaxBytes counts of a value. It leaves out the origin, so that a value
@@ -82,7 +87,7 @@ func counted(m *message.Message) message.Tally {
 }
 
 func (v *value) summary() message.Summary {
-	s := message.Summary{Number: v.number, Size: v.size, QoS: v.qos}
+	s := message.Summary{Number: v.number, Size: v.size, QoS: byte(v.marks.Load() & qosMask)}
 	if v.timer != nil {
 		s.Expires = v.timer.Deadline() - 1
 	}
@@ -94,11 +99,14 @@ func New(caps Caps, now int64) *Values {
 	return &Values{caps: caps, expiry: wheel.New[string](now), reserved: make(map[string]change)}
 }
 
-// SetCaps applies to later changes. It removes no value.
+// SetCaps applies to later changes. It removes no value, and has them all judged again.
 func (v *Values) SetCaps(caps Caps) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	before, _ := v.epoch()
 	v.caps = caps
+	after, _ := v.epoch()
+	v.epochBase += before + 1 - after
 }
 
 // willBe counts a topic's value, if it will have one.
@@ -183,7 +191,8 @@ func (v *Values) set(topic string, m *message.Message, summary message.Value) (r
 		v.topics.Set(topic, current)
 		v.topicMemory.Add(TopicCost(len(topic)))
 	}
-	*current = value{origin: summary.Origin, number: summary.Number, size: summary.Size, qos: summary.QoS}
+	*current = value{origin: summary.Origin, number: summary.Number, size: summary.Size}
+	current.marks.Store(uint32(summary.QoS))
 	v.bytes += current.counted()
 	v.topicMemory.Add(int64(len(current.origin)))
 	if m != nil && residentCost(summary.Size) <= v.caps.MemoryBytes-v.resident {
@@ -276,9 +285,11 @@ func (v *Values) Scan(filter, after string, through uint64, now int64, visit fun
 func (v *Values) ScanWithin(filter, after string, through uint64, now int64, budget *int, visit func(string, *message.Message, message.Value) bool) (resume string) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
+	hearing := v.beginHearing()
 	return v.topics.ScanWithin(filter, after, budget, func(topic string, value *value) bool {
 		summary := value.summary()
-		return summary.Number > through || summary.Expires != 0 && now > summary.Expires || visit(topic, value.body, message.Value{Summary: summary, Origin: value.origin})
+		return summary.Number > through || summary.Expires != 0 && now > summary.Expires ||
+			visit(topic, value.body, message.Value{Summary: summary, Origin: value.origin, Withheld: hearing.withholds(topic, value)})
 	})
 }
 

@@ -138,6 +138,7 @@ func (a *service) explain(e *explanation, s *api.Session, fate *history.Fate) er
 	e.explainPubrelLoop(s)
 	e.explainACL(s, &totals)
 	e.explainSubscriptions(s)
+	e.explainWithheldValue(s)
 	e.explainSystem(s, &totals, a.Operator.AnnouncesEvents())
 	e.explainQueue(s)
 	e.explainDrops(s)

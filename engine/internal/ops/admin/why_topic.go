@@ -37,6 +37,19 @@ func (e *explanation) explainACL(s *api.Session, totals *stats.Sample) {
 	}
 }
 
+// explainWithheldValue says how things stand now. The session's drops say what it has missed.
+func (e *explanation) explainWithheldValue(s *api.Session) {
+	if s.Topic == nil || s.Topic.WithheldValue == nil {
+		return
+	}
+	from, user := s.Topic.WithheldValue, "no user"
+	if from.User != "" {
+		user = "the user " + strconv.Quote(from.User)
+	}
+	e.add("publisher", note, "The retained value of %q is withheld, by retained.check_source: its publisher, the client %q with %s, may no longer write it. "+
+		"Give that right back, or publish the value again.", e.Topic, from.ClientID, user)
+}
+
 // subject names the messages that the question is about.
 func (e *explanation) subject() string {
 	if e.Topic == "" {

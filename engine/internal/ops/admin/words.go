@@ -36,6 +36,7 @@ var dropCauses = map[string]string{
 	drop.ClientMaxPacketSize.String(): "the packet was larger than the client's Maximum Packet Size",
 	drop.ClientRefused.String():       "the client answered with an error code",
 	drop.ACL.String():                 "the ACL does not let the client read the topic",
+	drop.RetainedCheckSource.String(): "it was a retained value whose publisher had lost the right to write it",
 	drop.Operator.String():            "an operator purged the queue, released the packet id or deleted the message",
 	drop.StoreDamaged.String():        "the log was damaged",
 	drop.BridgeForward.String():       "no bridge.forward maps its topic",

@@ -149,6 +149,7 @@ func (o *Operator) scanRetained(filter, after string, most int) (values []api.Re
 	clock := o.Settings.Load().Clock
 	o.Values.Scan(filter, after, math.MaxUint64, clock.Now(), func(topic string, m *message.Message, summary message.Value) bool {
 		value := api.Retained{Topic: topic, QoS: summary.QoS, Bytes: int64(summary.Size) - int64(len(summary.Origin))}
+		value.Publisher, value.Withheld = publisherOf(summary), summary.Withheld
 		if summary.Expires != 0 {
 			value.ExpiresAt = new(time.UnixMilli(summary.Expires + clock.Skew()).UTC())
 		}
@@ -156,6 +157,22 @@ func (o *Operator) scanRetained(filter, after string, most int) (values []api.Re
 		return len(values) < most
 	})
 	return values, bodies
+}
+
+// publisherOf returns nil for a value with no origin.
+func publisherOf(value message.Value) *api.Publisher {
+	if o, ok := message.UnpackOrigin(value.Origin); ok {
+		return &api.Publisher{ClientID: o.ClientID, User: o.User}
+	}
+	return nil
+}
+
+// withheldValue returns the publisher of a topic's value, or nil unless it has one that is withheld.
+func (o *Operator) withheldValue(topic string) *api.Publisher {
+	if values, _ := o.scanRetained(topic, "", 1); len(values) > 0 && values[0].Withheld {
+		return values[0].Publisher
+	}
+	return nil
 }
 
 // DeleteRetained deletes a topic's value as a client would: subscribers see an

@@ -68,6 +68,7 @@ func (o *Operator) Session(clientID, topic string) (*api.Session, error) {
 		oldest = ageOf(sess)
 		if topic != "" {
 			v.Topic, found = treatmentOf(sess, topic), beginSearch(sess, topic)
+			v.Topic.WithheldValue = o.withheldValue(topic)
 		}
 	})
 	if err != nil {

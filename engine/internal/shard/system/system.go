@@ -43,6 +43,9 @@ func (v *Values) ScanWithin(filter, after string, through uint64, now int64, bud
 	})
 }
 
+// Epoch implements session.RetainedValues.
+func (v *Values) Epoch() uint32 { return v.Retained.Epoch() }
+
 // Subscribe calls subscribe, and returns the round up to which the subscription is owed the values.
 func (v *Values) Subscribe(subscribe func()) (through uint64) {
 	v.mu.RLock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/source"
 	"github.com/weirmq/weir/engine/internal/base/clock"
 	"github.com/weirmq/weir/engine/internal/base/setting"
 	"github.com/weirmq/weir/engine/internal/durable/retained"
@@ -73,6 +74,7 @@ type Retained struct {
 	MaxBytes       int64
 	Topics         []string
 	ReplayOnResume bool
+	CheckSource    bool
 }
 
 // Limits is engine.LimitsConfig.
@@ -231,6 +233,9 @@ func (c *Settings) Config(rules *auth.Rules) *Config {
 	}
 	for _, o := range c.Session.Override {
 		config.Overrides = append(config.Overrides, Override{ClientID: o.ClientID, User: o.User, Caps: c.Session.with(o).caps()})
+	}
+	if c.Retained.CheckSource && rules != nil {
+		config.Retained.Judge = source.Judge{Rules: rules}
 	}
 	return config
 }

@@ -1,11 +1,14 @@
 package mosquitto
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/source"
+	"github.com/weirmq/weir/engine/internal/base/message"
 )
 
 // candidates returns the rules of the listeners that a client may have come through.
@@ -41,17 +44,37 @@ func (p *plan) rulesFor(c *client) *auth.Rules {
 	return slices.MaxFunc(p.candidates(c.port), func(a, b *auth.Rules) int { return fit(a) - fit(b) })
 }
 
-// mayStillWrite reports whether a retained value's publisher could publish it again.
+// keepOrigin notes who published a retained value, and counts it if the broker will withhold it.
 // No ACL holds for what the broker or one of its own bridges has published. A bridge's
 // id begins with "local." unless the configuration gives another, and goes on with the
 // name of Mosquitto's host, which need not be this one.
-func (p *plan) mayStillWrite(m *messageChunk) bool {
-	id := string(m.sourceID)
-	if _, bridge := p.Bridges[id]; bridge || id == "" || m.sourcePort == 0 && strings.HasPrefix(id, "local.") {
-		return true
+func (p *plan) keepOrigin(at place, m *messageChunk) {
+	o := message.Origin{ClientID: string(m.sourceID), User: string(m.sourceUser)}
+	if _, bridge := p.Bridges[o.ClientID]; bridge || o.ClientID == "" || m.sourcePort == 0 && strings.HasPrefix(o.ClientID, "local.") {
+		return
 	}
-	return slices.ContainsFunc(p.candidates(m.sourcePort), func(rules *auth.Rules) bool {
-		// What the publisher loses by a / in its name, it had in Mosquitto.
-		return rules == nil || rules.ACL.AsInMosquitto(string(m.sourceUser), id).CanWrite(m.Topic)
-	})
+	candidates := p.candidates(m.sourcePort)
+	if len(candidates) == 1 {
+		o.Listener = candidates[0].ListenerName()
+	}
+	packed := o.Pack(nil)
+	withheld := p.Rules != nil && !source.Judge{Rules: p.Rules}.Begin()(string(packed), string(m.Topic))
+	if withheld && slices.ContainsFunc(candidates, func(rules *auth.Rules) bool {
+		return rules.ACL.LosesGrants(o.User, o.ClientID) && rules.ACL.AsInMosquitto(o.User, o.ClientID).CanWrite(m.Topic)
+	}) {
+		return // its publisher has a / in its name, and had the right in Mosquitto, so the move must not hide it
+	}
+	if p.origins == nil {
+		p.origins = make(map[place][]byte)
+	}
+	p.origins[at] = packed
+	if withheld && p.CheckRetainSource {
+		p.Withheld++
+		p.WithheldTopic = cmp.Or(p.WithheldTopic, string(m.Topic))
+	}
+}
+
+// sizeAt returns what a message will count for in a queue.
+func (p *plan) sizeAt(at place) int64 {
+	return int64(p.messages[messageAt(at)].size) + int64(len(p.origins[at]))
 }

@@ -21,8 +21,8 @@ type Options struct {
 	// Rules are the broker's, or nil, and Ports has those of the listeners on each port.
 	Rules *auth.Rules
 	Ports map[uint16][]*auth.Rules
-	// CheckRetainSource leaves out the retained values that their publishers may
-	// no longer write, which Mosquitto by default keeps and does not send.
+	// CheckRetainSource has the report count the retained values that their publishers may
+	// no longer write. They are imported in any case.
 	CheckRetainSource bool
 	// Bridges gives the sessions of Mosquitto's own bridges their ids in Weir.
 	Bridges map[string]string

@@ -75,7 +75,7 @@ func TestWhatIsLeftOutIsCounted(t *testing.T) {
 	}{
 		"nothing":           {Options{Now: written}, counts{3, 5, 8, 0, 0}},
 		"unchecked sources": {Options{Now: written, Rules: &auth.Rules{ACL: nobodyWrites}}, counts{3, 5, 8, 0, 0}},
-		"disowned values":   {Options{Now: written, Rules: &auth.Rules{ACL: nobodyWrites}, CheckRetainSource: true}, counts{3, 0, 8, 0, 5}},
+		"disowned values":   {Options{Now: written, Rules: &auth.Rules{ACL: nobodyWrites}, CheckRetainSource: true}, counts{3, 5, 8, 0, 5}},
 		"years later":       {Options{Now: time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()}, counts{2, 4, 6, 2, 0}},
 	} {
 		r, err := convert(t, sample(t), c.Options)

@@ -44,6 +44,8 @@ type plan struct {
 	Report
 	sessions []*session
 	values   map[string]place
+	// origins has the packed ones of the retained values.
+	origins map[place][]byte
 	// places ascend, and a message's number is its place's index plus one.
 	places []place
 	// referred marks the messages that anything in the file refers to.
@@ -202,14 +204,9 @@ func (p *plan) retain(i int) error {
 	case p.expired(i):
 		delete(p.values, string(m.Topic))
 		p.ExpiredMessages++
-	case p.CheckRetainSource && !p.mayStillWrite(&m):
-		delete(p.values, string(m.Topic))
-		p.Withheld++
-		if p.WithheldTopic == "" {
-			p.WithheldTopic = string(m.Topic)
-		}
 	default:
 		p.values[string(m.Topic)] = place(i)
+		p.keepOrigin(place(i), &m)
 	}
 	return nil
 }
@@ -311,7 +308,7 @@ func (p *plan) number() {
 		var size int64
 		for _, e := range s.outgoing {
 			if e.stage == waiting {
-				count, size = count+1, size+int64(p.messages[messageAt(e.message)].size)
+				count, size = count+1, size+p.sizeAt(e.message)
 			}
 			switch {
 			case e.stage == released:
@@ -342,7 +339,7 @@ func (p *plan) number() {
 	p.places = append(p.places, slices.Sorted(maps.Keys(later))...)
 	p.Sessions, p.Retained, p.Bodies = len(p.sessions), len(p.values), len(p.places)
 	for _, at := range p.places {
-		p.BodyBytes += int64(p.messages[messageAt(at)].size)
+		p.BodyBytes += p.sizeAt(at)
 	}
 }
 

@@ -38,7 +38,7 @@ func (p *plan) write(b builder) error {
 		if err != nil {
 			return err
 		}
-		m := message.New(chunk.Topic, chunk.Properties, chunk.Payload)
+		m := message.NewFrom(chunk.Topic, chunk.Properties, chunk.Payload, p.origins[at])
 		m.Number, m.Expires, m.QoS, m.Retain = uint64(i)+1, chunk.Expires, max(chunk.QoS, least[i]), chunk.Retain
 		value, hasValue := p.values[string(chunk.Topic)]
 		if err := b.Publish(m, record.Publish{List: lists[i], Retains: hasValue && value == at}); err != nil {
