@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir/engine"
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
+	"github.com/weirmq/weir/engine/internal/testkit/testcerts"
 )
 
 func TestABanDisconnectsRefusesAndSurvivesAKill(t *testing.T) {
@@ -61,6 +62,20 @@ func TestABanGoesByTheUserThatATokenNames(t *testing.T) {
 	b.apiWant(`POST /bans {"user":"carol"}`, 200, `"disconnected":1`)
 	c.ExpectDisconnect(codec.NotAuthorized)
 	b.expectRefused(codec.Banned, "d", issued(t, "good", nil))
+}
+
+func TestABanGoesByTheUserThatACertificateNames(t *testing.T) {
+	t.Parallel()
+	ca := testcerts.New(t)
+	b := startWithScheme(t, "tls", func(c *engine.Config) { c.TLS.ClientCAFile = ca.File })
+	alice := b.ca.ClientConfig(ca.Client("alice"))
+	c := b.dialSecurely("c", alice)
+	_, err := b.Ban(api.Ban{User: "alice"})
+	failOn(t, err)
+	c.ExpectDisconnect(codec.NotAuthorized)
+	b.wantAdmitted(t, alice, false)
+	b.wantAdmitted(t, b.ca.ClientConfig(ca.Client("bob")), true)
+	b.awaitMetric(closedFor("banned"), 2)
 }
 
 func TestABanGoesByTheAddressBehindAProxy(t *testing.T) {

@@ -73,10 +73,13 @@ func TestTodaysFormatHoldsTheSame(t *testing.T) {
 	}
 	b.connect("publisher").Publish("crowd", "dropped", 0)
 	b.publishWords("crowd:streamed chores:shared")
+	b.apiWant(`POST /bans {"user":"in the checkpoint"}`, 200, "")
 	// Under a hook, records list their recipients.
 	b.config.Hooks.CanReceive = func(_, _, _ string) bool { return true }
 	b.restart()
 	b.publishWords("crowd:listed")
+	b.apiWant(`POST /bans {"address":"192.0.2.0/24","for":"30000d","note":"in the tail"}`, 200, "")
+	b.issueToken("viewer", "read")
 	makeKilledPart(b.connect)
 	dir := copyLiveDirectory(t, b.config.Store.Dir)
 	failOn(t, os.Remove(filepath.Join(dir, "admin.token")))
@@ -98,6 +101,8 @@ func checkWholeSample(t *testing.T, dir string) {
 	if totals := b.apiSession("crowd-0").DropTotals; len(totals) != 1 || totals[0].Reason != "offline_qos0" {
 		t.Errorf("the drops are %+v", totals)
 	}
+	b.apiWant("GET /bans", 200, `"total":2`)
+	b.apiWant("GET /tokens", 200, `"name":"viewer","role":"read"`)
 	deleted, err := b.DeleteDisallowed()
 	failOn(t, err)
 	wantEqual(t, "the messages with a disallowed character", deleted, 1)
@@ -133,11 +138,11 @@ func TestFormatOneSampleHasEveryKindAndEncoding(t *testing.T) {
 func TestFormatTwoSampleHasEveryKindAndTable(t *testing.T) {
 	dir := copyLiveDirectory(t, formatTwo)
 	failOn(t, engine.VerifyStore(dir, io.Discard))
-	wantInDump(t, dir, "kind=recipients kind=commit kind=copy removed=[ drops=[ groups=[ publisher=")
+	wantInDump(t, dir, "kind=recipients kind=commit kind=copy kind=objects removed=[ drops=[ groups=[ publisher=")
 	file, err := checkpoint.OpenReadOnly(dir)
 	failOn(t, err)
 	failOn(t, errors.Join(file.View(func(r checkpoint.Reader) error {
-		for table := checkpoint.Meta; table <= checkpoint.Disallowed; table++ {
+		for table := checkpoint.Meta; table <= checkpoint.LastTable; table++ {
 			empty := true
 			r.Scan(table, checkpoint.Key{}, func(checkpoint.Key, []byte, bool) bool {
 				empty = false

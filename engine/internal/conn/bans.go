@@ -54,11 +54,14 @@ func (srv *Server) banOn(hello *Hello) *bans.Ban {
 // Enforce applies a ban to a session, and reports whether that has closed a connection. The will
 // is discarded, since it is one more message of the banned client's. It is called on the session's loop.
 func (srv *Server) Enforce(ban *bans.Ban, sess *shard.Session) (closed bool) {
+	if sess.IsLocal() {
+		return false
+	}
 	conn, client := srv.Of(sess), bans.Client{ID: sess.ID, User: sess.User}
 	if conn != nil {
 		client.Address = conn.remote.Addr()
 	}
-	if sess.IsLocal() || !ban.Covers(client) {
+	if !ban.Covers(client) {
 		return false
 	}
 	if sess.Will != nil {

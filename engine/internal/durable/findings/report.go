@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/weirmq/weir/engine/internal/durable/datadir"
+	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/wal"
 )
 
@@ -70,6 +72,8 @@ func (r *Report) Losses(h *History, files datadir.Files) {
 type Holdings struct {
 	Sessions, Subscriptions, Wills, Retained int
 	Queued, InFlight, Messages, Bytes        int64
+	// Objects counts those of each kind.
+	Objects [record.LastObjectKind + 1]int
 }
 
 // Holds writes them behind a label.
@@ -77,6 +81,14 @@ func (r *Report) Holds(label string, h Holdings) {
 	r.Line("%s: %s, %s, %d queued, %d in flight, %d retained, %s; %s of %s", label,
 		Count(h.Sessions, "session"), Count(h.Subscriptions, "subscription"), h.Queued, h.InFlight, h.Retained,
 		Count(h.Wills, "will"), Count(h.Messages, "message"), Count(h.Bytes, "byte"))
+	if slices.Max(h.Objects[:]) == 0 {
+		return
+	}
+	var counts []string
+	for kind := record.UserObject; kind <= record.LastObjectKind; kind++ {
+		counts = append(counts, Count(h.Objects[kind], kind.String()))
+	}
+	r.Line("%s: %s", label, strings.Join(counts, ", "))
 }
 
 // InDoubt says what the lost records may have changed: the sessions with these client ids, the

@@ -69,6 +69,9 @@ func (s *survey) takeCensus() error {
 	}
 	s.queues.settle()
 	s.countSessions()
+	if err := s.countObjects(); err != nil {
+		return err
+	}
 	s.Damage = append(s.Damage, s.checkSegments(s.recovery.Catalog())...)
 	// Once anything is lost, the sums are bound to differ.
 	if len(s.flaws) == 0 && s.Epoch == 0 {

@@ -12,6 +12,7 @@
 //	lenient.go    reads a checkpoint past its damaged pages
 //	mend.go       takes from older records what a damaged checkpoint lacks
 //	census.go     reads the live bodies (read.go) and counts the queues (queues.go)
+//	objects.go    counts, saves and prints users, roles, bans and tokens
 //	report.go     says all that in words
 //	rebuild.go    writes what was saved as a new store
 //	repair.go     puts that store in place of the damaged one

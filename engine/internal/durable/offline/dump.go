@@ -86,6 +86,8 @@ func (p *printer) record(r record.Record) {
 		p.Word("kind", "commit")
 		p.Number("commit", r.ID)
 		p.Number("time", uint64(r.Time))
+	case record.Objects:
+		p.objectRecord(r)
 	case *record.Copy:
 		p.Word("kind", "copy")
 		p.body(&r.Body)

@@ -66,6 +66,7 @@ func (p *printer) checkpoint(src *source) (wal.Position, error) {
 		}
 		p.values(r)
 		p.catalog(r)
+		p.objectTable(r)
 		return p.Failure
 	})
 	p.uses(src, recovery)

@@ -109,6 +109,8 @@ func (s *survey) mend(r record.Record) error {
 		if s.lostHeaders[r.WillOf] {
 			return s.apply(&record.Publish{WillOf: r.WillOf})
 		}
+	case record.Objects:
+		s.noteOlderObjects(r)
 	case *record.Session:
 		if s.lostWills[r.Number] && !r.KeepsWill {
 			s.wills[r.Number] = r.Will

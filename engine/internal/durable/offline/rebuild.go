@@ -2,7 +2,7 @@
 // out its own streams and sums:
 //
 //  1. Search the log for bodies that the catalog has lost, or never had (search).
-//  2. Define the sessions, with their windows and what they have passed.
+//  2. Write the objects, and define the sessions, with their windows and what they have passed.
 //  3. Publish the messages in order, and open and close each interval between the right two. A
 //     broadcast is thus one record again, however many sessions wait for it.
 //  4. Count the new queues, and tell each how many of its messages it had passed (recount).
@@ -148,6 +148,9 @@ func (s *salvage) rebuiltSize() int64 {
 	for _, topic := range s.values {
 		size += 3 * int64(len(topic))
 	}
+	for _, o := range s.objects {
+		size += 3 * int64(len(o.Name)+len(o.Value)+objectOverhead)
+	}
 	return size + size/16 + spareBytes
 }
 
@@ -229,6 +232,11 @@ func (s *salvage) rebuild(target string) error {
 }
 
 func (s *salvage) write(b *store.Builder) error {
+	for objects := range slices.Chunk(s.objects, objectsPerRecord) {
+		if err := b.Add(record.Objects(objects)); err != nil {
+			return err
+		}
+	}
 	var missing bodies.Numbers
 	for number := range s.unreadable.All() {
 		if _, ok := s.found[number]; !ok {
@@ -384,7 +392,7 @@ func (s *salvage) check(dir string) (findings.Holdings, error) {
 	}
 	defer rebuilt.close()
 	got, want := rebuilt.held, s.held
-	same := got.Sessions == want.Sessions && got.Subscriptions == want.Subscriptions && got.Wills == want.Wills &&
+	same := got.Sessions == want.Sessions && got.Subscriptions == want.Subscriptions && got.Wills == want.Wills && got.Objects == want.Objects &&
 		got.Retained >= want.Retained && got.InFlight >= want.InFlight
 	if s.extra.Messages == 0 {
 		same = same && got.Queued == want.Queued

@@ -156,6 +156,7 @@ func (r report) doubts(saved *salvage) {
 	}
 	slices.Sort(topics)
 	r.InDoubt(&r.History, sessions, topics, freedIDs)
+	r.objectDoubts()
 }
 
 func (e extent) String() string {

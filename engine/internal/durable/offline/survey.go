@@ -183,6 +183,7 @@ type survey struct {
 	spoiled []spoiled
 	findings.History
 	mending
+	savedObjects
 	census
 }
 
@@ -252,6 +253,7 @@ func (s *source) replay() (*survey, error) {
 		v.Define(&header)
 	}
 	v.beginMending(unusable)
+	v.beginObjects(unusable)
 	if err := readOlder(s.log, recovery.From.Position, v.readOlder, v.noteSpoiled); err != nil {
 		return nil, err
 	}
@@ -317,6 +319,9 @@ func (s *survey) readTail(item *wal.Replayed) error {
 		return nil
 	}
 	s.Note(r)
+	if objects, ok := r.(record.Objects); ok {
+		s.noteTailObjects(objects)
+	}
 	for _, number := range s.TakeUnknown() {
 		if err := s.apply(standIn(number)); err != nil {
 			return err

@@ -65,6 +65,7 @@ var examples = []struct {
 	}, "09 07  02 00000902ac02 01670e0f0101  01 0102  01 0304  02 100201 07 01  09010a016700 09 00  09  01 01 0123 01 09 0174  01 0d617574685f61636c5f66696c65 05 8001"},
 	{"commit", &Commit{5, 128}, "0a 05 8001"},
 	{"copy", &Copy{Body{Number: 9, QoS: 1, Topic: []byte("t"), PayloadSize: 1}}, "0b 09 01 0174 00 01"},
+	{"objects", Objects{{BanObject, "b", []byte("v")}, {TokenObject, "t", nil}}, "0c 02  03 0162 0176  04 0174 00"},
 }
 
 func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
@@ -80,13 +81,15 @@ func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
 			t.Errorf("%s: %v\n%s", e.name, err, diff)
 		}
 	}
-	if len(kinds) != int(KindCopy) {
-		t.Errorf("the examples cover %d kinds of %d", len(kinds), KindCopy)
+	if len(kinds) != int(KindObjects) {
+		t.Errorf("the examples cover %d kinds of %d", len(kinds), KindObjects)
 	}
 }
 
 func TestMalformedRecordsAreRefused(t *testing.T) {
 	for name, text := range map[string]string{
+		"object of kind 0":      "0c 01 00 0162 00",
+		"unknown object":        "0c 01 05 0162 00",
 		"nothing":               "",
 		"kind 0":                "00",
 		"number past 64 bits":   "03 ffffffffffffffffff7f",

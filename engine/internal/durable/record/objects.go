@@ -15,7 +15,8 @@ const (
 	RoleObject
 	BanObject
 	TokenObject
-	lastObjectKind = TokenObject
+	// LastObjectKind is the highest of them.
+	LastObjectKind = TokenObject
 )
 
 func (k ObjectKind) String() string {
@@ -50,7 +51,7 @@ func AppendObject(dst []byte, o Object) []byte {
 
 // Object reads what AppendObject wrote, into memory of its own.
 func (d *Decoder) Object() Object {
-	o := Object{ObjectKind(d.ByteUpTo(byte(lastObjectKind))), d.Text(), bytes.Clone(d.Bytes())}
+	o := Object{ObjectKind(d.ByteUpTo(byte(LastObjectKind))), d.Text(), bytes.Clone(d.Bytes())}
 	if o.Kind == 0 {
 		d.Fail()
 	}

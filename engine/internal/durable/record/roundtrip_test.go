@@ -134,6 +134,10 @@ func (d drawer) record(kind Kind) Record {
 			several(d, d.flight), d.short(), several(d, d.replay), several(d, d.total)}
 	case KindCommit:
 		return &Commit{d.number(), d.time()}
+	case KindObjects:
+		return Objects(several(d, func() Object {
+			return Object{rapid.SampledFrom([]ObjectKind{UserObject, RoleObject, BanObject, TokenObject}).Draw(d.T, "kind"), d.text(), []byte(d.text())}
+		}))
 	default:
 		return &Copy{d.body()}
 	}
@@ -142,7 +146,7 @@ func (d drawer) record(kind Kind) Record {
 func TestEveryKindSurvivesARoundTripAndNoTruncationDoes(t *testing.T) {
 	var decoder Decoder // shared, since nothing of one record may show in the next
 	rapid.Check(t, func(t *rapid.T) {
-		for kind := KindMark; kind <= KindCopy; kind++ {
+		for kind := KindMark; kind <= KindObjects; kind++ {
 			want := drawer{t}.record(kind)
 			b := want.Append([]byte("before"))[len("before"):]
 			for n := range b {
@@ -163,7 +167,7 @@ func TestEveryKindSurvivesARoundTripAndNoTruncationDoes(t *testing.T) {
 
 func TestBodiesAreFoundWithoutDecodingTheRest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		for kind := KindMark; kind <= KindCopy; kind++ {
+		for kind := KindMark; kind <= KindObjects; kind++ {
 			r := drawer{t}.record(kind)
 			b := r.Append(nil)
 			var want Body

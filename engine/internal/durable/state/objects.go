@@ -16,8 +16,8 @@ import (
 // changedObjects has the last change to each.
 type changedObjects map[checkpoint.Key]record.Object
 
-// objectKey is a hash that nobody can make two names share.
-func objectKey(o record.Object) checkpoint.Key {
+// ObjectKey is a hash that nobody can make two names share.
+func ObjectKey(o record.Object) checkpoint.Key {
 	sum := sha256.Sum256(append([]byte{byte(o.Kind)}, o.Name...))
 	return checkpoint.Key{Major: binary.BigEndian.Uint64(sum[:]), Minor: binary.BigEndian.Uint64(sum[8:])}
 }
@@ -27,7 +27,7 @@ func (c *changes) putObjects(objects record.Objects) {
 		c.objects = make(changedObjects)
 	}
 	for _, o := range objects {
-		c.objects[objectKey(o)] = o
+		c.objects[ObjectKey(o)] = o
 		c.bytes += len(o.Name) + len(o.Value)
 	}
 }

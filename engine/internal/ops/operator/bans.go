@@ -44,11 +44,10 @@ func (o *Operator) Ban(wanted api.Ban) (api.Banned, error) {
 // KickUser closes a user's connections, as if they had been lost, and returns their number.
 func (o *Operator) KickUser(user string) (closed int, err error) {
 	err = o.EachSession(func(sess *shard.Session) int {
-		conn := o.Of(sess)
-		if conn == nil || sess.User != user {
+		if !sess.Online || sess.User != user || sess.IsLocal() {
 			return 0
 		}
-		conn.Close(hangup.Operator, "an operator has closed the user's connections")
+		o.Of(sess).Close(hangup.Operator, "an operator has closed the user's connections")
 		closed++
 		return closeWork
 	}, o.Log.FlushIfLarge)
