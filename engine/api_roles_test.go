@@ -109,7 +109,7 @@ func TestTheLowerRolesSeeNoPayloadAndReadChangesNothing(t *testing.T) {
 	reader, publisher, operator := b.issueToken("viewer", "read"), b.issueToken("backend", "publish"), b.issueToken("oncall", "operate")
 
 	queries := map[string]string{"/sessions/{client_id}/why": "?topic=t", "/retained/value": "?topic=t", "/retained/payload": "?topic=t", "/trace": "?filter=t"}
-	withheld := 0
+	hidden := 0
 	for path, methods := range apiCall[struct {
 		Paths map[string]map[string]json.RawMessage
 	}](b, "GET /openapi.json").Paths {
@@ -124,11 +124,11 @@ func TestTheLowerRolesSeeNoPayloadAndReadChangesNothing(t *testing.T) {
 				if err != nil || strings.Contains(string(body), "classified") {
 					t.Errorf("GET %s: %.400s (%v)", target, body, err)
 				}
-				withheld += strings.Count(string(body), `"truncated":false,"withheld":true`)
+				hidden += strings.Count(string(body), `"truncated":false,"hidden":true`)
 			}
 		}
 	}
-	wantEqual(t, "the number of payloads withheld", withheld, 2*4)
+	wantEqual(t, "the number of payloads hidden", hidden, 2*4)
 
 	reads := []string{"/sessions/device", "/sessions/device/queue", "/retained", "/retained/value?topic=t", "/retained/payload?topic=t"}
 	for _, target := range slices.Concat(reads, reads) {

@@ -10,8 +10,8 @@ type Payload struct {
 	// Bytes is the size of the whole.
 	Bytes     int  `json:"bytes"`
 	Truncated bool `json:"truncated"`
-	// Withheld says that the token's role may not see the bytes.
-	Withheld bool `json:"withheld,omitempty"`
+	// Hidden says that the token's role may not see the bytes.
+	Hidden bool `json:"hidden,omitempty"`
 }
 
 // Content returns the bytes that p holds.

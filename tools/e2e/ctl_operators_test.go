@@ -31,7 +31,7 @@ func TestCtlTokensBansAndBulkDeletions(t *testing.T) {
 	if page := decoded[api.BanPage](b.ctl("bans", "list", "--limit", "1", "--json")); len(page.Bans) != 1 || page.Total != 2 {
 		t.Errorf("the first ban of two: %+v", page)
 	}
-	b.ctl("retained", "list", "--token", viewer).prints(`^site/a +0 +10 B +\(withheld\)$`)
+	b.ctl("retained", "list", "--token", viewer).prints(`^site/a +0 +10 B +\(hidden\)$`)
 	b.ctl("retained", "get", "site/a", "--raw", "--token", viewer).fails(1, "role operate")
 	b.ctl("bans", "delete", ban.ID, "--token", viewer).fails(1, "needs the role operate")
 	b.ctl("bans", "delete", ban.ID).prints(`^lifted the ban on user dev-3$`)

@@ -84,7 +84,7 @@ func (c *ctl) retainedGetCommand() *cobra.Command {
 			return wrongCall("give --raw or --json, not both")
 		}
 		answer, err := fetch[api.Retained](c, r)
-		if err == nil && answer.value.Payload.Withheld {
+		if err == nil && answer.value.Payload.Hidden {
 			err = errors.New("a payload needs a token with the role operate")
 		}
 		if err == nil {
@@ -102,7 +102,7 @@ func (p *page) retainedValue(v api.Retained) {
 	t.field("Topic", name(v.Topic))
 	t.field("QoS", number(v.QoS))
 	t.field("Size", size(v.Payload.Bytes))
-	t.field("Payload", when(v.Payload.Withheld, withheld))
+	t.field("Payload", when(v.Payload.Hidden, hidden))
 	t.field("Expires", p.until("", v.ExpiresAt))
 	if from := v.Publisher; from != nil {
 		t.field("Publisher", name(from.ClientID)+when(from.User != "", ", user "+name(from.User)))

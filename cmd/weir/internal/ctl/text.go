@@ -155,13 +155,13 @@ func textOf(p api.Payload) string {
 	return *p.Text
 }
 
-// withheld stands for a payload that the token may not see.
-const withheld = "(withheld)"
+// hidden stands for a payload that the token may not see.
+const hidden = "(hidden)"
 
 // preview shows about so many columns of a payload: text as it is, and other bytes in hex.
 func preview(p api.Payload, columns int) string {
-	if p.Withheld {
-		return withheld
+	if p.Hidden {
+		return hidden
 	}
 	if len(p.Base64) > 0 {
 		shown := p.Base64[:min(len(p.Base64), columns/3)]

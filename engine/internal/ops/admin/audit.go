@@ -28,13 +28,13 @@ func logAndAnswer[T any](a *service, r *request, action string, body T, attrs ..
 	return answer(r, body)
 }
 
-// answer is the one way out for JSON. In the answer to a GET, payloads are withheld or their
+// answer is the one way out for JSON. In the answer to a GET, payloads are hidden or their
 // reading is logged.
 func answer[T any](r *request, body T) error {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 	case callerOf(r.Request).Role < mayOperate:
-		preview.Withhold(&body)
+		preview.Hide(&body)
 	case preview.Shows(&body):
 		r.service.auditRead(r)
 	}

@@ -8,18 +8,18 @@ import (
 
 // These go by the types within an answer, so that a new route or field cannot be forgotten.
 
-// Withhold takes the payloads and the user properties out of an answer, and leaves their sizes.
-func Withhold[T any](answer *T) {
+// Hide takes the payloads and the user properties out of an answer, and leaves their sizes.
+func Hide[T any](answer *T) {
 	walk(reflect.ValueOf(answer), func(v reflect.Value) {
 		if p, ok := reflect.TypeAssert[*api.Payload](v.Addr()); ok {
-			*p = api.Payload{Bytes: p.Bytes, Withheld: true}
+			*p = api.Payload{Bytes: p.Bytes, Hidden: true}
 		} else {
 			v.SetZero()
 		}
 	})
 }
 
-// Shows reports whether an answer has anything for Withhold to take.
+// Shows reports whether an answer has anything for Hide to take.
 func Shows[T any](answer *T) (found bool) {
 	walk(reflect.ValueOf(answer), func(v reflect.Value) { found = found || !v.IsZero() })
 	return found
