@@ -38,6 +38,7 @@ func TestAValueIsWithheldWhileItsPublisherMayNotWriteIt(t *testing.T) {
 		alice := b.connect("a", login("alice"), mqtttest.Will(mqtttest.Message{Topic: "v/will", Payload: "gone", QoS: 1, Retain: true}))
 		retain(alice, "v/alice", "1", 1)
 		retain(b.connect("bob-1", login("bob")), "v/bob-1", "2", 1)
+		b.subscribeLocally("listener", "v/#").Close() // so that the program's value has an origin too, with only a time
 		failOn(t, b.Publish(engine.Message{Topic: "v/program", Payload: []byte("3"), Retain: true}))
 		watcher := b.subscriber("watcher", "v/will", 1, login("admin"))
 		alice.Abandon()

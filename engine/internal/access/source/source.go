@@ -24,12 +24,17 @@ func (j Judge) Version() (version uint32, stable bool) {
 // Begin returns a function for one goroutine, which reports whether a packed origin may write a
 // topic. It is quickest where neighbours have the same origin.
 func (j Judge) Begin() (mayWrite func(origin, topic string) bool) {
-	var last string
+	var last message.Origin
 	var policies []*acl.Policy
 	var name []byte
 	return func(origin, topic string) bool {
-		if origin != last {
-			last, policies = origin, j.appendPolicies(policies[:0], origin)
+		o, _ := message.UnpackOrigin(origin)
+		if o.ClientID == "" { // no client has published it
+			return true
+		}
+		o.Time = 0
+		if o != last {
+			last, policies = o, j.appendPolicies(policies[:0], &o)
 		}
 		name = append(name[:0], topic...)
 		return slices.ContainsFunc(policies, func(p *acl.Policy) bool { return p.CanWrite(name) })
@@ -38,20 +43,16 @@ func (j Judge) Begin() (mayWrite func(origin, topic string) bool) {
 
 // appendPolicies appends what a publisher would be allowed now. If its listener is gone or not
 // known, it might come back through any of them, and has a policy for each.
-func (j Judge) appendPolicies(dst []*acl.Policy, packed string) []*acl.Policy {
-	o, ok := message.UnpackOrigin(packed)
-	if !ok {
-		return append(dst, nil)
-	}
+func (j Judge) appendPolicies(dst []*acl.Policy, o *message.Origin) []*acl.Policy {
 	if len(j.Rules.Listeners) == 0 {
-		return append(dst, policyOf(j.Rules, &o))
+		return append(dst, policyOf(j.Rules, o))
 	}
 	known := slices.ContainsFunc(j.Rules.Listeners, func(l *auth.Rules) bool { return l.Name == o.Listener })
 	for _, rules := range j.Rules.Listeners {
 		if known && rules.Name != o.Listener { // those on port 0 may share a name
 			continue
 		}
-		if policy := policyOf(rules, &o); !slices.ContainsFunc(dst, policy.Equal) {
+		if policy := policyOf(rules, o); !slices.ContainsFunc(dst, policy.Equal) {
 			dst = append(dst, policy)
 		}
 	}

@@ -159,9 +159,9 @@ func (o *Operator) scanRetained(filter, after string, most int) (values []api.Re
 	return values, bodies
 }
 
-// publisherOf returns nil for a value with no origin.
+// publisherOf returns nil for a value that is not known to be a client's.
 func publisherOf(value message.Value) *api.Publisher {
-	if o, ok := message.UnpackOrigin(value.Origin); ok {
+	if o, _ := message.UnpackOrigin(value.Origin); o.ClientID != "" {
 		return &api.Publisher{ClientID: o.ClientID, User: o.User}
 	}
 	return nil
