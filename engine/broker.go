@@ -27,6 +27,7 @@ import (
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
 	"github.com/weirmq/weir/engine/internal/egress/bridge/sessions"
 	"github.com/weirmq/weir/engine/internal/egress/embedded"
+	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
@@ -51,6 +52,7 @@ type Broker struct {
 	log       *log.Log
 	store     *store.Store
 	bridges   *bridge.Set
+	webhooks  *webhook.Set
 
 	tokens   *admintoken.Set
 	metrics  *admin.Metrics
@@ -116,6 +118,7 @@ func Start(cfg Config) (_ *Broker, err error) {
 	b.startMonitor(&cfg)
 	settings := cfg.serverSettings(files.listeners)
 	b.server = transport.NewServer(b.listeners.MQTT, b.loops, b.conns, settings)
+	b.webhooks.Apply(files.webhooks)
 	b.bridges.Apply(bridgeoptions.Settings(cfg.bridgeOptions()), files.bridgeTLS) // before any client can publish
 	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
 	b.server.Accept()
@@ -171,7 +174,8 @@ func (b *Broker) recover(cfg *Config) error {
 	}
 	took := time.Since(start)
 	b.bridges = bridge.NewSet(bridge.Broker{Hub: sessions.Hub{Server: b.conns}, Dial: b.dialLocal, Logger: b.logger})
-	b.metrics.Attach(b.operator, b.store, b.bridges, took)
+	b.webhooks = webhook.NewSet(b.conns, b.logger)
+	b.metrics.Attach(b.operator, b.store, b.bridges, b.webhooks, took)
 	if b.log.OnDisk() {
 		b.logger.Info("recovered", "dir", cfg.Store.Dir, "sessions", stats.Offline, "queued", stats.Queued+stats.Inflight,
 			"retained", stats.Retained, "took", took.Round(time.Millisecond))
@@ -238,6 +242,7 @@ func (b *Broker) supervise() {
 	b.setReady(false)
 	b.stopAPI()
 	b.bridges.Close()
+	b.webhooks.Close()
 	b.subscriptions.Close()
 	b.server.Close()
 	b.remotes.Close()

@@ -37,6 +37,8 @@ type Config struct {
 
 	// Bridges connect this broker to others.
 	Bridges []BridgeConfig `toml:"bridge"`
+	// Webhooks post messages to HTTP endpoints.
+	Webhooks []WebhookConfig `toml:"webhook"`
 
 	// Hooks cannot be replaced by a reload.
 	Hooks Hooks `toml:"-"`

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
+	"github.com/weirmq/weir/engine/internal/egress/webhook"
 )
 
 // BridgeConfig connects the broker, as a client, to another broker, and forwards
@@ -116,6 +117,45 @@ func (c *Config) bridgeOptions() (all []bridgeoptions.Bridge) {
 			o.Forward = append(o.Forward, bridgeoptions.Forward(f))
 		}
 		all = append(all, o)
+	}
+	return all
+}
+
+// WebhookConfig posts the messages of some topics to an HTTP endpoint: in batches, in
+// order and at least once. An empty setting means its default.
+type WebhookConfig struct {
+	// Name labels the webhook in logs and metrics, and names its session, $webhook/NAME.
+	// It is made of letters, digits, "-", "_" and ".".
+	Name string `toml:"name"`
+	// URL is an http:// or https:// one. Credentials in it are sent as Basic authentication.
+	URL string `toml:"url" secret:"true"`
+	// Topics are the filters whose messages it posts.
+	Topics []string `toml:"topics"`
+	// Headers are added to each request.
+	Headers map[string]string `toml:"headers" secret:"true"`
+	// Secret signs each request as Standard Webhooks has it. It is "whsec_" and a key in
+	// base64, or several of those with spaces between. Any other text is itself the key.
+	Secret string `toml:"secret" secret:"true"`
+	// MaxBatch is the most messages in one request; the default is 500.
+	MaxBatch int `toml:"max_batch"`
+	// MaxBatchBytes is the largest body of a request with more than one message; the
+	// default is 512 KiB.
+	MaxBatchBytes int64 `toml:"max_batch_bytes" unit:"bytes"`
+	// Timeout bounds one request; the default is 30 seconds.
+	Timeout time.Duration `toml:"timeout"`
+	// MinBackoff and MaxBackoff bound the wait before another attempt, unless Retry-After
+	// asks for more. The defaults are 250 ms and 30 seconds.
+	MinBackoff time.Duration `toml:"min_backoff"`
+	MaxBackoff time.Duration `toml:"max_backoff"`
+	// CAFile has the CAs that the endpoint is checked against, as in BridgeConfig; the
+	// default is the system's.
+	CAFile string `toml:"ca_file"`
+}
+
+// webhookOptions hands the webhooks to the package that checks and loads them.
+func (c *Config) webhookOptions() (all []webhook.Options) {
+	for _, w := range c.Webhooks {
+		all = append(all, webhook.Options(w))
 	}
 	return all
 }

@@ -68,7 +68,7 @@ func TestMetricsPassPromtool(t *testing.T) {
 		b := startBroker(t, func(c *engine.Config) {
 			c.Metrics.Sessions = []string{"$bridge/*"}
 			c.Listen, c.Store.Sync, c.Version = append(c.Listen, "unix://"+path), mode, `1.0 "beta"`
-		}, bridgeTo(listenAsRemote(t).address(), "5", both("t")))
+		}, bridgeTo(listenAsRemote(t).address(), "5", both("t")), hookTo(startHookEndpoint(t, answering(200))))
 		retain(b.connect("secret-id"), "secret-topic", "x", 1)
 		_, page := b.get("/metrics")
 		promtool := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
@@ -82,7 +82,7 @@ func TestMetricsPassPromtool(t *testing.T) {
 
 func TestMetricsPageListsEveryMetric(t *testing.T) {
 	t.Parallel()
-	_, metrics := startWithScheme(t, "tls", func(c *engine.Config) { c.Store.Sync, c.Metrics.Sessions = "always", []string{"*"} }, bridgeTo(listenAsRemote(t).address(), "5", both("t"))).get("/metrics")
+	_, metrics := startWithScheme(t, "tls", func(c *engine.Config) { c.Store.Sync, c.Metrics.Sessions = "always", []string{"*"} }, bridgeTo(listenAsRemote(t).address(), "5", both("t")), hookTo(startHookEndpoint(t, answering(200)))).get("/metrics")
 	var served []string
 	for _, family := range regexp.MustCompile(`(?m)^# TYPE (\w+) (\w+)\n(?:\w+\{(.*)\})?`).FindAllStringSubmatch(metrics, -1) {
 		labels := slices.DeleteFunc(sortedCaptures(`(\w+)="`, family[3]), func(l string) bool { return l == "le" || l == "quantile" })

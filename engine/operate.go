@@ -42,7 +42,7 @@ func (b *Broker) serveAPI(cfg *Config) error {
 	if b.admin == nil {
 		return nil
 	}
-	target := admin.Broker{Operator: b.operator, Tokens: b.tokens, Store: b.store, Bridges: b.bridges, About: admin.About{
+	target := admin.Broker{Operator: b.operator, Tokens: b.tokens, Store: b.store, Bridges: b.bridges, Webhooks: b.webhooks, About: admin.About{
 		Version: cfg.version(), StartedAt: time.Now().UTC(), Shards: cfg.Shards, Sync: cfg.Store.Sync,
 		Listeners: b.listeners.Names(),
 	}}

@@ -62,6 +62,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	}
 	files.access.LogWarnings(b.logger)
 	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
+	b.webhooks.Apply(files.webhooks)
 	b.bridges.Apply(bridgeoptions.Settings(cfg.bridgeOptions()), files.bridgeTLS)
 	cfg.Listen, cfg.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.current = cfg

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/setting"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
+	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
@@ -66,6 +67,7 @@ type loaded struct {
 	access    *access.Files
 	listeners []transport.ListenerSettings
 	bridgeTLS []*tls.Config
+	webhooks  []*webhook.Settings
 	// adminToken is empty unless the settings have it.
 	adminToken string
 	// maxExpiry is session.max_expiry as a Session Expiry Interval.
@@ -86,10 +88,14 @@ func (c *Config) load(previous *access.Files) (*loaded, *setting.Error) {
 	if err != nil {
 		return nil, err
 	}
+	webhooks, err := webhook.Load(c.webhookOptions())
+	if err != nil {
+		return nil, err
+	}
 	if err := files.ReadListeners(previous); err != nil {
 		return nil, err
 	}
-	l := &loaded{access: files, bridgeTLS: bridgeTLS, adminToken: c.Admin.Token, maxExpiry: c.shardConfig(nil).Caps.MaxExpiry}
+	l := &loaded{access: files, bridgeTLS: bridgeTLS, webhooks: webhooks, adminToken: c.Admin.Token, maxExpiry: c.shardConfig(nil).Caps.MaxExpiry}
 	for i, listener := range c.allListeners() {
 		l.listeners = append(l.listeners, c.endpoint(listener).Settings(files.TLS[i], options.IsOpen(i)))
 	}

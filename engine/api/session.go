@@ -41,6 +41,8 @@ type Session struct {
 	HasACL bool `json:"has_acl"`
 	// Bridge is there if the session is that of a bridge in the settings.
 	Bridge *Bridge `json:"bridge,omitempty"`
+	// Webhook is there for the sessions of one.
+	Webhook *Webhook `json:"webhook,omitempty"`
 	// Topic is there if one was asked about.
 	Topic *Treatment `json:"topic,omitempty"`
 }

@@ -38,7 +38,8 @@ type Status struct {
 	Dropped map[string]uint64 `json:"dropped_messages"`
 	Closed  map[string]uint64 `json:"closed_connections"`
 
-	Bridges []Bridge `json:"bridges"`
+	Bridges  []Bridge  `json:"bridges"`
+	Webhooks []Webhook `json:"webhooks"`
 }
 
 // Bridge is the state of a bridge. Its counts run from when it got its present settings.

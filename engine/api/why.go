@@ -17,7 +17,7 @@ type Explanation struct {
 
 // Finding is one statement of an Explanation.
 type Finding struct {
-	// About is session, bridge, subscription, acl, publisher, queue or drops.
+	// About is session, bridge, webhook, subscription, acl, publisher, queue or drops.
 	About string `json:"about"`
 	Level Level  `json:"level"`
 	Text  string `json:"text"`

@@ -193,6 +193,27 @@ groups:
         annotations:
           summary: A bridge's remote refuses messages
           description: They are held and offered again. weir ctl status names a topic and the cause.
+      - alert: WeirWebhookLagging
+        expr: weir_webhook_lag_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook is more than a minute behind
+          description: Its queue is filling. weir ctl webhook list has the cause.
+      - alert: WeirWebhookRefused
+        expr: weir_webhook_refused_messages > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook has set messages aside
+          description: weir ctl webhook refused lists them. Resend or purge them.
+      - alert: WeirWebhookRemoved
+        expr: weir_webhook_removed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook has left the settings, and goes on queueing
+          description: Put it back, or run weir ctl webhook delete.
       - alert: WeirReloadFailed
         expr: increase(weir_reloads_total{result="failed"}[15m]) > 0
         labels: {severity: warning}

@@ -539,6 +539,42 @@ tests:
               description: They are held and offered again. weir ctl status names a topic and the cause.
   - interval: 1m
     input_series:
+      - {series: 'weir_webhook_lag_seconds{job="weir",instance="a",webhook="archive"}', values: 0x10 90x19}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: WeirWebhookLagging, exp_alerts: []}
+      - eval_time: 20m
+        alertname: WeirWebhookLagging
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, webhook: archive}
+            exp_annotations:
+              summary: A webhook is more than a minute behind
+              description: Its queue is filling. weir ctl webhook list has the cause.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_webhook_refused_messages{job="weir",instance="a",webhook="archive"}', values: 0x10 7x19}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: WeirWebhookRefused, exp_alerts: []}
+      - eval_time: 20m
+        alertname: WeirWebhookRefused
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, webhook: archive}
+            exp_annotations:
+              summary: A webhook has set messages aside
+              description: weir ctl webhook refused lists them. Resend or purge them.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_webhook_removed{job="weir",instance="a",webhook="archive"}', values: 0x10 1x19}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: WeirWebhookRemoved, exp_alerts: []}
+      - eval_time: 20m
+        alertname: WeirWebhookRemoved
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning, webhook: archive}
+            exp_annotations:
+              summary: A webhook has left the settings, and goes on queueing
+              description: Put it back, or run weir ctl webhook delete.
+  - interval: 1m
+    input_series:
       - {series: 'weir_reloads_total{job="weir",instance="a",result="failed"}', values: 0x10 1x19}
     alert_rule_test:
       - eval_time: 20m

@@ -69,6 +69,7 @@ func scrape(t *testing.T) served {
 	check(t, err)
 	defer func() { check(t, remote.Close()) }()
 	config.Bridges = []engine.BridgeConfig{{Name: "up", Addresses: []string{remote.Addr().String()}, Forward: []engine.BridgeForward{{Filter: "#"}}}}
+	config.Webhooks = []engine.WebhookConfig{{Name: "archive", URL: "http://" + remote.Addr().String(), Topics: []string{"t"}}}
 	broker, err := engine.Start(config)
 	check(t, err)
 	defer func() { check(t, broker.Close()) }()

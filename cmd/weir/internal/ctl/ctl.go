@@ -45,7 +45,7 @@ func Command(p Process, group Group) *cobra.Command {
 		c.kickCommand(), c.deleteCommand(), c.purgeCommand(), c.releaseCommand(),
 		c.bansCommand(group), c.tokensCommand(group), c.whoamiCommand(),
 		group("retained", "List, get or delete retained values", c.retainedListCommand(), c.retainedGetCommand(), c.retainedDeleteCommand()),
-		c.disallowedCommand(group),
+		c.webhookCommand(group), c.disallowedCommand(group),
 		c.publishCommand(), c.reloadCommand(), c.compactCommand(), c.backupCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.admin, "admin", "", "the admin address, `ADDR`: host:port, tls://host:port or unix://PATH (WEIR_ADMIN, or "+defaultAdmin+")")

@@ -87,6 +87,9 @@ func (p *page) sessionFields(s *api.Session) *table {
 	if b := s.Bridge; b != nil {
 		t.field("Bridge", bridgeState(b, p.now), b.Address, bridgeProblems(b))
 	}
+	if w := s.Webhook; w != nil {
+		t.field("Webhook", webhookState(w, p.now), w.Endpoint, webhookProblems(w))
+	}
 	if last := s.LastDisconnect; last != nil {
 		t.field("Last disconnect", p.ago(last.At), last.Reason+when(last.Detail != "", " ("+last.Detail+")"))
 	}

@@ -48,6 +48,7 @@ func (p *page) status(s api.Status) {
 	}
 	p.table("", t)
 	p.bridges(s.Bridges, s.Now)
+	p.section("Webhooks", webhookTable(s.Webhooks, s.Now), 0)
 	p.reasons("Dropped since the start", "MESSAGES", s.Dropped)
 	p.reasons("Closed since the start", "CONNECTIONS", s.Closed)
 }

@@ -26,6 +26,8 @@ func (l *loader) assign(t target, v value) error {
 		return l.assignTable(t, v)
 	case kindTables:
 		return l.assignTables(t, v)
+	case kindMap:
+		return assignMap(t, v)
 	}
 	field := t.value
 	if field.Kind() == reflect.Pointer {
@@ -46,6 +48,11 @@ func (l *loader) assign(t target, v value) error {
 }
 
 func (l *loader) assignPair(table target, p pair) error {
+	for n := range p.names { // the rest of a key that reaches into a map is a name there
+		if t, err := l.find(table, p.names[:n], ""); err == nil && t.kind() == kindMap {
+			return l.assign(t, value{kind: unstable.InlineTable, pairs: []pair{{p.names[n:], p.value}}, place: p.value.place})
+		}
+	}
 	t, err := l.find(table, p.names, p.value.place)
 	if err != nil {
 		return err
@@ -61,6 +68,25 @@ func (l *loader) assignTable(t target, v value) error {
 		if err := l.assignPair(t, p); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// assignMap adds to a map. Its errors repeat nothing, since a map may be secret.
+func assignMap(t target, v value) error {
+	bad := &Error{v.place, t.key, `expected a table of texts in quotes, as in { Name = "value" }`}
+	if v.kind != unstable.InlineTable {
+		return bad
+	}
+	if t.value.IsNil() {
+		t.value.Set(reflect.MakeMap(t.value.Type()))
+	}
+	for _, p := range v.pairs {
+		text, err := toText(p.value)
+		if err != nil || len(p.names) != 1 {
+			return bad
+		}
+		t.value.SetMapIndex(reflect.ValueOf(p.names[0]), reflect.ValueOf(text))
 	}
 	return nil
 }

@@ -117,6 +117,7 @@ func (l *loader) openTable(names []string, isArray bool, place string) (target, 
 		}
 		t = t.extend()
 		l.origins[t.key] = origin{place: place}
+	case kind == kindMap && !isArray:
 	case kind != kindTable:
 		return t, &Error{place, t.key, "is a setting, not a table: write " + lastName(t.key) + " = ..."}
 	}

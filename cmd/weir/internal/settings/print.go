@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -94,6 +95,13 @@ func format(t target) string {
 			items[i] = formatText(v.Index(i).String())
 		}
 		return "[" + strings.Join(items, ", ") + "]"
+	case kindMap:
+		var pairs []string
+		for name, text := range v.Seq2() {
+			pairs = append(pairs, formatText(name.String())+" = "+formatText(text.String()))
+		}
+		slices.Sort(pairs)
+		return "{" + strings.Join(pairs, ", ") + "}"
 	default:
 		return strconv.FormatInt(v.Int(), 10)
 	}

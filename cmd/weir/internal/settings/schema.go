@@ -18,6 +18,7 @@ const (
 	kindSize
 	kindDuration
 	kindList   // of strings
+	kindMap    // of strings, under names of the user's
 	kindTable  // a struct
 	kindTables // a slice of structs: [[key]]
 )
@@ -55,6 +56,8 @@ func (t target) kind() kind {
 		return kindTable
 	case typ == reflect.TypeFor[[]string]():
 		return kindList
+	case typ == reflect.TypeFor[map[string]string]():
+		return kindMap
 	case k == reflect.Slice && t.value.Type().Elem().Kind() == reflect.Struct:
 		return kindTables
 	}
@@ -64,6 +67,9 @@ func (t target) kind() kind {
 // fields returns the settings of a table, in the order declared. Those of an
 // embedded struct count as the table's own.
 func (t target) fields() []target {
+	if t.kind() == kindMap {
+		return nil
+	}
 	var fields []target
 	for field, value := range t.value.Fields() {
 		switch name := field.Tag.Get("toml"); {

@@ -58,7 +58,7 @@ func (l *loader) mayHoldSecret(d document, number int, table target) bool {
 		return false
 	}
 	line := lines[number-1]
-	if l.conceal(line) != line {
+	if table.secret || l.conceal(line) != line {
 		return true
 	}
 	fields, match := table.fields(), assignment.FindStringSubmatch(line)

@@ -18,6 +18,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
+	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -28,6 +29,7 @@ type Broker struct {
 	Operator *operator.Operator
 	Store    *store.Store
 	Bridges  *bridge.Set
+	Webhooks *webhook.Set
 	// Dir is the data directory, or empty if there is none.
 	Dir string
 	// Token returns admin.token, or "" if there is none. Tokens has the named ones.
@@ -93,6 +95,14 @@ var routes = []route{
 	{"POST", "/bans", mayOperate, nil, (*service).addBan},
 	{"DELETE", "/bans/{id}", mayOperate, nil, (*service).deleteBan},
 	{"GET", "/groups", mayRead, []string{"sort", "limit", "offset"}, (*service).groups},
+	{"GET", "/webhooks", mayRead, nil, (*service).webhooks},
+	{"GET", "/webhooks/{name}", mayRead, nil, (*service).webhook},
+	{"DELETE", "/webhooks/{name}", mayOperate, nil, (*service).deleteWebhook},
+	{"POST", "/webhooks/{name}/retry", mayOperate, nil, (*service).retryWebhook},
+	{"POST", "/webhooks/{name}/skip", mayOperate, []string{"count"}, (*service).skipWebhook},
+	{"GET", "/webhooks/{name}/refused", mayOperate, []string{"after", "limit"}, (*service).refusedMessages},
+	{"DELETE", "/webhooks/{name}/refused", mayOperate, nil, (*service).purgeRefused},
+	{"POST", "/webhooks/{name}/refused/resend", mayOperate, nil, (*service).resendRefused},
 	{"GET", "/retained", mayRead, []string{"filter", "after", "limit"}, (*service).retainedValues},
 	{"DELETE", "/retained", mayOperate, []string{"filter", "dry_run"}, (*service).deleteAllRetained},
 	{"GET", "/retained/value", mayRead, []string{"topic", "payload_bytes"}, (*service).retainedValue},

@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
+	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 )
@@ -41,6 +42,7 @@ type source struct {
 	operator *operator.Operator
 	store    *store.Store
 	bridges  *bridge.Set
+	webhooks *webhook.Set
 	recovery time.Duration
 }
 
@@ -95,8 +97,8 @@ func (m *Metrics) Reloaded(ok bool) {
 }
 
 // Attach adds the figures of a broker that has recovered.
-func (m *Metrics) Attach(op *operator.Operator, st *store.Store, bridges *bridge.Set, recovery time.Duration) {
-	m.source.Store(&source{op, st, bridges, recovery})
+func (m *Metrics) Attach(op *operator.Operator, st *store.Store, bridges *bridge.Set, webhooks *webhook.Set, recovery time.Duration) {
+	m.source.Store(&source{op, st, bridges, webhooks, recovery})
 }
 
 // page writes the text format. The library writes samples; it has no HELP text.
@@ -153,6 +155,7 @@ func (m *Metrics) write(buffer *bytes.Buffer) error {
 		p.loops(&sample)
 		p.log(source)
 		p.bridges(source.bridges.Status(false))
+		p.webhooks(source.webhooks.Status(false))
 	}
 	p.attempts(&m.Attempts)
 	p.remotes(m.settings.Load().Remote)

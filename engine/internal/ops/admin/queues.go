@@ -7,15 +7,20 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 )
 
-func (a *service) queue(r *request) (err error) {
-	limit := r.number("limit", defaultPage, 1, api.MaxQueuePage)
-	var from operator.Cursor
+// cursor reads where a page of a queue begins.
+func (r *request) cursor() (from operator.Cursor) {
+	var err error
 	if after := r.query.Get("after"); after != "" {
 		from, err = operator.ParseCursor(after)
 	}
 	if err != nil {
 		r.wrong("after", "is not valid: "+err.Error())
 	}
+	return from
+}
+
+func (a *service) queue(r *request) error {
+	limit, from := r.number("limit", defaultPage, 1, api.MaxQueuePage), r.cursor()
 	if r.err != nil {
 		return r.err
 	}

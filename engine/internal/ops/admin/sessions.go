@@ -70,6 +70,8 @@ func (a *service) describeSession(clientID, topic string) (*api.Session, error) 
 	s, err := a.Operator.Session(clientID, topic)
 	if err == nil && isBridge(s) {
 		s.Bridge, s.LastDisconnect = a.bridgeOf(clientID), nil
+	} else if err == nil && s.User == auth.LocalUser {
+		s.Webhook = a.webhookOf(clientID)
 	}
 	return s, err
 }

@@ -32,6 +32,7 @@ func (a *service) status(r *request) error {
 		Received: stats.Received, Delivered: stats.Delivered,
 		Syncs: a.metrics.syncs.Load(), SyncSeconds: time.Duration(a.metrics.syncTime.Load()).Seconds(),
 		Dropped: make(map[string]uint64), Closed: make(map[string]uint64), Bridges: a.Bridges.Status(true),
+		Webhooks: a.Webhooks.Status(true),
 	}
 	s.Compactions, _ = a.Store.Compactions()
 	if refusing != drop.None {

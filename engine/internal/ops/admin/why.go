@@ -130,7 +130,11 @@ func (a *service) explain(e *explanation, s *api.Session, fate *history.Fate) er
 		return err
 	}
 	e.Exists, e.Drops = true, s.Drops
-	if !isBridge(s) {
+	if s.Webhook != nil {
+		if e.explainWebhook(s.Webhook) {
+			return nil
+		}
+	} else if !isBridge(s) {
 		e.explainSession(s, fate)
 	} else if done, err := a.explainBridgeSession(e, s); done || err != nil {
 		return err

@@ -40,6 +40,8 @@ func (e *explanation) explainFlow(s *api.Session) {
 	c := s.Connection
 	idle := s.QueuedMessages == 0 && (c == nil || s.OwedRetained == 0)
 	switch {
+	case s.Webhook != nil:
+		e.add("queue", note, "Its queue holds %s, behind %s that the webhook has taken up.", queued, inflight)
 	case c != nil && c.NotReadingSince != nil:
 		e.add("queue", problem, "The client is not reading: its socket has taken nothing for %s, and its queue holds %s.", span(e.now.Sub(*c.NotReadingSince)), queued).weight = delay
 	case c != nil && s.Inflight >= s.WindowLimit && len(s.Window) > 0:
@@ -77,7 +79,7 @@ func (e *explanation) explainHeld(s *api.Session) {
 		e.held = fmt.Sprintf("The session has %s waiting for it.", countOn(t, t.Waiting+t.Inflight))
 		f := e.add("queue", note, "%s", e.held)
 		f.weight = waiting
-		if !isBridge(s) {
+		if !isBridge(s) && s.Webhook == nil {
 			f.Text = fmt.Sprintf("The session has %s waiting until the client reconnects. It has been offline for %s.",
 				countOn(t, t.Waiting+t.Inflight), span(e.now.Sub(*s.OfflineSince)))
 		}

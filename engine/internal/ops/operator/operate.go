@@ -189,7 +189,11 @@ func (o *Operator) DeleteRetained(topic string) error {
 
 // spares reports whether a session is kept from a deletion of all that are selected. A bridge's
 // second and third are offline however well it works, so they go only if they are asked for.
+// So do a webhook's.
 func (q *Selection) spares(sess *shard.Session) bool {
+	if name, _ := tuning.WebhookOf(sess.ID); name != "" {
+		return !strings.HasPrefix(q.ClientID, tuning.WebhookPrefix)
+	}
 	_, suffix := tuning.SplitBridgeID(sess.ID, sess.User)
 	return suffix != "" && !strings.HasPrefix(q.ClientID, tuning.BridgePrefix)
 }

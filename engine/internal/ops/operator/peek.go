@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -49,6 +50,38 @@ func (c *Cursor) pass(m *session.Held) {
 
 // Peek returns about most messages of a session's window and queue, from a cursor on. It changes neither.
 func (o *Operator) Peek(clientID string, from Cursor, most int) (page api.QueuePage, err error) {
+	held, err := o.turnPage(clientID, from, most, &page)
+	if err == nil {
+		page.Messages, err = o.showMessages(held)
+	}
+	return page, err
+}
+
+// PeekBodies is Peek for whole messages, which it visits in order. It leaves out those that are damaged.
+func (o *Operator) PeekBodies(clientID string, from Cursor, most int, visit func(*message.Message)) (total int, nextAfter string, err error) {
+	var page api.QueuePage
+	held, err := o.turnPage(clientID, from, most, &page)
+	if err != nil {
+		return 0, "", err
+	}
+	var onDisk []session.Stored
+	for _, h := range held {
+		if h.Message == nil && h.Number != 0 {
+			onDisk = append(onDisk, session.Stored{Number: h.Number, Size: h.Size})
+		}
+	}
+	read := make(map[uint64]*message.Message, len(onDisk))
+	err = o.readInBatches(onDisk, func(m *message.Message) { read[m.Number] = m })
+	for _, h := range held {
+		if m := cmp.Or(h.Message, read[h.Number]); m != nil {
+			visit(m)
+		}
+	}
+	return page.Total, page.NextAfter, err
+}
+
+// turnPage returns the messages of a page, and fills in the rest of it.
+func (o *Operator) turnPage(clientID string, from Cursor, most int, page *api.QueuePage) ([]session.Held, error) {
 	var number uint64
 	note := func(sess *shard.Session) { number, page.Total = sess.Session, sess.State.Backlog() }
 	l, err := o.list(clientID, from.Place, most+1, note)
@@ -57,7 +90,7 @@ func (o *Operator) Peek(clientID string, from Cursor, most int) (page api.QueueP
 		l, err = o.list(clientID, from.Place, most+1, note)
 	}
 	if err != nil {
-		return page, err
+		return nil, err
 	}
 	all, next := slices.Concat(l.flights, l.waiting), Cursor{number, from.Place}
 	var shown int
@@ -77,8 +110,7 @@ func (o *Operator) Peek(clientID string, from Cursor, most int) (page api.QueueP
 		next.Place.Number = l.through
 		page.NextAfter = next.String()
 	}
-	page.Messages, err = o.showMessages(all[:shown])
-	return page, err
+	return all[:shown], nil
 }
 
 // showMessages adds what only the log has.
