@@ -21,6 +21,7 @@ require (
 	github.com/pires/go-proxyproto v0.8.1
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
+	github.com/tidwall/btree v1.8.2
 	github.com/tidwall/wal v1.2.1
 	github.com/xdg-go/scram v1.4.1
 	go.etcd.io/bbolt v1.5.0

@@ -28,6 +28,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/egress/bridge/sessions"
 	"github.com/weirmq/weir/engine/internal/egress/embedded"
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
+	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
@@ -49,6 +50,7 @@ type Broker struct {
 	hub       *shard.Hub
 	conns     *conn.Server
 	operator  *operator.Operator
+	accounts  *accounts.Accounts
 	log       *log.Log
 	store     *store.Store
 	bridges   *bridge.Set
@@ -156,7 +158,10 @@ func (b *Broker) recover(cfg *Config) error {
 	b.hub = shard.NewHub(settings, b.store, loops)
 	b.conns = conn.NewServer(b.hub, &b.metrics.Attempts)
 	b.operator = operator.New(b.conns)
-	if err := cmp.Or(b.restoreBansAndTokens(), b.hub.Restore()); err != nil {
+	b.accounts = accounts.New(b.conns)
+	if err := accounts.Load(settings.Auth.Directory, b.store); err != nil { // before any session is judged
+		b.log.Fail(err)
+	} else if err := cmp.Or(b.restoreBansAndTokens(), b.hub.Restore()); err != nil {
 		b.log.Fail(err) // so that what it has begun to log is not
 	}
 	b.store.Start(b.hub)

@@ -14,6 +14,9 @@ type AuthConfig struct {
 	// AllowAnonymous admits clients without credentials. Left nil, it is true as
 	// long as every listener is on loopback and no authentication is set up.
 	AllowAnonymous *bool `toml:"allow_anonymous"`
+	// Users takes users, roles and their rules from the store, beside any files. A stored
+	// user may do what its roles allow, and nothing else. See [Broker.PutUsers].
+	Users bool `toml:"users"`
 	// PasswordFile and ACLFile are in Mosquitto's formats.
 	PasswordFile string `toml:"password_file"`
 	ACLFile      string `toml:"acl_file"`
@@ -112,7 +115,7 @@ func (c *Config) accessOptions() *access.Options {
 	adminAddress, _ := transport.ParseAddress(c.Admin.Listen) // checkAdmin reports an error
 	a := &c.Auth
 	o := &access.Options{
-		AllowAnonymous: a.AllowAnonymous, PasswordFile: a.PasswordFile, ACLFile: a.ACLFile, ACLUserWildcards: a.ACLUserWildcards,
+		AllowAnonymous: a.AllowAnonymous, Users: a.Users, PasswordFile: a.PasswordFile, ACLFile: a.ACLFile, ACLUserWildcards: a.ACLUserWildcards,
 		AllowDeniedWill: a.AllowDeniedWill, AllowSessionTransfer: a.AllowSessionTransfer, MaxHashes: a.MaxHashes,
 		JWT: auth.TokenSettings(a.JWT), HTTP: auth.ServiceSettings(a.HTTP), TLS: access.TLSOptions(c.TLS), AdminTLS: adminAddress.TLS,
 		Hook: c.authenticationHook(), Checks: c.Hooks.checks(), Shards: c.shardCount(), ConnectTimeout: c.Limits.ConnectTimeout,

@@ -42,7 +42,7 @@ func (b *Broker) serveAPI(cfg *Config) error {
 	if b.admin == nil {
 		return nil
 	}
-	target := admin.Broker{Operator: b.operator, Tokens: b.tokens, Store: b.store, Bridges: b.bridges, Webhooks: b.webhooks, About: admin.About{
+	target := admin.Broker{Operator: b.operator, Accounts: b.accounts, Tokens: b.tokens, Store: b.store, Bridges: b.bridges, Webhooks: b.webhooks, About: admin.About{
 		Version: cfg.version(), StartedAt: time.Now().UTC(), Shards: cfg.Shards, Sync: cfg.Store.Sync,
 		Listeners: b.listeners.Names(),
 	}}
@@ -100,6 +100,7 @@ func (b *Broker) startMonitor(cfg *Config) {
 func (b *Broker) describe(cfg *Config) {
 	b.metrics.Describe(admin.Settings{
 		Version: cfg.version(), Listeners: b.listeners.Names(),
+		Users:          b.loaded.Load().access.Rules.Directory,
 		Sessions:       slices.Clone(cfg.Metrics.Sessions),
 		Remote:         b.loaded.Load().access.Rules.Counts,
 		Expiries:       b.watchExpiries(cfg),

@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/access/passwords"
+	"github.com/weirmq/weir/engine/internal/access/users"
 	"github.com/weirmq/weir/engine/internal/base/setting"
 	"github.com/weirmq/weir/engine/internal/base/textfile"
 )
@@ -41,15 +42,17 @@ type Files struct {
 
 // NewFiles returns Files of which none has been read. The options must have passed their
 // checks. previous is the Files in force, or nil at a start: the new rules share its
-// hasher, so that a reload does not double the hashes that run at once.
+// hasher, so that a reload does not double the hashes that run at once, and its stored users.
 func NewFiles(o *Options, previous *Files) *Files {
 	rules := &auth.Rules{
 		Anonymous: o.AllowsAnonymous(), TransferSessions: o.AllowSessionTransfer, AllowDeniedWill: o.AllowDeniedWill,
-		Hook: o.Hook, Checks: o.Checks, HashWait: cmp.Or(o.ConnectTimeout/2, defaultHashWait),
+		Users: o.Users, Hook: o.Hook, Checks: o.Checks, HashWait: cmp.Or(o.ConnectTimeout/2, defaultHashWait),
 	}
 	if previous == nil {
+		rules.Directory = users.NewDirectory()
 		rules.Hasher = auth.NewHasher(cmp.Or(o.MaxHashes, max(1, o.Shards/2)))
 	} else {
+		rules.Directory = previous.Rules.Directory
 		rules.Hasher = previous.Rules.Hasher
 	}
 	return &Files{Rules: rules, options: o}
@@ -97,14 +100,14 @@ func (f *Files) readACL(path string) (*acl.Rules, error) {
 // may be nil, need not be hashed again.
 func (f *Files) ReadListeners(previous *Files) *setting.Error {
 	o := f.options
-	users := map[string]*passwords.File{"": nil, o.PasswordFile: f.Rules.Passwords}
+	logins := map[string]*passwords.File{"": nil, o.PasswordFile: f.Rules.Passwords}
 	rights := map[string]*acl.Rules{"": nil, o.ACLFile: f.Rules.ACL}
 	f.Rules.Listeners = make([]*auth.Rules, len(o.Listeners))
 	for i, l := range o.Listeners {
 		var err error
 		passwordFile, aclFile := inherit(l.PasswordFile, o.PasswordFile), inherit(l.ACLFile, o.ACLFile)
-		if _, read := users[passwordFile]; !read {
-			users[passwordFile], err = passwords.Load(passwordFile)
+		if _, read := logins[passwordFile]; !read {
+			logins[passwordFile], err = passwords.Load(passwordFile)
 			if err != nil {
 				return setting.Wrap(l.KeyPrefix+"password_file", err)
 			}
@@ -115,7 +118,7 @@ func (f *Files) ReadListeners(previous *Files) *setting.Error {
 				return setting.Wrap(l.KeyPrefix+"acl_file", err)
 			}
 		}
-		f.Rules.Listeners[i] = f.rulesOf(l, users[passwordFile], rights[aclFile])
+		f.Rules.Listeners[i] = f.rulesOf(l, logins[passwordFile], rights[aclFile])
 	}
 	f.warnOfSlashes()
 	for i, rules := range f.Rules.Listeners {
@@ -126,9 +129,9 @@ func (f *Files) ReadListeners(previous *Files) *setting.Error {
 	return nil
 }
 
-func (f *Files) rulesOf(l Listener, users *passwords.File, rights *acl.Rules) *auth.Rules {
+func (f *Files) rulesOf(l Listener, logins *passwords.File, rights *acl.Rules) *auth.Rules {
 	rules := *f.Rules
-	rules.Anonymous, rules.Passwords, rules.ACL = f.options.allowsAnonymousOn(l), users, rights
+	rules.Anonymous, rules.Passwords, rules.ACL = f.options.allowsAnonymousOn(l), logins, rights
 	if l.hasOwnPasswords() { // its users are those of its file, not all that the issuer of tokens or the service knows
 		rules.Tokens, rules.Service = nil, nil
 	}
@@ -136,6 +139,7 @@ func (f *Files) rulesOf(l Listener, users *passwords.File, rights *acl.Rules) *a
 		Name: l.Address, TrustNames: l.TrustUserNames, CertificateUser: l.CertificateUser, Mount: acl.NewMount(l.MountPoint),
 		RequireClientID: l.RequireClientID, UserAsClientID: l.UserAsClientID, ClientIDPrefix: l.ClientIDPrefix, AssignedPrefix: l.AssignedIDPrefix,
 	}
+	rules.StoredPasswords = f.options.takesStoredPasswords(l)
 	if l.ACLFile != "" || l.MountPoint != "" {
 		rules.Address = l.Address
 	}

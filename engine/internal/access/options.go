@@ -16,6 +16,7 @@ const Cleared = "none"
 // documented on its namesake in package engine.
 type Options struct {
 	AllowAnonymous       *bool
+	Users                bool
 	PasswordFile         string
 	ACLFile              string
 	ACLUserWildcards     *bool
@@ -77,14 +78,19 @@ func inherit(own, general string) string {
 
 func (l Listener) hasOwnPasswords() bool { return inherit(l.PasswordFile, "") != "" }
 
+// takesStoredPasswords is false for a listener whose users are those of its own file, or are believed.
+func (o *Options) takesStoredPasswords(l Listener) bool {
+	return o.Users && !l.hasOwnPasswords() && !l.TrustUserNames
+}
+
 // ChecksPasswords reports whether any listener has something to check a login against.
 func (o *Options) ChecksPasswords() bool {
-	return o.PasswordFile != "" || o.JWT.IsSet() || o.HTTP.URL != "" || o.Hook != nil || slices.ContainsFunc(o.Listeners, Listener.hasOwnPasswords)
+	return o.Users || o.PasswordFile != "" || o.JWT.IsSet() || o.HTTP.URL != "" || o.Hook != nil || slices.ContainsFunc(o.Listeners, Listener.hasOwnPasswords)
 }
 
 // checksPasswordsOn is ChecksPasswords for one listener.
 func (o *Options) checksPasswordsOn(l Listener) bool {
-	return inherit(l.PasswordFile, o.PasswordFile) != "" || o.JWT.IsSet() || o.HTTP.URL != "" || o.Hook != nil
+	return o.takesStoredPasswords(l) || inherit(l.PasswordFile, o.PasswordFile) != "" || o.JWT.IsSet() || o.HTTP.URL != "" || o.Hook != nil
 }
 
 // AllowsAnonymous reports whether the general rules admit clients without credentials.

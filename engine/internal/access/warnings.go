@@ -11,10 +11,16 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/certs"
 )
 
-// LogWarnings writes a line for each of the Warnings.
+// LogWarnings writes a line for each of the Warnings, and for each listener that roles leave open.
 func (f *Files) LogWarnings(logger *slog.Logger) {
 	for _, warning := range f.Warnings {
 		logger.Warn("a file may not do what was meant", "detail", warning)
+	}
+	for i, l := range f.options.Listeners {
+		r := f.Rules.On(i)
+		if r.Users && r.ACL == nil && r.Checks == nil && (r.Anonymous || r.Passwords != nil || f.options.tlsOf(l).ClientCAFile != "") {
+			logger.Warn("roles bind only stored users, and other clients of this listener may do anything; set auth.acl_file, even to an empty file", "listener", l.Address)
+		}
 	}
 }
 

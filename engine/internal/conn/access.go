@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/weirmq/weir/codec"
@@ -14,7 +15,7 @@ import (
 // Identify says who sent the CONNECT. scram is the last message of the exchange
 // that showed it, or nil.
 func (h *Hello) Identify(id *auth.Identity, scram []byte) error {
-	h.identity, h.User, h.scram = id, id.User, scram
+	h.identity, h.User, h.Rights, h.scram = id, id.User, id.Rights, scram
 	h.Local = id == auth.Local
 	if h.Local {
 		h.keepAlive, h.imposed = 0, false
@@ -29,15 +30,16 @@ func (s *Set) authorise(hello *Hello) (policy *acl.Policy, cause hangup.Cause, d
 	if rules == nil || hello.identity == auth.Local {
 		return nil, 0, ""
 	}
-	if detail := rules.Revoked(hello.identity); detail != "" {
+	if detail := cmp.Or(rules.Revoked(hello.identity), rules.Bars(hello.identity, hello.ClientID)); detail != "" {
 		return nil, hangup.Revoked, detail
 	}
 	// A session without a user is nobody's, or an anonymous client could keep a
-	// device from its own client id.
-	if old := s.ByID[hello.ClientID]; old != nil && old.User != "" && old.User != hello.User && (rules.OwnsSessions() || old.IsLocal()) {
+	// device from its own client id. One that is won from another user is ended as the winner attaches.
+	if old := s.ByID[hello.ClientID]; old != nil && old.User != "" && old.User != hello.User && (rules.OwnsSessions() || old.IsLocal()) &&
+		!rules.Wins(hello.User, old.User, hello.ClientID) {
 		return nil, hangup.ForeignSession, "the client id has a session of another user"
 	}
-	policy = rules.PolicyFor(hello.User, hello.ClientID)
+	policy = rules.PolicyWith(hello.Rights, hello.User, hello.ClientID)
 	if hello.Will != nil && !policy.CanWrite(hello.Will.Topic) {
 		if !rules.AllowDeniedWill {
 			return nil, hangup.WillDenied, "the will is refused: " + refusal.DenialBy(policy).Detail
@@ -45,7 +47,7 @@ func (s *Set) authorise(hello *Hello) (policy *acl.Policy, cause hangup.Cause, d
 		s.Hub.Logger.IgnoredWill(hello.ClientID, hello.Will.Topic, refusal.DenialBy(policy).Detail)
 		hello.Will = nil
 	}
-	if rules.ACL.LosesGrants(hello.User, hello.ClientID) {
+	if !policy.IsFromSet() && rules.ACL.LosesGrants(hello.User, hello.ClientID) {
 		s.Hub.Logger.VoidedPatterns(hello.ClientID, hello.User)
 	}
 	return policy, 0, ""

@@ -68,7 +68,7 @@ func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer)
 		return ByService
 	case rules.Tokens != nil && auth.LooksLikeToken(connect.Password):
 		return ByToken
-	case len(connect.UserName) > 0 && (rules.Passwords != nil || rules.Tokens != nil):
+	case len(connect.UserName) > 0 && (rules.HasPasswords() || rules.Tokens != nil):
 		return ByPassword
 	}
 	return Anonymous

@@ -50,8 +50,11 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	}
 
 	if previous := s.of(s.ByID[hello.ClientID]); previous != nil {
-		previous.takeOver()         // [MQTT-3.1.4-3]
-		conn.rates = previous.rates // or reconnecting would get round the rates
+		won := previous.session.User != hello.User && previous.session.Rules() != nil && previous.session.Rules().OwnsSessions()
+		previous.takeOver() // [MQTT-3.1.4-3]
+		if !won {
+			conn.rates = previous.rates // or reconnecting would get round the rates
+		}
 	}
 	attached := s.Attach(&hello.Attachment, policy)
 	sess := attached.Session

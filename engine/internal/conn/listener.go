@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"math"
 	"net"
 	"slices"
@@ -21,7 +22,7 @@ func (c *Conn) revoked() string {
 	case rules.MountPoint() != c.wire.Aliases.Mount():
 		return "the listener has another mount point"
 	default:
-		return rules.Revoked(c.identity)
+		return cmp.Or(rules.Revoked(c.identity), rules.Bars(c.identity, c.session.ID))
 	}
 }
 

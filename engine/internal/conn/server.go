@@ -83,6 +83,18 @@ func (srv *Server) CloseRevoked() (disconnected int, err error) {
 	return disconnected, err
 }
 
+// Rejudge is Hub.Rejudge, and also closes the connections whose credentials no longer hold.
+func (srv *Server) Rejudge(users []string, role string) (effect api.Effect, err error) {
+	err = srv.Hub.Rejudge(users, role, func(sess *shard.Session) {
+		effect.Sessions++
+		if srv.closeIfRevoked(sess) {
+			effect.Disconnected++
+		}
+	})
+	return effect, err
+}
+
+// closeIfRevoked closes a session's connection if the rules in force end it, and reports whether they do.
 func (srv *Server) closeIfRevoked(sess *shard.Session) bool {
 	conn := srv.Of(sess)
 	if conn == nil {

@@ -17,6 +17,8 @@ import (
 // An Attachment is what a shard needs of a CONNECT that has been admitted.
 type Attachment struct {
 	ClientID, User string
+	// Rights is nil unless they came with the credentials.
+	Rights *auth.Rights
 	// Assigned says that the broker chose the client id, and Local that the client is
 	// one of the broker's own.
 	Assigned, Local bool
@@ -45,6 +47,7 @@ type Attached struct {
 func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess, present := s.sessionFor(a)
 	sess.listener = refTo(int(a.Listener))
+	s.enrol(sess, a.Rights)
 	if s.setPolicy(sess, policy) && !present {
 		sess.State.Restrict(policy) // nothing has been routed to it
 	}
@@ -82,7 +85,7 @@ func (s *Shard) sessionFor(a *Attachment) (sess *Session, present bool) {
 	caps := s.Config.CapsFor(a.ClientID, a.User)
 	sess = s.ByID[a.ClientID]
 	if sess != nil {
-		// A user does not inherit what an anonymous client has left under its id.
+		// A user does not inherit what another, or an anonymous client, has left under its id.
 		planted := sess.User != a.User && s.Config.Auth != nil && (s.Config.Auth.OwnsSessions() || a.Local)
 		if !a.CleanStart && !planted {
 			sess.User = a.User

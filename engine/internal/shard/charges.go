@@ -7,6 +7,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
@@ -37,6 +38,7 @@ func (s *Shard) Admit(a *Attachment) (cause hangup.Cause, detail string) {
 		return hangup.MaxOffline, "offline sessions that hold messages have reached session.max_offline, so no new session can be persistent"
 	}
 	var replaced int64
+	rights := (*record.Rights)(a.Rights)
 	need := store.Adds
 	switch old := s.ByID[a.ClientID]; {
 	case old == nil:
@@ -45,11 +47,11 @@ func (s *Shard) Admit(a *Attachment) (cause hangup.Cause, detail string) {
 	default:
 		replaced, need = s.book.Of(old.Index).Own, store.Resumes
 	}
-	granted := need == store.Resumes && len(a.User)+a.Will.Size() <= grantedBytes
-	if !granted && !s.book.Admits(replaced, ledger.Own(a.ClientID, a.User, a.Will), a.Expiry > 0) {
+	granted := need == store.Resumes && len(a.User)+a.Will.Size()+rights.Size() <= grantedBytes
+	if !granted && !s.book.Admits(replaced, ledger.Own(a.ClientID, a.User, a.Will)+ledger.Rights(rights), a.Expiry > 0) {
 		return hangup.MaxSessionMemory, NoSessionMemory
 	}
-	size := len(a.ClientID) + len(a.User) + a.Will.Size()
+	size := len(a.ClientID) + len(a.User) + a.Will.Size() + rights.Size()
 	if size > ordinaryBytes {
 		need = store.Hoards
 	}
@@ -72,7 +74,7 @@ func (sess *Session) Held() int64 { return sess.Home.book.Of(sess.Index).Total()
 // chargeOwn follows a change to a session's names, will or connection.
 func (s *Shard) chargeOwn(sess *Session) {
 	account := s.book.Of(sess.Index)
-	account.Own, account.Lasting = ledger.Own(sess.ID, sess.User, sess.Will), sess.Persistent
+	account.Own, account.Lasting = ledger.Own(sess.ID, sess.User, sess.Will)+ledger.Rights((*record.Rights)(sess.Rights())), sess.Persistent
 	account.IDs = max(account.IDs, ledger.IDCost*int64(sess.State.Received()))
 	if !sess.Online {
 		account.Aliases, account.Offered = 0, 0

@@ -21,6 +21,7 @@ func (s *Shard) OriginOf(from *Session) []byte {
 		return nil
 	}
 	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.Rules().ListenerName()}
+	o.OwnRights = from.Rights() != nil && !from.Rules().IsStored(from.User)
 	s.packedOrigin = o.Pack(s.packedOrigin[:0])
 	return s.packedOrigin
 }

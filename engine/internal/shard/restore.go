@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
@@ -64,7 +65,8 @@ func (s *restorer) restore(logged *record.Snapshot) error {
 		s.End(old, drop.StoreDamaged)
 	}
 	s.name(sess, sess.ID)
-	sess.Policy = sess.Rules().PolicyFor(sess.User, sess.ID)
+	s.enrol(sess, (*auth.Rights)(header.Rights))
+	sess.Policy = sess.duePolicy()
 	if sess.Durable { // first, since logged counts what has arrived
 		s.reported = s.reported.Plus(s.Store.Seat(sess.Session, state.Seat{Shard: sess.Shard, Index: sess.Index}, true).Tally)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
+	"github.com/weirmq/weir/engine/internal/shard/roster"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
@@ -83,6 +84,7 @@ type Shard struct {
 	sessions    []*Session
 	freeIndexes []uint32
 	ByID        map[string]*Session
+	roster      roster.Roster
 	// remnants has the ended sessions that still hold shared groups' messages.
 	remnants map[uint64]*Session
 

@@ -23,6 +23,8 @@ type Process struct {
 	Environment    []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// ReadPassword asks at the terminal, or reads a line of Stdin.
+	ReadPassword func() ([]byte, error)
 }
 
 // ctl is one run of a command, with the flags that all of them share.
@@ -46,6 +48,7 @@ func Command(p Process, group Group) *cobra.Command {
 		c.bansCommand(group), c.tokensCommand(group), c.whoamiCommand(),
 		group("retained", "List, get or delete retained values", c.retainedListCommand(), c.retainedGetCommand(), c.retainedDeleteCommand()),
 		c.webhookCommand(group), c.disallowedCommand(group),
+		c.usersCommand(group), c.rolesCommand(group),
 		c.publishCommand(), c.reloadCommand(), c.compactCommand(), c.backupCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.admin, "admin", "", "the admin address, `ADDR`: host:port, tls://host:port or unix://PATH (WEIR_ADMIN, or "+defaultAdmin+")")

@@ -1,5 +1,5 @@
 // Package acl decides who may read and write which topics, from a file in
-// Mosquitto's format and with its meaning.
+// Mosquitto's format and with its meaning, or from a Set of rules that come from elsewhere.
 //
 // Rules is a parsed file, and a Policy is what one client may do: the file's rules for it,
 // within a listener's Mount, under a program's Checks. Neither changes once it is in use, so

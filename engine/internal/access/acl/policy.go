@@ -13,9 +13,11 @@ import (
 type Policy struct {
 	own      []rule
 	patterns []rule
-	// shared is the policy without the patterns, which the user's clients have in
-	// common. It is nil if this is that policy.
-	shared *Policy
+	// shared is the policy with only the first inherited patterns, which more clients have
+	// in common. It is nil if there is no such policy.
+	shared    *Policy
+	inherited int32
+	fromSet   bool
 	// checked, unless nil, stands in for all the above.
 	checked *checked
 	// mounted, unless nil, does the same.
@@ -83,7 +85,7 @@ func (p *Policy) Equal(q *Policy) bool {
 	if p.mounted != nil || q.mounted != nil {
 		return p.mounted.equal(q.mounted)
 	}
-	return slices.Equal(p.own, q.own) && slices.Equal(p.patterns, q.patterns)
+	return p.fromSet == q.fromSet && slices.Equal(p.own, q.own) && slices.Equal(p.patterns, q.patterns)
 }
 
 // CanRead reports whether the client may be sent messages of a topic.
@@ -151,8 +153,8 @@ func (p *Policy) Guard(filter string) *Policy {
 	if p.mounted != nil {
 		return p.mounted.guard(p, filter)
 	}
-	if p.shared != nil && !slices.ContainsFunc(p.patterns, func(r rule) bool { return r.access != write && Overlaps(r.filter, filter) }) {
-		return p.shared
+	if p.shared != nil && !slices.ContainsFunc(p.patterns[p.inherited:], func(r rule) bool { return r.access != write && Overlaps(r.filter, filter) }) {
+		return p.shared.Guard(filter)
 	}
 	return p
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/access/passwords"
+	"github.com/weirmq/weir/engine/internal/access/users"
 )
 
 // Rules is who may connect and what they may do. It does not change: a reload
@@ -45,6 +46,10 @@ type Rules struct {
 	Checks *acl.Checks
 	// Trust has, for each listener, nil or the CAs that its clients must be from.
 	Trust []*Trust
+	// Users says that the users and roles of Directory are in force. Directory is shared with the
+	// Rules before and after these, and may be nil if there are neither users nor Rights.
+	Users     bool
+	Directory *users.Directory
 	// Hasher is shared with the Rules before and after these.
 	Hasher *Hasher
 	// HashWait is how long a login waits for its turn at the Hasher, or for a key to be fetched.
@@ -132,10 +137,8 @@ func notAuthorized(user, cause string) error {
 
 // checksUsers reports whether any authentication is set up.
 func (r *Rules) checksUsers() bool {
-	for _, trust := range r.Trust {
-		if trust != nil {
-			return true
-		}
+	if r.Users || slices.ContainsFunc(r.Trust, func(trust *Trust) bool { return trust != nil }) {
+		return true
 	}
 	return r.Passwords != nil || r.Tokens != nil || r.Service != nil || r.Hook != nil || slices.ContainsFunc(r.Listeners, func(l *Rules) bool { return l.Passwords != nil })
 }
@@ -196,7 +199,7 @@ func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect, pe
 	user := string(connect.UserName)
 	if r.Tokens != nil && LooksLikeToken(connect.Password) {
 		identity, err := r.Tokens.verify(ctx, user, string(connect.Password), r.HashWait)
-		if err == nil || r.Passwords == nil || user == "" {
+		if err == nil || !r.HasPasswords() || user == "" {
 			return identity, err
 		}
 		// A password may look like a token.
@@ -207,7 +210,7 @@ func (r *Rules) checkCredentials(ctx context.Context, connect *codec.Connect, pe
 		return identity, passwordErr
 	}
 	switch {
-	case user != "" && r.Passwords != nil:
+	case user != "" && r.HasPasswords():
 		return r.checkPassword(ctx, user, connect.Password, peer)
 	case user != "" && r.Tokens != nil:
 		return nil, badCredentials(user, "the password is not a token")
@@ -225,13 +228,15 @@ var nobody Identity
 func (r *Rules) believesNames() bool { return r.TrustNames || !r.checksUsers() }
 
 func (r *Rules) checkPassword(ctx context.Context, user string, password []byte, peer Peer) (*Identity, error) {
-	attempt := r.Passwords.Attempt(user, password)
+	attempt := r.logins().Attempt(user, password)
 	right, err := r.Hasher.verify(ctx, attempt, peer, r.HashWait)
 	switch {
 	case err != nil:
 		return nil, err
 	case right:
 		return &Identity{User: user, method: byPassword, proof: attempt.Entry.Version}, nil
+	case attempt.Entry == nil && r.StoredPasswords:
+		return nil, badCredentials(user, "the user is unknown, or has no password")
 	case attempt.Entry == nil:
 		return nil, badCredentials(user, "the user is not in auth.password_file")
 	}
@@ -250,7 +255,7 @@ func (r *Rules) Revoked(id *Identity) string {
 		}
 	case byHook, inProcess:
 	case byPassword:
-		if entry := r.Passwords.Lookup(id.User); entry == nil || entry.Version != id.proof {
+		if entry := r.logins().Lookup(id.User); entry == nil || entry.Version != id.proof {
 			return "the user has been removed or has another password"
 		}
 	case byToken:

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/weirmq/weir/codec"
-	"github.com/weirmq/weir/engine/internal/access/acl"
 )
 
 // A Hook is how a program that embeds the broker names a client's user, or refuses it.
@@ -33,11 +32,3 @@ func (r *Rules) askHook(ctx context.Context, connect *codec.Connect, peer Peer, 
 }
 
 const maxUser = 1<<16 - 1
-
-// PolicyFor returns what a client may do.
-func (r *Rules) PolicyFor(user, clientID string) *acl.Policy {
-	if r == nil || user == LocalUser {
-		return nil
-	}
-	return r.Checks.Over(r.Mount.Over(r.ACL.For(user, clientID)), user, clientID)
-}

@@ -16,6 +16,8 @@ type Listener struct {
 	// Address is empty unless the listener has an ACL or a mount point of its own. Its
 	// sessions are then stored with it, to have the same rights after a restart.
 	Address string
+	// StoredPasswords says that the stored users log in here with their passwords.
+	StoredPasswords bool
 	// TrustNames believes a user name that there is no password to check against.
 	TrustNames bool
 	// CertificateUser is empty, or one of CertificateUsers.

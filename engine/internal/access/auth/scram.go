@@ -20,7 +20,8 @@ type SCRAM struct {
 // BeginSCRAM starts an exchange, or returns a *codec.Error if the method is not
 // on offer [MQTT-4.12.0-1].
 func (r *Rules) BeginSCRAM(method []byte) (*SCRAM, error) {
-	if !r.Passwords.HasSCRAM() {
+	logins := r.logins()
+	if !logins.HasSCRAM() {
 		return nil, &codec.Error{Reason: codec.BadAuthenticationMethod, Cause: "this broker offers no authentication method"}
 	}
 	if string(method) != SCRAMMethod {
@@ -28,11 +29,11 @@ func (r *Rules) BeginSCRAM(method []byte) (*SCRAM, error) {
 	}
 	s := new(SCRAM)
 	server, err := scram.SHA256.NewServer(func(user string) (scram.StoredCredentials, error) {
-		if entry := r.Passwords.Lookup(user); entry != nil && entry.SCRAM != nil {
+		if entry := logins.Lookup(user); entry != nil && entry.SCRAM != nil {
 			s.entry = entry
 			return *entry.SCRAM, nil
 		}
-		return r.Passwords.DecoySCRAM(user), nil
+		return logins.DecoySCRAM(user), nil
 	})
 	if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func (s *SCRAM) Step(data []byte) (reply []byte, id *Identity, err error) {
 	case user == "": // the library's error would quote what the client sent
 		return nil, nil, badCredentials(user, "the SCRAM message is malformed")
 	case s.entry == nil:
-		return nil, nil, badCredentials(user, "the user has no SCRAM-SHA-256 hash in auth.password_file")
+		return nil, nil, badCredentials(user, "the user has no SCRAM-SHA-256 hash")
 	case err != nil || !s.conversation.Valid():
 		return nil, nil, badCredentials(user, "the SCRAM proof is wrong")
 	case s.conversation.AuthzID() != "" && s.conversation.AuthzID() != user:

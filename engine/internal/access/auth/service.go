@@ -130,7 +130,7 @@ func (r *Rules) ServiceDecides(connect *codec.Connect) bool {
 	return len(connect.Password) > 0 || !r.Anonymous
 }
 
-func (r *Rules) knowsUser(user string) bool { return r.Passwords.Lookup(user) != nil }
+func (r *Rules) knowsUser(user string) bool { return r.logins().Lookup(user) != nil }
 
 func (r *Rules) askService(ctx context.Context, connect *codec.Connect, peer Peer) (*Identity, error) {
 	shared, err := r.Service.identify(ctx, newQuestion(connect, peer, r.Name))

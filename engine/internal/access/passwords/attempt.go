@@ -12,15 +12,16 @@ type Attempt struct {
 	// Entry is nil if the file does not have the user.
 	Entry *Entry
 
-	file     *File
 	password []byte
+	// fileVersion is zero without a file, and storedVersion unless Entry is from a Store.
+	fileVersion, storedVersion digest
 	// against is Entry, or else some other user's. It is nil for an empty file.
 	against *Entry
 }
 
 // Attempt prepares the check of a password, which must not change meanwhile.
 func (f *File) Attempt(user string, password []byte) *Attempt {
-	a := &Attempt{User: user, Entry: f.users[user], file: f, password: password, against: f.decoy(user)}
+	a := &Attempt{User: user, Entry: f.users[user], fileVersion: f.version, password: password, against: f.decoy(user)}
 	if a.Entry != nil {
 		a.against = a.Entry
 	}
@@ -47,9 +48,10 @@ func (a *Attempt) Verify() bool {
 
 // Fingerprint is the same for two attempts only if their results are. It changes with
 // any user's line: if it followed this user's alone, the failures that outlast a
-// reload would show which users exist.
+// reload would show which users exist. Stored users change too often for that, so there it
+// follows only the user's own hash.
 func (a *Attempt) Fingerprint() Fingerprint {
-	sum := keyed(processKey, a.file.version[:], binary.AppendUvarint(nil, uint64(len(a.User))), []byte(a.User), a.password)
+	sum := keyed(processKey, a.fileVersion[:], a.storedVersion[:], binary.AppendUvarint(nil, uint64(len(a.User))), []byte(a.User), a.password)
 	return Fingerprint(sum[:])
 }
 

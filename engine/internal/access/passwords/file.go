@@ -36,7 +36,7 @@ type Entry struct {
 	Version digest
 	line    int
 	// known stands for the password once it has matched.
-	known atomic.Pointer[digest]
+	known *atomic.Pointer[digest]
 }
 
 // Remembers reports that the password has matched before, at almost no cost. A
@@ -52,9 +52,12 @@ func (e *Entry) Verify(password []byte) bool {
 	if !e.Matches(password) {
 		return false
 	}
-	sum := keyed(processKey, e.Version[:], password)
-	e.known.Store(&sum)
+	e.remember(password)
 	return true
+}
+
+func (e *Entry) remember(password []byte) {
+	e.known.Store(new(keyed(processKey, e.Version[:], password)))
 }
 
 // File is a password file. Its users do not change once it is loaded.
@@ -90,7 +93,7 @@ func Parse(name string, content []byte) (*File, error) {
 		if err != nil {
 			return nil, line.Errorf("%v", err)
 		}
-		entry := &Entry{Hash: hash, Version: keyed(processKey, []byte(text)), line: line.Number()}
+		entry := &Entry{Hash: hash, Version: keyed(processKey, []byte(text)), line: line.Number(), known: new(atomic.Pointer[digest])}
 		if len(f.entries) == 0 {
 			f.secret = []byte(text)
 		}

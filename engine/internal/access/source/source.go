@@ -18,7 +18,7 @@ type Judge struct{ Rules *auth.Rules }
 // Version changes after the answers have. They are not stable under a CanPublish hook, which may
 // change its mind at any time.
 func (j Judge) Version() (version uint32, stable bool) {
-	return 0, j.Rules.Checks == nil || j.Rules.Checks.Publish == nil
+	return j.Rules.UsersVersion(), j.Rules.Checks == nil || j.Rules.Checks.Publish == nil
 }
 
 // Begin returns a function for one goroutine, which reports whether a packed origin may write a
@@ -60,5 +60,8 @@ func (j Judge) appendPolicies(dst []*acl.Policy, o *message.Origin) []*acl.Polic
 }
 
 func policyOf(rules *auth.Rules, o *message.Origin) *acl.Policy {
+	if o.OwnRights && !rules.IsStored(o.User) { // they were in credentials that the value does not have
+		return nil
+	}
 	return rules.PolicyFor(o.User, o.ClientID)
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/findings"
 	"github.com/weirmq/weir/engine/internal/durable/record"
@@ -114,6 +115,15 @@ func (p *Printer) Session(s *record.Session) {
 	p.Number("max_inflight", uint64(s.Window))
 	p.Optional("offline_since", uint64(s.OfflineSince))
 	p.Flag("keeps_will", s.KeepsWill)
+	if r := s.Rights; r != nil {
+		p.Object("rights", func() {
+			Objects(&p.Line, "roles", r.Roles, func(role string) { p.Text("name", role) })
+			Objects(&p.Line, "rules", r.Rules, func(rule acl.Rule) {
+				p.Word("access", rule.Access)
+				p.Text("filter", rule.Filter)
+			})
+		})
+	}
 	if w := s.Will; w != nil {
 		p.Object("will", func() {
 			p.Number("delay", uint64(w.Delay))

@@ -158,6 +158,9 @@ func (d *Decoder) session() *Session {
 	s.Durable, s.Assigned, s.KeepsWill = flags&sessionDurable != 0, flags&sessionAssigned != 0, flags&sessionKeepsWill != 0
 	s.ClientID, s.User, s.Listener = d.Text(), d.Text(), d.Text()
 	s.Expiry, s.Window, s.OfflineSince = d.Uint32(), d.Uint16(), d.Int64()
+	if flags&sessionHasRights != 0 {
+		s.Rights = d.rights()
+	}
 	if flags&sessionHasWill != 0 {
 		flags = d.ByteUpTo(willFlags)
 		s.Will = &Will{
@@ -167,6 +170,18 @@ func (d *Decoder) session() *Session {
 		}
 	}
 	return s
+}
+
+func (d *Decoder) rights() *Rights {
+	r := &Rights{Roles: d.Texts()}
+	for n := d.Count(); n > 0 && !d.Failed; n-- {
+		rule := acl.Rule{Access: d.Text(), Filter: d.Text()}
+		if rule.Check() != nil {
+			d.Fail()
+		}
+		r.Rules = append(r.Rules, rule)
+	}
+	return r
 }
 
 func (d *Decoder) subscribe() *Subscribe {

@@ -11,6 +11,7 @@ const (
 	sessionAssigned
 	sessionHasWill
 	sessionKeepsWill
+	sessionHasRights
 	sessionFlags = 1<<iota - 1
 )
 
@@ -84,9 +85,15 @@ func (r *Commit) Append(dst []byte) []byte {
 func (r *Session) Append(dst []byte) []byte {
 	dst = field.AppendNumber(append(dst, byte(KindSession)), r.Number)
 	dst = append(dst, field.BitIf(r.Durable, sessionDurable)|field.BitIf(r.Assigned, sessionAssigned)|
-		field.BitIf(r.Will != nil, sessionHasWill)|field.BitIf(r.KeepsWill, sessionKeepsWill))
+		field.BitIf(r.Will != nil, sessionHasWill)|field.BitIf(r.KeepsWill, sessionKeepsWill)|field.BitIf(r.Rights != nil, sessionHasRights))
 	dst = field.AppendText(field.AppendText(field.AppendText(dst, r.ClientID), r.User), r.Listener)
 	dst = field.AppendNumber(field.AppendNumber(field.AppendNumber(dst, r.Expiry), r.Window), r.OfflineSince)
+	if r.Rights != nil {
+		dst = field.AppendNumber(field.AppendTexts(dst, r.Rights.Roles), len(r.Rights.Rules))
+		for _, rule := range r.Rights.Rules {
+			dst = field.AppendText(field.AppendText(dst, rule.Access), rule.Filter)
+		}
+	}
 	if w := r.Will; w != nil {
 		dst = append(dst, w.QoS|field.BitIf(w.Retain, bodyRetain)|field.BitIf(w.HasExpiry, bodyExpires))
 		dst = field.AppendNumber(field.AppendNumber(dst, w.Delay), w.Expiry)

@@ -40,6 +40,8 @@ var examples = []struct {
 		Topic: []byte("t"), Properties: []byte{1, 1}, Payload: []byte("p"), Delay: 5, Expiry: 6, HasExpiry: true, QoS: 2, Retain: true,
 	}}, "02 07 06 0163 00 00 00 00 00  0e 05 06 0174 020101 0170"},
 	{"session that keeps its will", &Session{Number: 7, ClientID: "c", KeepsWill: true}, "02 07 08 0163 00 00 00 00 00"},
+	{"session with rights", &Session{Number: 7, ClientID: "c", Rights: &Rights{Roles: []string{"r"}, Rules: []acl.Rule{{Access: "read", Filter: "t"}}}},
+		"02 07 10 0163 00 00 00 00 00  01 0172 01 0472656164 0174"},
 	{"end", &End{7}, "03 07"},
 	{"subscribe", &Subscribe{7, Subscription{"a/#", message.NewOptions(1, true, 3), true}, []acl.Source{{Filter: "a/#"}}}, "04 07 03612f23 35 01  01"},
 	{"subscribe without sources", &Subscribe{7, Subscription{"#", 1, false}, nil}, "04 07 0123 01 00  00 00"},

@@ -73,6 +73,8 @@ type Session struct {
 	User     string
 	// Listener is the address of the session's listener, if its rights depend on that.
 	Listener string
+	// Rights is nil unless they came with the credentials of the last connection.
+	Rights *Rights
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32
 	// Window is how many messages the last connection took at once.
@@ -86,6 +88,26 @@ type Session struct {
 	// Will replaces the session's will. If it is nil the session has none, unless KeepsWill.
 	Will      *Will
 	KeepsWill bool
+}
+
+// Rights is what a token or a service has allowed a client. It does not change.
+type Rights struct {
+	Roles []string
+	Rules []acl.Rule
+}
+
+// Size returns about the bytes that the rights take in a record. r may be nil.
+func (r *Rights) Size() (bytes int) {
+	if r == nil {
+		return 0
+	}
+	for _, role := range r.Roles {
+		bytes += len(role)
+	}
+	for _, rule := range r.Rules {
+		bytes += len(rule.Access) + len(rule.Filter)
+	}
+	return bytes
 }
 
 // Will is the message to publish when a connection is lost.

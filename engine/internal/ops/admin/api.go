@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
+	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -27,6 +28,7 @@ import (
 // Broker is what the API acts on.
 type Broker struct {
 	Operator *operator.Operator
+	Accounts *accounts.Accounts
 	Store    *store.Store
 	Bridges  *bridge.Set
 	Webhooks *webhook.Set
@@ -103,6 +105,15 @@ var routes = []route{
 	{"GET", "/webhooks/{name}/refused", mayOperate, []string{"after", "limit"}, (*service).refusedMessages},
 	{"DELETE", "/webhooks/{name}/refused", mayOperate, nil, (*service).purgeRefused},
 	{"POST", "/webhooks/{name}/refused/resend", mayOperate, nil, (*service).resendRefused},
+	{"GET", "/users", mayAdmin, []string{"search", "role", "disabled", "after", "limit"}, (*service).users},
+	{"POST", "/users", mayAdmin, []string{"mode"}, (*service).putUsers},
+	{"GET", "/users/{name}", mayAdmin, []string{"name"}, (*service).user},
+	{"PUT", "/users/{name}", mayAdmin, []string{"name", "mode"}, (*service).putUser},
+	{"DELETE", "/users/{name}", mayAdmin, []string{"name"}, (*service).deleteUser},
+	{"GET", "/roles", mayAdmin, []string{"search", "after", "limit"}, (*service).roles},
+	{"GET", "/roles/{name}", mayAdmin, []string{"name"}, (*service).role},
+	{"PUT", "/roles/{name}", mayAdmin, []string{"name"}, (*service).putRole},
+	{"DELETE", "/roles/{name}", mayAdmin, []string{"name"}, (*service).deleteRole},
 	{"GET", "/retained", mayRead, []string{"filter", "after", "limit"}, (*service).retainedValues},
 	{"DELETE", "/retained", mayOperate, []string{"filter", "dry_run"}, (*service).deleteAllRetained},
 	{"GET", "/retained/value", mayRead, []string{"topic", "payload_bytes"}, (*service).retainedValue},

@@ -162,6 +162,15 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 		"delete /tokens/{name}":                reflect.TypeFor[api.Token](),
 		"delete /retained":                     reflect.TypeFor[api.DeletedValues](),
 		"get /groups":                          reflect.TypeFor[api.GroupPage](),
+		"get /users":                           reflect.TypeFor[api.UserPage](),
+		"post /users":                          reflect.TypeFor[api.UsersChanged](),
+		"get /users/{name}":                    reflect.TypeFor[api.User](),
+		"put /users/{name}":                    reflect.TypeFor[api.UsersChanged](),
+		"delete /users/{name}":                 reflect.TypeFor[api.DeletedUser](),
+		"get /roles":                           reflect.TypeFor[api.RolePage](),
+		"get /roles/{name}":                    reflect.TypeFor[api.Role](),
+		"put /roles/{name}":                    reflect.TypeFor[api.RoleChanged](),
+		"delete /roles/{name}":                 reflect.TypeFor[api.RoleChanged](),
 		"get /webhooks":                        reflect.TypeFor[api.WebhookList](),
 		"get /webhooks/{name}":                 reflect.TypeFor[api.Webhook](),
 		"delete /webhooks/{name}":              reflect.TypeFor[api.WebhookChange](),
@@ -186,6 +195,9 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 	check("the body of a publish", d.Paths["/publish"]["post"].RequestBody, reflect.TypeFor[api.Publication]())
 	check("the body of a ban", d.Paths["/bans"]["post"].RequestBody, reflect.TypeFor[api.NewBan]())
 	check("the body of a token", d.Paths["/tokens"]["post"].RequestBody, reflect.TypeFor[api.NewToken]())
+	check("the body of a user", d.Paths["/users/{name}"]["put"].RequestBody, reflect.TypeFor[api.UserChange]())
+	check("the body of many users", d.Paths["/users"]["post"].RequestBody, reflect.TypeFor[[]api.UserChange]())
+	check("the body of a role", d.Paths["/roles/{name}"]["put"].RequestBody, reflect.TypeFor[api.RoleChange]())
 	schemaOf(reflect.TypeFor[api.Error](), named)
 	if diff := cmp.Diff(named, d.Components.Schemas); diff != "" {
 		t.Errorf("schemas (-Go +described):\n%s", diff)

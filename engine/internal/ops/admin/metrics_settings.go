@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/access/certs"
+	"github.com/weirmq/weir/engine/internal/access/users"
 )
 
 // Settings is what the metrics show of a broker's settings. In the limits, 0 is none.
@@ -14,6 +15,8 @@ type Settings struct {
 	Expiries  []certs.Expiry
 	// Remote is nil until the settings have been read.
 	Remote *auth.RemoteCounts
+	// Users is nil where nothing is stored.
+	Users *users.Directory
 	// Sessions has patterns for the client ids that get series of their own.
 	Sessions []string
 
@@ -32,6 +35,10 @@ func (p page) settings(s *Settings) {
 	p.family("weir_build_info", "gauge", "Always 1, with the versions of the broker and of Go as labels.")
 	p.sample("weir_build_info", 1, "version", s.Version, "goversion", runtime.Version())
 	p.expiries(s.Expiries)
+	if s.Users != nil {
+		p.gauge("weir_users", "Users in the store.", int64(s.Users.Now().Len()))
+		p.gauge("weir_roles", "Roles in the store.", int64(s.Users.Now().RoleCount()))
+	}
 	p.gauge("weir_limits_max_connections", "The most connections that are taken, by the setting or the descriptor limit.", s.MaxConnections)
 	for _, limit := range []struct {
 		name, key string

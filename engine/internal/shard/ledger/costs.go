@@ -11,6 +11,9 @@ const (
 	// sessionCost has the shard's part, and the connection's or the durable state's.
 	sessionCost = 1536
 	willCost    = 128
+	// rightsCost is the policy that rights make, and ruleCost each of their roles and rules.
+	rightsCost = 384
+	ruleCost   = 128
 	// filterCost has the session's and the router's parts, and loggedCost the durable state's.
 	filterCost = 384
 	loggedCost = 128
@@ -34,6 +37,14 @@ func Own(clientID, user string, will *record.Will) int64 {
 		cost += willCost + allocated(will.Size())
 	}
 	return cost
+}
+
+// Rights returns the cost of the rights that a session keeps, which may be nil.
+func Rights(r *record.Rights) int64 {
+	if r == nil {
+		return 0
+	}
+	return rightsCost + ruleCost*int64(len(r.Roles)+len(r.Rules)) + 3*allocated(r.Size())
 }
 
 // Filter returns the cost of a subscription, which in a durable session is fed from some sources.

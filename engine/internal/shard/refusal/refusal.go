@@ -30,6 +30,7 @@ var (
 	ReservedTopic = &Rejection{Reason: drop.ReservedTopic, Code: codec.NotAuthorized, Detail: "only the broker publishes under $SYS"}
 	denied        = &Rejection{Reason: drop.ACL, Code: codec.NotAuthorized, Detail: "auth.acl_file does not let the client publish to this topic"}
 	deniedByHook  = &Rejection{Reason: drop.ACL, Code: codec.NotAuthorized, Detail: "the access rules do not let the client publish to this topic"}
+	deniedByRoles = &Rejection{Reason: drop.ACL, Code: codec.NotAuthorized, Detail: "the client's roles and rules do not let it publish to this topic"}
 	TooManyLevels = &Rejection{Reason: drop.MaxTopicLevels, Code: codec.TopicNameInvalid, Detail: "the topic has more levels than limits.max_topic_levels"}
 	TooManyGroups = &Rejection{Reason: drop.StoreMaxBytes, Code: codec.QuotaExceeded, Detail: "the message matches more shared groups than one record of the log can name"}
 	OverQuota     = map[drop.Reason]*Rejection{
@@ -57,6 +58,9 @@ func CheckTopic(topic []byte, maxLevels int) *Rejection {
 func DenialBy(policy *acl.Policy) *Rejection {
 	if policy.HasChecks() {
 		return deniedByHook
+	}
+	if policy.IsFromSet() {
+		return deniedByRoles
 	}
 	return denied
 }

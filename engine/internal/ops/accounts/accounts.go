@@ -1,0 +1,122 @@
+// Package accounts changes and lists the users and roles of a running broker, for the admin API and
+// for a program that embeds it.
+//
+// A change is checked, its passwords are hashed, and only then does it take the lock. Under that it
+// is made in a draft, stored, put in force, and applied to the sessions that it concerns. So nothing
+// is in force that a crash could undo, and a change that fails has changed nothing.
+//
+// The methods of Accounts are safe for concurrent use, and no loop calls them. No error holds a
+// password or a hash.
+package accounts
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/users"
+	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/store"
+)
+
+const (
+	// maxName bounds the bytes of a name or a pattern, and of a hash.
+	maxName     = 1024
+	defaultPage = 100
+)
+
+// The reasons for which a request cannot be met.
+var (
+	ErrOff    = errors.New("users and roles are not in use; set auth.users = true")
+	ErrNoUser = errors.New("no stored user has this name")
+	ErrNoRole = errors.New("no role has this name")
+	ErrExists = errors.New("a stored user has this name already")
+)
+
+// Invalid is a change that is wrong in itself. Its text begins with the field.
+type Invalid struct{ error }
+
+// Accounts is the users and roles of one broker.
+type Accounts struct {
+	server    *conn.Server
+	directory *users.Directory
+	// changing is held from the making of a draft until its sessions have been judged.
+	changing sync.Mutex
+}
+
+// Load fills a directory from a store that has not been started.
+func Load(directory *users.Directory, from *store.Store) error {
+	draft := directory.Draft()
+	var failed error
+	err := from.Objects(func(o record.Object) {
+		var err error
+		if o.Kind == record.UserObject {
+			err = draft.LoadUser(o.Name, o.Value)
+		} else if o.Kind == record.RoleObject {
+			err = draft.LoadRole(o.Name, o.Value)
+		}
+		if err != nil && failed == nil {
+			failed = fmt.Errorf("the stored %v %q cannot be read: %w", o.Kind, o.Name, err)
+		}
+	})
+	draft.Commit()
+	return errors.Join(err, failed)
+}
+
+// New returns the accounts of a server's broker, whose directory has been loaded.
+func New(server *conn.Server) *Accounts {
+	return &Accounts{server: server, directory: server.Settings.Load().Auth.Directory}
+}
+
+func (a *Accounts) rules() *auth.Rules { return a.server.Settings.Load().Auth }
+
+// now returns the users and roles in force.
+func (a *Accounts) now() (*users.Snapshot, error) {
+	if !a.rules().HasUsers() {
+		return nil, ErrOff
+	}
+	return a.directory.Now(), nil
+}
+
+// commit stores a draft's changes, puts it in force, and judges the sessions of some users, and those
+// whose own rights name a role.
+func (a *Accounts) commit(draft users.Draft, objects []record.Object, names []string, role string) (effect api.Effect, err error) {
+	if err := a.server.Store.PutObjects(objects...); err != nil {
+		return effect, err
+	}
+	draft.Commit()
+	return a.server.Rejudge(names, role)
+}
+
+// checkText refuses what could not be stored, or shown, as a name.
+func checkText(field, text string) error {
+	switch {
+	case text == "":
+		return fmt.Errorf("%s: is empty", field)
+	case len(text) > maxName:
+		return fmt.Errorf("%s: has %d bytes, and may have %d", field, len(text), maxName)
+	case !utf8.ValidString(text):
+		return fmt.Errorf("%s: is not UTF-8", field)
+	}
+	return checkCharacters(field, text)
+}
+
+func checkCharacters(field, text string) error {
+	if refused, ok := errors.AsType[*codec.Error](codec.CheckCharacters(field+":", []byte(text), 0)); ok {
+		return errors.New(refused.Cause)
+	}
+	return nil
+}
+
+// pageSize returns the size of a page that asks for so many.
+func pageSize(limit int) int {
+	if limit <= 0 {
+		return defaultPage
+	}
+	return min(limit, api.MaxUserPage)
+}
