@@ -110,7 +110,7 @@ func TestTheServiceIsToldOfALoginAndDecidesIt(t *testing.T) {
 	t.Parallel()
 	ca := testcerts.New(t)
 	p := newProvider(t, ca, serviceAllows)
-	b := startBroker(t, p.asService, func(c *engine.Config) { c.Auth.HTTP.Headers = []string{"authorization: Bearer HEADER-SECRET"} })
+	b := startBroker(t, p.asService, func(c *engine.Config) { c.Auth.HTTP.Headers = map[string]string{"authorization": "Bearer HEADER-SECRET"} })
 	b.expectRefused(codec.ServerUnavailable, "c", login("dev"))
 	b.awaitLog("authentication_unavailable", "certificate")
 	p.wantRequests(t, 0)
@@ -353,13 +353,13 @@ func TestRemoteAuthenticationIsCheckedWithNoRequest(t *testing.T) {
 		{"auth.http.url", func(a *engine.AuthConfig) { a.HTTP.URL = "localhost:80/SECRET" }},
 		{"auth.http.url", func(a *engine.AuthConfig) { a.HTTP.URL = "https://me:SECRET@localhost" }},
 		{"auth.http.url", func(a *engine.AuthConfig) { a.HTTP.URL = "https://localhost:65536" }},
-		{"auth.http.url", func(a *engine.AuthConfig) { a.HTTP.URL, a.HTTP.Headers = "", []string{"A: b"} }},
+		{"auth.http.url", func(a *engine.AuthConfig) { a.HTTP.URL, a.HTTP.Headers = "", map[string]string{"A": "b"} }},
 		{"auth.http.timeout", func(a *engine.AuthConfig) { a.HTTP.Timeout = 0 }},
 		{"auth.http.cache", func(a *engine.AuthConfig) { a.HTTP.Cache = -1 }},
 		{"auth.http.max_requests", func(a *engine.AuthConfig) { a.HTTP.MaxRequests = 0 }},
-		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = []string{"Bearer SECRET"} }},
-		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = []string{"A: SECRET\r\nB: c"} }},
-		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = []string{"host: SECRET"} }},
+		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"A: Bearer SECRET": ""} }},
+		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"A": "SECRET\r\nB: c"} }},
+		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"host": "SECRET"} }},
 		{"auth.http.ca_file", func(a *engine.AuthConfig) { a.HTTP.CAFile = writeFile(t, "text") }},
 		{"auth.jwt.jwks_url", func(a *engine.AuthConfig) { a.JWT.JWKSURL = "http://login.invalid/SECRET" }},
 		{"auth.jwt.jwks_url", func(a *engine.AuthConfig) { a.JWT.JWKSURL = "http://127.0.0.1.invalid/" }},

@@ -245,7 +245,7 @@ func DefaultConfig() Config {
 		Admin:  AdminConfig{Listen: "127.0.0.1:9883"},
 		Auth: AuthConfig{
 			JWT:  JWTConfig{UserClaim: "sub", JWKSRefresh: 5 * time.Minute},
-			HTTP: HTTPAuthConfig{Timeout: 5 * time.Second, Cache: time.Minute, MaxRequests: 64},
+			HTTP: HTTPAuthConfig{Timeout: 5 * time.Second, Cache: time.Minute, MaxRequests: 64, Headers: map[string]string{}},
 		},
 		Session: SessionConfig{
 			MaxQoS0Bytes:       64 << 20,

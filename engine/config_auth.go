@@ -51,8 +51,8 @@ type HTTPAuthConfig struct {
 	MaxRequests int `toml:"max_requests"`
 	// CAFile, unless empty, replaces the system's CAs.
 	CAFile string `toml:"ca_file"`
-	// Headers are sent with each request. Each is written "Name: value".
-	Headers []string `toml:"headers" secret:"true"`
+	// Headers are sent with each request.
+	Headers map[string]string `toml:"headers" secret:"true"`
 }
 
 // JWTConfig lets clients give a JSON Web Token as their password.

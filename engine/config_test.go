@@ -39,6 +39,8 @@ func setNonZero(v reflect.Value) {
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		setNonZero(v.Index(0))
+	case reflect.Map:
+		v.Set(reflect.ValueOf(map[string]string{"x": "x"}))
 	case reflect.Struct:
 		for _, field := range v.Fields() {
 			setNonZero(field)

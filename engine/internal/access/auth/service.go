@@ -32,7 +32,7 @@ type ServiceSettings struct {
 	Cache       time.Duration
 	MaxRequests int
 	CAFile      string
-	Headers     []string
+	Headers     map[string]string
 }
 
 // Service asks an HTTP service about logins. Only its "deny" refuses the credentials. Whatever

@@ -60,19 +60,18 @@ var (
 	ownHeaders = []string{"Accept-Encoding", "Connection", "Content-Length", "Content-Type", "Host", "Transfer-Encoding"}
 )
 
-// ParseHeaders reads lines of the form "Name: value".
-func ParseHeaders(lines []string) (http.Header, error) {
+// ParseHeaders checks the headers that the settings give.
+func ParseHeaders(given map[string]string) (http.Header, error) {
 	header := make(http.Header)
-	for i, line := range lines {
-		name, value, found := strings.Cut(line, ":")
+	for name, value := range given {
 		name, value = http.CanonicalHeaderKey(name), strings.TrimSpace(value)
 		switch {
-		case !found || !headerName.MatchString(name):
-			return nil, fmt.Errorf(`entry %d is not of the form "Name: value"`, i+1)
+		case !headerName.MatchString(name):
+			return nil, errors.New("has a name that no header may have")
 		case strings.ContainsFunc(value, unicode.IsControl):
-			return nil, fmt.Errorf("entry %d has a control character in its value", i+1)
+			return nil, fmt.Errorf("the value of %s has a control character", name)
 		case slices.Contains(ownHeaders, name):
-			return nil, fmt.Errorf("entry %d sets %s, which the broker sets itself", i+1, name)
+			return nil, fmt.Errorf("has %s, which the broker sets itself", name)
 		}
 		header.Add(name, value)
 	}

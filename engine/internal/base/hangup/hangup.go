@@ -87,7 +87,7 @@ var causes = [causeCount]struct {
 	MaxQueueMemory:      {"limits_max_queue_memory", codec.QuotaExceeded, slog.LevelWarn},
 	MaxOffline:          {"session_max_offline", codec.QuotaExceeded, slog.LevelWarn},
 	Authentication:      {"authentication_failed", codec.NotAuthorized, slog.LevelWarn},
-	AuthUnavailable:     {"authentication_unavailable", 0, slog.LevelError},
+	AuthUnavailable:     {"authentication_unavailable", 0, slog.LevelWarn},
 	Revoked:             {"credentials_revoked", codec.NotAuthorized, slog.LevelInfo},
 	TokenExpired:        {"token_expired", codec.NotAuthorized, slog.LevelInfo},
 	ForeignSession:      {"session_of_another_user", 0, slog.LevelWarn},
