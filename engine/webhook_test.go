@@ -427,3 +427,19 @@ func TestWebhookFollowsReloadsAndKeepsItsSessions(t *testing.T) {
 	b.apiChange("DELETE /webhooks/h", `"messages":2`, "delete webhook")
 	b.apiWant("GET /webhooks", 200, `{"webhooks":[]}`)
 }
+
+func TestWebhookBacklogTakesNoMoreMemoryAsItGrows(t *testing.T) {
+	t.Parallel()
+	e, stream := startHookEndpoint(t, answering(503)), numberedStream{topic: "t", size: 8, qos: 1, count: 20_000}
+	b := startBroker(t, hookTo(e, onlyWhenAsked))
+	c := b.connect("device")
+	var memory [2]int64
+	for i := range memory {
+		stream.publish(c)
+		b.awaitHookAt(api.WebhookFailing, (i+1)*stream.count, 0)
+		memory[i] = apiCall[api.Status](b, "GET /status").QueueMemoryBytes
+	}
+	if memory[0] == 0 || memory[1] > memory[0] {
+		t.Errorf("queues took %d bytes, and then %d", memory[0], memory[1])
+	}
+}
