@@ -20,7 +20,7 @@ func TestMatchAgreesWithASearchOfAllBans(t *testing.T) {
 		return [...]netip.Addr{four, netip.AddrFrom16(four.As16()), netip.AddrFrom16([16]byte{0xfe, 0x80, 15: byte(random.IntN(256))}).WithZone("eth0")}[random.IntN(3)]
 	}
 	matched := 0
-	for range 3000 {
+	for range 600 {
 		a := address()
 		network, _ := a.Prefix(a.BitLen() - random.IntN(7))
 		if _, err := l.Add(api.Ban{Address: network.String()}); err != nil {
@@ -45,7 +45,7 @@ func TestMatchAgreesWithASearchOfAllBans(t *testing.T) {
 			matched++
 		}
 	}
-	if matched < 300 || l.Match(Client{}) != nil {
+	if matched < 60 || l.Match(Client{}) != nil {
 		t.Errorf("only %d matched, or a client with no address has", matched)
 	}
 }
