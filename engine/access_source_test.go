@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/golang-jwt/jwt/v5"
+
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
 	"github.com/weirmq/weir/engine/api"
@@ -66,6 +68,49 @@ func TestAValueIsWithheldWhileItsPublisherMayNotWriteIt(t *testing.T) {
 		b.reload()
 		b.wantValuesSent("alice bob-1 program will")
 	})
+}
+
+func TestAValueFollowsItsStoredUser(t *testing.T) {
+	t.Parallel()
+	b := startWithUsers(t)
+	b.putRole("writer", "write v/%u")
+	b.putUsers(storedUser("one", "writer"), storedUser("two", "writer"))
+	retain(b.connect("c1", login("one")), "v/one", "1", 1)
+	retain(b.connect("c2", login("two")), "v/two", "2", 1)
+	b.wantValuesSent("one two")
+	b.putRole("writer", "read v/%u")
+	b.wantValuesSent("")
+	b.putRole("writer", "write v/%u")
+	b.putUsers(api.UserChange{Name: "one", Disabled: new(true)})
+	b.wantValuesSent("two")
+	b.putUsers(api.UserChange{Name: "one", Disabled: new(false)})
+	_, err := b.DeleteUser("two")
+	failOn(t, err)
+	b.wantValuesSent("one")
+	b.crash()
+	b.wantValuesSent("one")
+	b.putUsers(storedUser("two", "writer"))
+	b.wantValuesSent("one two")
+}
+
+func TestAValueOutlivesTheTokenThatAllowedIt(t *testing.T) {
+	t.Parallel()
+	b := startWithUsers(t, withKeySet(t), func(c *engine.Config) {
+		c.Auth.JWT.RolesClaim, c.Auth.JWT.RulesClaim, c.Auth.ACLFile = "roles", "rules", writeFile(t, "topic read #")
+	})
+	b.putRole("writer", "write v/role")
+	c := b.connect("c", issued(t, "good", jwt.MapClaims{"roles": []string{"unknown", "writer"}, "rules": []api.Rule{{Access: "write", Filter: "v/rule"}}}))
+	retain(c, "v/role", "1", 1)
+	retain(c, "v/rule", "2", 1)
+	c.Disconnect()
+	b.crash()
+	b.wantValuesSent("role rule")
+	b.putRole("writer")
+	b.wantValuesSent("rule")
+	b.putRole("writer", "write v/+")
+	b.wantValuesSent("role rule")
+	b.putUsers(api.UserChange{Name: "carol", Roles: []string{"device"}}) // the token's user
+	b.wantValuesSent("")
 }
 
 func TestAReplayUnderWayObeysAReload(t *testing.T) {

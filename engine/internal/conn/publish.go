@@ -118,7 +118,7 @@ func (c *Conn) message(packet *codec.Publish) (*message.Message, error) {
 	}
 	var origin []byte
 	if packet.Retain && len(packet.Payload) > 0 { // the shard would add it, and copy the payload again
-		origin = s.OriginOf(c.session)
+		origin = s.OriginOf(c.session, packet.Topic)
 	}
 	m := message.NewFrom(packet.Topic, forwarded, packet.Payload, origin)
 	m.QoS, m.Retain = packet.QoS, packet.Retain

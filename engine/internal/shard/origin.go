@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/source"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
@@ -15,23 +16,27 @@ func (sess *Session) wantsOrigin() bool {
 }
 
 // OriginOf returns the packed origin of a session's messages, which is good until the next call.
-// What the broker, a bridge or an embedding program publishes has none.
-func (s *Shard) OriginOf(from *Session) []byte {
+// What the broker, a bridge or an embedding program publishes has none. retained is the topic of a
+// retained message, and otherwise nil.
+func (s *Shard) OriginOf(from *Session, retained []byte) []byte {
 	if from == &s.self || from.IsLocal() {
 		return nil
 	}
 	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.Rules().ListenerName()}
 	o.OwnRights = from.Rights() != nil && !from.Rules().IsStored(from.User)
+	if o.OwnRights && retained != nil {
+		o.Roles = source.RolesBehind(from.Rules(), from.Rights(), &o, retained)
+	}
 	s.packedOrigin = o.Pack(s.packedOrigin[:0])
 	return s.packedOrigin
 }
 
-// addOrigin gives a message its origin, unless it has it.
+// addOrigin gives a retained message its origin, unless it has it.
 func (s *Shard) addOrigin(from *Session, m *message.Message) {
 	if len(m.PackedOrigin()) > 0 {
 		return
 	}
-	if packed := s.OriginOf(from); packed != nil {
+	if packed := s.OriginOf(from, m.Topic()); packed != nil {
 		m.SetOrigin(packed)
 	}
 }
@@ -40,7 +45,7 @@ func (s *Shard) addOrigin(from *Session, m *message.Message) {
 func (s *Shard) addTimedOrigin(from *Session, m *message.Message) {
 	packed := m.PackedOrigin()
 	if len(packed) == 0 {
-		packed = s.OriginOf(from)
+		packed = s.OriginOf(from, nil)
 	}
 	var room [128]byte
 	m.SetOrigin(message.AppendTimed(room[:0], packed, s.Wall(s.Env.Now)))

@@ -6,6 +6,7 @@ package source
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/access/auth"
@@ -60,8 +61,27 @@ func (j Judge) appendPolicies(dst []*acl.Policy, o *message.Origin) []*acl.Polic
 }
 
 func policyOf(rules *auth.Rules, o *message.Origin) *acl.Policy {
-	if o.OwnRights && !rules.IsStored(o.User) { // they were in credentials that the value does not have
-		return nil
+	switch {
+	case !o.OwnRights || rules.IsStored(o.User):
+		return rules.PolicyFor(o.User, o.ClientID)
+	case o.Roles != "":
+		return rules.PolicyWith(&auth.Rights{Roles: strings.Split(o.Roles, message.RoleSeparator)}, o.User, o.ClientID)
 	}
-	return rules.PolicyFor(o.User, o.ClientID)
+	// A rule in its token allowed it, and nothing takes that back.
+	return rules.Checks.Over(rules.Mount.Over(nil), o.User, o.ClientID)
+}
+
+// RolesBehind returns the Roles of an origin with OwnRights, for a topic that it may write now. They
+// are none if the rules that came with its credentials allow that alone. Those rules need not be kept:
+// what they say of this topic never changes.
+func RolesBehind(rules *auth.Rules, rights *auth.Rights, o *message.Origin, topic []byte) string {
+	if len(rights.Roles) == 0 || !rules.HasUsers() ||
+		len(rights.Rules) > 0 && rules.Directory.SetOf(rights.Rules).For(o.User, o.ClientID).CanWrite(topic) {
+		return ""
+	}
+	stored := rules.Directory.Now()
+	return strings.Join(slices.DeleteFunc(slices.Clone(rights.Roles), func(role string) bool {
+		_, exists := stored.Role(role)
+		return !exists // a token may name hundreds of groups
+	}), message.RoleSeparator)
 }

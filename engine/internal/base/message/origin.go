@@ -11,20 +11,27 @@ type Origin struct {
 	Listener string
 	// OwnRights says that its rights came with its credentials.
 	OwnRights bool
+	// Roles is for a retained message whose publisher had OwnRights, and could write it only by roles.
+	// It has their names, with RoleSeparator between them.
+	Roles string
 	// Time is when the broker took the message, in Unix milliseconds. It is 0 unless a recipient
 	// wants to know.
 	Time int64
 }
 
+// RoleSeparator is in no role's name.
+const RoleSeparator = "\x00"
+
 // The flags in the first byte of a packed Origin.
 const (
 	originOwnRights = 1 << iota
 	originTime
+	originRoles
 	originFlags = 1<<iota - 1
 )
 
 // Pack appends the form that messages and records hold: a byte of flags, each text behind its
-// length, and the time if there is one.
+// length, and the roles and the time if it has them.
 func (o *Origin) Pack(dst []byte) []byte {
 	var flags byte
 	if o.OwnRights {
@@ -33,8 +40,14 @@ func (o *Origin) Pack(dst []byte) []byte {
 	if o.Time != 0 {
 		flags |= originTime
 	}
+	texts := []string{o.ClientID, o.User, o.Listener, o.Roles}
+	if o.Roles != "" {
+		flags |= originRoles
+	} else {
+		texts = texts[:3]
+	}
 	dst = append(dst, flags)
-	for _, text := range [...]string{o.ClientID, o.User, o.Listener} {
+	for _, text := range texts {
 		dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 	}
 	if o.Time != 0 {
@@ -61,7 +74,10 @@ func UnpackOrigin(packed string) (o Origin, ok bool) {
 	}
 	flags := packed[0]
 	o.OwnRights, packed = flags&originOwnRights != 0, packed[1:]
-	for _, text := range [...]*string{&o.ClientID, &o.User, &o.Listener} {
+	for i, text := range [...]*string{&o.ClientID, &o.User, &o.Listener, &o.Roles} {
+		if i == 3 && flags&originRoles == 0 {
+			break
+		}
 		length, n := binary.Uvarint([]byte(packed[:min(len(packed), binary.MaxVarintLen32)]))
 		if n <= 0 || length > uint64(len(packed)-n) {
 			return Origin{}, false

@@ -10,7 +10,7 @@ func TestAMessageKeepsItsOriginApartFromItsPayload(t *testing.T) {
 	if size := unsafe.Sizeof(Message{}); size != 64 {
 		t.Errorf("a Message has %d bytes", size)
 	}
-	for _, want := range []Origin{{ClientID: "c"}, {ClientID: strings.Repeat("c", 65535), User: "u", Listener: "[::]:1883", OwnRights: true}} {
+	for _, want := range []Origin{{ClientID: "c"}, {ClientID: strings.Repeat("c", 65535), User: "u", Listener: "[::]:1883", OwnRights: true, Roles: "a\x00b"}} {
 		for _, payload := range []string{"", "p", strings.Repeat("p", 60), strings.Repeat("p", 600)} {
 			packed, late := want.Pack(nil), New([]byte("t"), []byte("\x01\x01"), []byte(payload))
 			if _, ok := late.Origin(); ok || late.Size() != 3+len(payload) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/message"
@@ -152,6 +153,7 @@ func (p *Printer) Origin(packed string) {
 			p.Text("user", o.User)
 			p.Text("listener", o.Listener)
 			p.Flag("own_rights", o.OwnRights)
+			p.Text("roles", strings.ReplaceAll(o.Roles, message.RoleSeparator, " "))
 		})
 	}
 }
