@@ -20,6 +20,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 	"github.com/weirmq/weir/engine/internal/testkit/testcerts"
 )
@@ -110,7 +111,9 @@ func TestTheServiceIsToldOfALoginAndDecidesIt(t *testing.T) {
 	t.Parallel()
 	ca := testcerts.New(t)
 	p := newProvider(t, ca, serviceAllows)
-	b := startBroker(t, p.asService, func(c *engine.Config) { c.Auth.HTTP.Headers = map[string]string{"authorization": "Bearer HEADER-SECRET"} })
+	b := startBroker(t, p.asService, func(c *engine.Config) {
+		c.Auth.HTTP.Headers = map[string]string{"authorization": "Bearer HEADER-SECRET"}
+	})
 	b.expectRefused(codec.ServerUnavailable, "c", login("dev"))
 	b.awaitLog("authentication_unavailable", "certificate")
 	p.wantRequests(t, 0)
@@ -311,6 +314,27 @@ func TestTokensAndKnownUsersNeverGoToTheService(t *testing.T) {
 	p.wantRequests(t, 2)
 }
 
+func TestTheServiceBesideStoredUsers(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil, saying(http.StatusOK, `{"result": "allow", "roles": ["device"], "rules": ["read extra"]}`))
+	b := startWithUsers(t, p.asService)
+	b.connect("a", login("dev-3")).Disconnect()
+	b.expectRefused(codec.BadUserNameOrPassword, "a", loginWith("dev-3", "wrong"))
+	p.wantRequests(t, 0)
+
+	b.putRole("sport", "read sport")
+	b.putUsers(api.UserChange{Name: "listed", Roles: []string{"sport"}}, api.UserChange{Name: "off", Disabled: new(true)})
+	b.expectRefused(codec.NotAuthorized, "off", login("off"))
+	stranger, listed := b.connect("stranger", login("stranger")), b.connect("listed", login("listed"))
+	stranger.Subscribe("#", 1)
+	listed.Subscribe("#", 1)
+	b.publishAsAdmin("fleet/dev-3/a", "fleet/stranger/a", "sport", "extra")
+	receiveTopics(t, stranger, "fleet/stranger/a", "extra")
+	receiveTopics(t, listed, "sport")
+	b.publishAsAdmin("sport")
+	receiveTopics(t, listed, "sport") // and not extra
+}
+
 func TestTheListenerDecidesOnAnonymousClientsBesideAService(t *testing.T) {
 	t.Parallel()
 	p := newProvider(t, nil, providerDown)
@@ -376,8 +400,8 @@ func TestRemoteAuthenticationIsCheckedWithNoRequest(t *testing.T) {
 			t.Errorf("%s: got %v", test.key, err)
 		}
 	}
-	good.Auth.HTTP.URL, good.Auth.JWT.Issuer = "http://login.invalid", ""
-	if warnings := good.Warnings(); len(warnings) != 2 {
+	good.Auth.HTTP.URL, good.Auth.JWT.Issuer, good.Auth.JWT.RolesClaim = "http://login.invalid", "", "roles"
+	if warnings := good.Warnings(); len(warnings) != 3 {
 		t.Errorf("got %q", warnings)
 	}
 	p.wantRequests(t, 0)

@@ -85,6 +85,9 @@ func (f *Files) PrepareRemotes(previous *Files) *setting.Error {
 			f.Warnings = append(f.Warnings, "auth.jwt.jwks_url has no auth.jwt.issuer, though a provider may sign for all its tenants with the same keys")
 		}
 	}
+	if o.JWT.RolesClaim != "" && !o.Users {
+		f.Warnings = append(f.Warnings, "auth.jwt.roles_claim names stored roles, which grant nothing without auth.users")
+	}
 	return cmp.Or(setting.Wrap("auth.http.ca_file", serviceErr), setting.Wrap("auth.jwt.ca_file", keysErr))
 }
 
