@@ -103,7 +103,7 @@ func (c *Config) roomForConnections(listeners int) int {
 	if !known {
 		return math.MaxInt
 	}
-	spare := storeDescriptors + admin.MaxConnections + transport.SpareDescriptors(c.shardCount(), listeners)
+	spare := storeDescriptors + admin.MaxConnections + admin.MaxWaiting() + transport.SpareDescriptors(c.shardCount(), listeners)
 	if c.Auth.HTTP.URL != "" {
 		spare += c.Auth.HTTP.MaxRequests
 	}

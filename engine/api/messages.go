@@ -76,23 +76,3 @@ type DeletedValues struct {
 	// Topics has up to 1,000 of them.
 	Topics []string `json:"topics"`
 }
-
-// Publication is the body of POST /publish.
-type Publication struct {
-	Topic string `json:"topic"`
-	// The payload is one of Text and Base64, or empty.
-	Text   string `json:"text,omitempty"`
-	Base64 []byte `json:"base64,omitempty"`
-	QoS    byte   `json:"qos,omitempty"`
-	Retain bool   `json:"retain,omitempty"`
-}
-
-// Published is the answer to POST /publish.
-type Published struct {
-	Topic string `json:"topic"`
-	Bytes int    `json:"bytes"`
-	// Matched says that some session was sent the message, or that it was retained.
-	Matched bool `json:"matched"`
-	// Retained is false if the retained caps or retained.topics kept the value out.
-	Retained bool `json:"retained"`
-}

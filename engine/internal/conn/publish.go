@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
+	"github.com/weirmq/weir/engine/internal/shard/replies"
 )
 
 var errNoRoomForAlias = errors.New("no room for a topic alias")
@@ -47,7 +48,12 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 	s.Counts.Received++
 	s.Counts.PayloadReceived += uint64(len(packet.Payload))
 	suspect := disallowed || aliased && codec.CheckMessageCharacters(m.Topic(), nil) != nil
-	result := s.Publish(sess, m, packet.ID, suspect)
+	var result shard.Outcome
+	if written := m.Topic()[len(c.wire.Aliases.Mount()):]; replies.IsPrivate(written) {
+		result = s.Reply(sess, m, packet.ID)
+	} else {
+		result = s.Publish(sess, m, packet.ID, suspect)
+	}
 	if result.Rejection != nil {
 		c.reject(reply, &packet, result.Rejection)
 		return nil

@@ -22,6 +22,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/notes"
 	"github.com/weirmq/weir/engine/internal/shard/reads"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
+	"github.com/weirmq/weir/engine/internal/shard/replies"
 	"github.com/weirmq/weir/engine/internal/shard/room"
 	"github.com/weirmq/weir/engine/internal/shard/system"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
@@ -55,6 +56,7 @@ type Hub struct {
 	offline          absent.Sessions[*Session]
 	Logger           *clientlog.Log
 	History          history.Book
+	Replies          replies.Table
 	StoredDisallowed refusal.Stored
 	system           system.Values
 

@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
+	"github.com/weirmq/weir/engine/internal/shard/replies"
 )
 
 // Publish takes a client's message, which came under a packet id, or counts and logs its
@@ -24,15 +25,23 @@ func (s *Shard) Publish(from *Session, m *message.Message, id uint16, suspect bo
 	default:
 		result = s.publish(from, m, origin{id: id})
 	}
-	if r := result.Rejection; r != nil {
-		s.Env.Dropped[r.Reason]++
-		s.Hub.History.RefusedPublish(s.Env.Now, from.ID, m.Topic(), r.Reason, r.Detail)
-		s.traceDrop(from.ID, m.Topic(), r.Reason)
-		s.Hub.refusedPublish(from.ID, m.Topic(), r)
-	} else if qos == 2 {
-		from.State.Receive(id)
+	if result.Rejection != nil || qos == 2 {
+		s.conclude(from, m, id, result.Rejection)
 	}
 	return result
+}
+
+// conclude counts and logs the refusal of a client's message. If there is none, the message was at
+// QoS 2, and its exchange is opened.
+func (s *Shard) conclude(from *Session, m *message.Message, id uint16, r *refusal.Rejection) {
+	if r == nil {
+		from.State.Receive(id)
+		return
+	}
+	s.Env.Dropped[r.Reason]++
+	s.Hub.History.RefusedPublish(s.Env.Now, from.ID, m.Topic(), r.Reason, r.Detail)
+	s.traceDrop(from.ID, m.Topic(), r.Reason)
+	s.Hub.refusedPublish(from.ID, m.Topic(), r)
 }
 
 // Release closes the exchange of an incoming QoS 2 message, and reports whether it was
@@ -56,21 +65,29 @@ func (h *Hub) Publish(m *message.Message) (matched bool, err error) {
 func (h *Hub) PublishOwn(m *message.Message, anyDepth bool) (matched bool, err error) {
 	s := h.Shards[0]
 	var result Outcome
-	err = h.Call(s, func() {
-		result.Rejection = s.Config.CheckTopic(m.Topic())
-		if result.Rejection == nil || anyDepth && result.Rejection == refusal.TooManyLevels {
-			result = s.publishChecked(&s.self, m, origin{})
-		}
-		if result.Rejection != nil {
-			s.Env.Dropped[result.Rejection.Reason]++
-			h.refusedPublish("", m.Topic(), result.Rejection)
-		}
-		s.postOutboxes()
-	})
+	err = h.Call(s, func() { result = s.PublishOwn(m, anyDepth) })
 	if err == nil && result.Rejection != nil {
 		return false, &codec.Error{Reason: result.Rejection.Code, Cause: result.Rejection.Detail}
 	}
 	return result.Code != codec.NoMatchingSubscribers, cmp.Or(err, h.Quiesce())
+}
+
+// PublishOwn is the part of Hub.PublishOwn that runs on the loop, in a task.
+func (s *Shard) PublishOwn(m *message.Message, anyDepth bool) (result Outcome) {
+	switch refused := s.Config.CheckTopic(m.Topic()); {
+	case replies.IsPrivate(m.Topic()):
+		result = s.publishPrivately(&s.self, m, 0)
+	case refused == nil, anyDepth && refused == refusal.TooManyLevels:
+		result = s.publishChecked(&s.self, m, origin{})
+	default:
+		result.Rejection = refused
+	}
+	if result.Rejection != nil {
+		s.Env.Dropped[result.Rejection.Reason]++
+		s.Hub.refusedPublish("", m.Topic(), result.Rejection)
+	}
+	s.postOutboxes()
+	return result
 }
 
 func (h *Hub) refusedPublish(clientID string, topic []byte, r *refusal.Rejection) {

@@ -45,6 +45,8 @@ type origin struct {
 	will bool
 	// retains says that the message changes a retained value, and has been admitted.
 	retains bool
+	// answers says that a request of the API has taken the message as its reply.
+	answers bool
 }
 
 // Outcome is what became of a publish.
@@ -131,6 +133,9 @@ func (s *Shard) deleteRetained(from *Session, topic []byte) {
 }
 
 func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
+	if s.Hub.Replies.WatchesRoutes() {
+		how.answers = s.offerReply(from, m)
+	}
 	r := s.Routes.Match(m.Topic())
 	if r.WantsOrigin {
 		s.addTimedOrigin(from, m)
@@ -251,7 +256,7 @@ func (s *Shard) routeInFull(from *Session, m *message.Message, how origin, r *ro
 		s.Env.Dropped[drop.ACL] += uint64(r.Denied)
 		s.traceDrop(from.ID, m.Topic(), drop.ACL)
 	}
-	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain {
+	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain && !how.answers {
 		if r.Denied == 0 {
 			s.Env.Dropped[drop.NoSubscribers]++
 			s.traceDrop(from.ID, m.Topic(), drop.NoSubscribers)

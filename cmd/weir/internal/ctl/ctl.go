@@ -49,7 +49,7 @@ func Command(p Process, group Group) *cobra.Command {
 		group("retained", "List, get or delete retained values", c.retainedListCommand(), c.retainedGetCommand(), c.retainedDeleteCommand()),
 		c.webhookCommand(group), c.disallowedCommand(group),
 		c.usersCommand(group), c.rolesCommand(group),
-		c.publishCommand(), c.reloadCommand(), c.compactCommand(), c.backupCommand())
+		c.publishCommand(), c.publishBatchCommand(), c.requestCommand(), c.reloadCommand(), c.compactCommand(), c.backupCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.admin, "admin", "", "the admin address, `ADDR`: host:port, tls://host:port or unix://PATH (WEIR_ADMIN, or "+defaultAdmin+")")
 	flags.StringVar(&c.data, "data", "", "read the token from the broker's data directory, `DIR` (WEIR_DATA, or "+defaultData+")")

@@ -115,8 +115,12 @@ func (p *page) retainedValue(v api.Retained) {
 	}
 	p.table("", t)
 	p.WriteString("\n")
-	for line := range strings.Lines(textOf(v.Payload) + hex.Dump(v.Payload.Base64)) {
-		p.line("  %s", strings.TrimSuffix(line, "\n")) // indented, so that it cannot pass for a field
+	p.payload("  ", v.Payload) // indented, so that it cannot pass for a field
+}
+
+func (p *page) payload(indent string, whole api.Payload) {
+	for line := range strings.Lines(textOf(whole) + hex.Dump(whole.Base64)) {
+		p.line("%s%s", indent, strings.TrimSuffix(line, "\n"))
 	}
 }
 
@@ -153,37 +157,6 @@ func (p *page) deletedValues(d api.DeletedValues) {
 		p.line("... and %s more", number(more))
 	}
 	p.line("%s %s (%s)", cmp.Or(when(d.DryRun, "would delete"), "deleted"), counted(d.Values, "retained value"), size(d.Bytes))
-}
-
-func (c *ctl) publishCommand() *cobra.Command {
-	var m api.Publication
-	var file string
-	publish := command("publish TOPIC [PAYLOAD]", "Publish a message", func(_ *cobra.Command, args []string) (err error) {
-		m.Topic = args[0]
-		// JSON would turn a topic that is not UTF-8 into another.
-		switch invalid := codec.CheckTopic([]byte(m.Topic)); {
-		case invalid != nil:
-			return wrongCall("%q is not a topic: %w", m.Topic, invalid)
-		case (len(args) == 2) == (file != ""):
-			return wrongCall(`give either a PAYLOAD, which may be "", or --file`)
-		case file == "":
-			m.Base64 = []byte(args[1])
-		default:
-			m.Base64, err = c.readPayload(file)
-			if err != nil {
-				return fmt.Errorf("--file: %w", err)
-			}
-		}
-		return show(c, request{method: http.MethodPost, path: "/publish", body: compose(m).raw}, func(p *page, r api.Published) {
-			p.line("published %s to %s%s%s", size(r.Bytes), name(m.Topic), when(!r.Matched, "; no subscription matched"),
-				when(m.Retain && !r.Retained && r.Bytes > 0, "; not retained, because of retained.topics or a retained cap"))
-		})
-	})
-	publish.Flags().Uint8Var(&m.QoS, "qos", 0, "the `QOS`: 0, 1 or 2; only 1 and 2 wait for offline sessions")
-	publish.Flags().BoolVar(&m.Retain, "retain", false, "make it the topic's retained value")
-	publish.Flags().StringVar(&file, "file", "", "read the payload from `FILE`, or with - from standard input")
-	suggest(publish, "qos", "0", "1", "2")
-	return publish
 }
 
 func (c *ctl) readPayload(path string) ([]byte, error) {

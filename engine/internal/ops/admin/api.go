@@ -122,6 +122,7 @@ var routes = []route{
 	{"GET", "/disallowed", mayRead, nil, (*service).disallowed},
 	{"DELETE", "/disallowed", mayOperate, nil, (*service).deleteDisallowed},
 	{"POST", "/publish", mayPublish, nil, (*service).publish},
+	{"POST", "/request", mayPublish, nil, (*service).request},
 	{"GET", "/trace", mayOperate, []string{"client_id", "filter", "duration"}, (*service).trace},
 	{"POST", "/reload", mayAdmin, nil, (*service).reload},
 	{"POST", "/compact", mayOperate, nil, (*service).compact},

@@ -44,6 +44,8 @@ type connections struct {
 	periodStart time.Time
 	// authorized is when a request with the token last got a place.
 	authorized time.Time
+	// waiting counts the requests that wait for a reply: see waiting.go.
+	waiting, maxWaiting int
 }
 
 // A connection's fields are guarded by its owner's lock.
@@ -60,6 +62,8 @@ type connection struct {
 	// authorized says that the request has one of the token's places, and streaming that
 	// it is a trace or a backup. Those have bounds of their own, and may be read slowly.
 	authorized, streaming bool
+	// waits says that it counts among the owner's waiting.
+	waits bool
 	// since is when the present wait for the peer began.
 	since time.Time
 }
@@ -97,6 +101,7 @@ func (c *connection) Close() error {
 
 func (l *connections) remove(c *connection) error {
 	l.open = slices.DeleteFunc(l.open, func(other *connection) bool { return other == c })
+	l.releaseWait(c)
 	return c.Conn.Close()
 }
 

@@ -41,6 +41,7 @@ type (
 		Required                    []string
 		Properties                  map[string]*schema
 		Items, AdditionalProperties *schema
+		OneOf                       []*schema
 	}
 )
 
@@ -132,12 +133,18 @@ func schemaOf(t reflect.Type, named map[string]*schema) *schema {
 
 func TestTheSchemasAreTheGoTypes(t *testing.T) {
 	d, named := readDescription(t), map[string]*schema{}
-	check := func(what string, got content, want reflect.Type) {
-		var described []*schema
+	check := func(what string, got content, want ...reflect.Type) {
+		var described, wanted []*schema
+		for _, goType := range want {
+			wanted = append(wanted, schemaOf(goType, named))
+		}
+		if len(wanted) > 1 {
+			wanted = []*schema{{OneOf: wanted}}
+		}
 		for _, media := range got.Content {
 			described = append(described, media.Schema)
 		}
-		if diff := cmp.Diff([]*schema{schemaOf(want, named)}, described); diff != "" {
+		if diff := cmp.Diff(wanted, described); diff != "" {
 			t.Errorf("%s (-Go +described):\n%s", what, diff)
 		}
 	}
@@ -184,7 +191,7 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 		"delete /retained/value":               reflect.TypeFor[api.DeletedValue](),
 		"get /disallowed":                      reflect.TypeFor[api.Disallowed](),
 		"delete /disallowed":                   reflect.TypeFor[api.Disallowed](),
-		"post /publish":                        reflect.TypeFor[api.Published](),
+		"post /request":                        reflect.TypeFor[api.Reply](),
 		"get /trace":                           reflect.TypeFor[api.Event](),
 		"post /reload":                         reflect.TypeFor[api.Reloaded](),
 		"post /compact":                        reflect.TypeFor[api.Compacted](),
@@ -192,12 +199,15 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 		method, at, _ := strings.Cut(route, " ")
 		check(route, d.Paths[at][method].Responses["200"], answer)
 	}
-	check("the body of a publish", d.Paths["/publish"]["post"].RequestBody, reflect.TypeFor[api.Publication]())
 	check("the body of a ban", d.Paths["/bans"]["post"].RequestBody, reflect.TypeFor[api.NewBan]())
 	check("the body of a token", d.Paths["/tokens"]["post"].RequestBody, reflect.TypeFor[api.NewToken]())
 	check("the body of a user", d.Paths["/users/{name}"]["put"].RequestBody, reflect.TypeFor[api.UserChange]())
 	check("the body of many users", d.Paths["/users"]["post"].RequestBody, reflect.TypeFor[[]api.UserChange]())
 	check("the body of a role", d.Paths["/roles/{name}"]["put"].RequestBody, reflect.TypeFor[api.RoleChange]())
+	publish := d.Paths["/publish"]["post"]
+	check("the body of a publish", publish.RequestBody, reflect.TypeFor[api.Publication](), reflect.TypeFor[[]api.Publication]())
+	check("the answer to a publish", publish.Responses["200"], reflect.TypeFor[api.Published](), reflect.TypeFor[api.PublishedBatch]())
+	check("the body of a request", d.Paths["/request"]["post"].RequestBody, reflect.TypeFor[api.Request]())
 	schemaOf(reflect.TypeFor[api.Error](), named)
 	if diff := cmp.Diff(named, d.Components.Schemas); diff != "" {
 		t.Errorf("schemas (-Go +described):\n%s", diff)

@@ -10,13 +10,9 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/api"
-	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/base/preview"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 )
-
-// jsonGrowth is the most that JSON makes of one byte.
-const jsonGrowth = 6
 
 func (a *service) retainedValues(r *request) error {
 	filter, limit := r.filter("filter"), r.number("limit", defaultPage, 1, api.MaxRetainedPage)
@@ -85,31 +81,4 @@ func (a *service) deleteRetained(r *request) error {
 		return fmt.Errorf("%q: %w", topic, err)
 	}
 	return logAndAnswer(a, r, "delete retained", api.DeletedValue{Topic: topic}, slog.String("topic", topic))
-}
-
-func (a *service) publish(r *request) error {
-	limit := a.Operator.MaxPacket()
-	p, err := readJSON[api.Publication](r, "message", int64(limit)*jsonGrowth+1024)
-	if err != nil {
-		return err
-	}
-	packet := codec.Publish{Topic: []byte(p.Topic), Payload: append(p.Base64, p.Text...), QoS: p.QoS}
-	switch err := codec.CheckTopic(packet.Topic); {
-	case err != nil:
-		return badRequest("topic: %q is not valid: %w", p.Topic, err)
-	case p.QoS > 2:
-		return badRequest("qos: %d is not 0, 1 or 2", p.QoS)
-	case p.Text != "" && len(p.Base64) > 0:
-		return badRequest("give the payload as text or as base64, not both")
-	case len(packet.Payload) > limit || packet.Size(codec.V5) > limit:
-		return badRequest("the message is beyond limits.max_packet_size, %d", limit)
-	}
-	m := message.New(packet.Topic, nil, packet.Payload)
-	m.QoS, m.Retain = p.QoS, p.Retain
-	matched, err := a.Operator.Publish(m)
-	if err != nil {
-		return err
-	}
-	return logAndAnswer(a, r, "publish", api.Published{Topic: p.Topic, Bytes: len(packet.Payload), Matched: matched, Retained: m.Retain},
-		slog.String("topic", p.Topic), slog.Int("bytes", len(packet.Payload)), slog.Bool("retain", p.Retain))
 }

@@ -35,6 +35,7 @@ type Metrics struct {
 	syncs                      atomic.Uint64
 	syncTime                   atomic.Int64
 	reloads, failedReloads     atomic.Uint64
+	requests                   requestCounts
 	source                     atomic.Pointer[source]
 }
 

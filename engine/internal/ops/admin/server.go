@@ -75,7 +75,7 @@ func Serve(listener net.Listener, secure *tls.Config, metrics *Metrics, logger *
 			return context.WithValue(ctx, connKey{}, conn)
 		},
 	}
-	listener = &connections{Listener: listener}
+	listener = &connections{Listener: listener, maxWaiting: MaxWaiting()}
 	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}

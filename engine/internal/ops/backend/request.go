@@ -1,0 +1,98 @@
+package backend
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/base/preview"
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/replies"
+	"github.com/weirmq/weir/engine/internal/shard/tuning"
+)
+
+// leastSecret is the shortest ending that a caller may give a private response topic.
+const leastSecret = 16
+
+// ErrNoReply reports a request whose time is up.
+var ErrNoReply = errors.New("no reply came")
+
+// A Request is a message that has yet to be published and answered. It is for one goroutine.
+type Request struct {
+	message *message.Message
+	wait    replies.Wait
+	timeout time.Duration
+}
+
+// NewRequest is Compose for a request. It makes up the response topic and the correlation
+// data that the caller has left out.
+func NewRequest(r api.Request, expiry, timeout time.Duration, config *tuning.Config) (*Request, error) {
+	p := &r.Publication
+	if p.ResponseTopic == "" {
+		p.ResponseTopic = replies.Prefix + rand.Text()
+	}
+	if p.Correlation == "" && len(p.CorrelationBase64) == 0 {
+		p.Correlation = rand.Text()
+	}
+	if secret, private := strings.CutPrefix(p.ResponseTopic, replies.Prefix); private && len(secret) < leastSecret {
+		return nil, fmt.Errorf("response_topic: whoever knows a topic under %s may publish to it, so it needs at least %d random characters more", replies.Prefix, leastSecret)
+	}
+	if p.ResponseTopic == p.Topic {
+		return nil, errors.New("response_topic: it is the request's own topic, so the request would answer itself")
+	}
+	if err := checkTopic("response_topic", p.ResponseTopic, config); err != nil {
+		return nil, err
+	}
+	m, err := Compose(p, expiry, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Request{message: m, timeout: timeout, wait: replies.Wait{
+		Topic: p.Topic, ResponseTopic: p.ResponseTopic, Correlation: either(p.Correlation, p.CorrelationBase64),
+		Responder: r.Responder, Reply: make(chan replies.Reply, 1),
+	}}, nil
+}
+
+// Do publishes the request, calls published once that is durable, and waits for the reply.
+func (r *Request) Do(ctx context.Context, hub *shard.Hub, published func(api.Published)) (api.Reply, error) {
+	timeUp := time.After(r.timeout)
+	defer hub.Replies.Remove(&r.wait)
+	// Added on the loop, so that requests wait in the order in which they are published.
+	accepted, err := publish(hub, []*message.Message{r.message}, func() { hub.Replies.Add(&r.wait) })
+	if err != nil {
+		return api.Reply{}, err
+	}
+	r.message = nil // the wait may be long
+	published(accepted[0])
+	select {
+	case reply := <-r.wait.Reply:
+		return describe(reply), nil
+	case <-ctx.Done():
+		return api.Reply{}, ctx.Err()
+	case <-timeUp:
+	}
+	hub.Replies.Remove(&r.wait)
+	switch {
+	case len(r.wait.Reply) > 0: // its publisher has been told that it was taken
+		return describe(<-r.wait.Reply), nil
+	case !accepted[0].Matched:
+		return api.Reply{}, fmt.Errorf("%w within %v: no subscription matched the request's topic", ErrNoReply, r.timeout)
+	}
+	return api.Reply{}, fmt.Errorf("%w within %v", ErrNoReply, r.timeout)
+}
+
+func describe(r replies.Reply) api.Reply {
+	var body api.Retained
+	preview.SetBody(&body, r.Properties(), r.Payload(), math.MaxInt)
+	return api.Reply{
+		Topic: string(r.Topic()), ClientID: r.ClientID, User: r.User,
+		Text: body.Payload.Text, Base64: body.Payload.Base64, Bytes: body.Payload.Bytes,
+		ContentType: body.ContentType, UserProperties: body.UserProperties,
+	}
+}

@@ -1,0 +1,34 @@
+package shard
+
+import (
+	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/shard/replies"
+)
+
+// nowhere is the route of a message that no subscription gets.
+var nowhere route.Route
+
+// offerReply reports whether a message answers a request of the API.
+func (s *Shard) offerReply(from *Session, m *message.Message) bool {
+	var mount string
+	if from != &s.self {
+		mount = from.Rules().MountPoint()
+	}
+	return s.Hub.Replies.Offer(replies.Reply{Message: m, ClientID: from.ID, User: from.User}, mount)
+}
+
+// publishPrivately takes a message to a private response topic, which only its request sees.
+func (s *Shard) publishPrivately(from *Session, m *message.Message, id uint16) Outcome {
+	m.Retain = false
+	return s.routeInFull(from, m, origin{id: id, answers: s.offerReply(from, m)}, &nowhere)
+}
+
+// Reply is Publish for a topic that is replies.IsPrivate, to which no access rule applies.
+func (s *Shard) Reply(from *Session, m *message.Message, id uint16) Outcome {
+	result := s.publishPrivately(from, m, id)
+	if result.Rejection != nil || m.QoS == 2 {
+		s.conclude(from, m, id, result.Rejection)
+	}
+	return result
+}
