@@ -146,9 +146,9 @@ func TestWhyDoesNotKnowWhatWasMissedBetweenTwoSessions(t *testing.T) {
 
 func TestWhyOfSystemMessagesThatAnOfflineSubscriberMissed(t *testing.T) {
 	t.Parallel()
-	const topic = "$SYS/broker/events/connected"
-	b := startBroker(t, func(c *engine.Config) { c.Sys.Events = true })
-	c := b.subscriber("monitor", "$SYS/broker/events/#", 1, mqtttest.Persistent)
+	const topic, event = "$SYS/broker/load/none", "$SYS/broker/events/connected"
+	b := startBroker(t, sysEvery(0), func(c *engine.Config) { c.Sys.Events = true })
+	c := b.subscriber("monitor", "$SYS/broker/load/#", 1, mqtttest.Persistent)
 	b.apiWhy("monitor", topic).wantVerdict(apiAllIsWell)
 	c.Disconnect()
 	b.connect("device")
@@ -158,9 +158,13 @@ func TestWhyOfSystemMessagesThatAnOfflineSubscriberMissed(t *testing.T) {
 		b.apiWhy("monitor", asked).wantVerdict("does not know whether the client missed messages under $SYS").wantLevel("unknown")
 	}
 
+	b.subscriber("presence", event, 1, mqtttest.Persistent).Disconnect()
+	b.connect("device")
+	b.apiWhy("presence", event).wantVerdict("1 message")
+
 	quiet := startBroker(t)
 	quiet.subscriber("monitor", "$SYS/#", 1)
-	quiet.apiWhy("monitor", topic).wantVerdict("sys.events is off")
+	quiet.apiWhy("monitor", event).wantVerdict("sys.events is off")
 }
 
 func TestWhyDoesNotKnowWhatEarlierRulesDenied(t *testing.T) {

@@ -27,6 +27,7 @@ import (
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
 	"github.com/weirmq/weir/engine/internal/egress/bridge/sessions"
 	"github.com/weirmq/weir/engine/internal/egress/embedded"
+	"github.com/weirmq/weir/engine/internal/egress/watch"
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
@@ -63,6 +64,7 @@ type Broker struct {
 	remotes  access.Remotes
 
 	subscriptions *embedded.Set[Message]
+	watch         *watch.Queue // nil without connect and disconnect hooks
 
 	// loaded is the present rules, and current the settings in force.
 	loaded    atomic.Pointer[loaded]
@@ -118,6 +120,7 @@ func Start(cfg Config) (_ *Broker, err error) {
 	}
 	b.subscriptions = b.newSubscriptions()
 	b.startMonitor(&cfg)
+	b.watchConnections(cfg.Hooks)
 	settings := cfg.serverSettings(files.listeners)
 	b.server = transport.NewServer(b.listeners.MQTT, b.loops, b.conns, settings)
 	b.webhooks.Apply(files.webhooks)
@@ -257,6 +260,7 @@ func (b *Broker) supervise() {
 		_ = b.conns.Shutdown() // fails only with the store, which stopEngine reports
 	}
 	b.err = b.stopEngine()
+	b.endWatch()
 	b.closeAdmin()
 	if b.err == nil {
 		b.logger.Info("stopped")

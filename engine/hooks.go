@@ -6,11 +6,14 @@ import (
 	"context"
 	"crypto/x509"
 	"net"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/base/setting"
+	"github.com/weirmq/weir/engine/internal/egress/watch"
+	"github.com/weirmq/weir/engine/internal/shard/presence"
 )
 
 // Hooks let a program decide who may connect and what they may do. A nil hook has no
@@ -36,6 +39,55 @@ type Hooks struct {
 	// CanReceive decides which topics reach a session: live, queued and retained. Its
 	// answers are remembered, so after they change call [Broker.Reload].
 	CanReceive func(clientID, user, topic string) bool
+
+	// Connected is told of each client that has been admitted, and Disconnected of that
+	// connection's end. The client waits for neither. They may block and call the Broker, and
+	// may be called before Start has returned.
+	//
+	// The calls for one client id come one at a time and in order, and up to 64 ids are served
+	// at once. While 16 MiB of calls wait, about 60,000, new clients are refused as busy. Close
+	// waits up to 3 s for the last calls, and then ends ctx.
+	Connected, Disconnected func(ctx context.Context, c Connection)
+}
+
+// Connection is what [Hooks.Connected] and [Hooks.Disconnected] are told.
+type Connection struct {
+	// Time is when it began or ended.
+	Time     time.Time
+	ClientID string
+	// User is empty for an anonymous client.
+	User string
+	// Remote is the client's host:port, or empty on a Unix socket.
+	Remote string
+	// Protocol is "3.1", "3.1.1" or "5".
+	Protocol string
+	// Reason is why it ended, as in the metrics, such as "keep_alive". It is empty at the start.
+	Reason string
+}
+
+// watchConnections has the connect and disconnect hooks called, if there are any.
+func (b *Broker) watchConnections(h Hooks) {
+	if h.Connected == nil && h.Disconnected == nil {
+		return
+	}
+	b.watch = watch.NewQueue(func(ctx context.Context, e presence.Event) {
+		hook := h.Connected
+		if e.Reason != "" {
+			hook = h.Disconnected
+		}
+		if hook != nil {
+			hook(ctx, Connection(e))
+		}
+	})
+	b.conns.Watcher = b.watch
+}
+
+// endWatch follows the stop of the loops.
+func (b *Broker) endWatch() {
+	if b.watch != nil {
+		b.conns.EndWatch()
+		b.watch.Close()
+	}
 }
 
 // ErrUnavailable is what [Hooks.Authenticate] returns, or wraps, if it cannot tell whether a login

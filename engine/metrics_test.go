@@ -204,7 +204,7 @@ func TestMetricsAnswerWhileALoopIsStuck(t *testing.T) {
 	t.Parallel()
 	entered, released := make(chan struct{}), make(chan struct{})
 	b := startBroker(t, func(c *engine.Config) {
-		c.Shards, c.Sys.Events = 2, true
+		c.Shards = 2
 		c.Hooks.CanPublish = func(id, _, _ string) bool {
 			if id == "jam" {
 				close(entered)
@@ -217,12 +217,12 @@ func TestMetricsAnswerWhileALoopIsStuck(t *testing.T) {
 	defer release()
 	idOn := func(shard uint64, id string) string {
 		for xxhash.Sum64String(id)%2 != shard {
-			id += "+"
+			id += "x"
 		}
 		return id
 	}
 	stuck := xxhash.Sum64String("jam") % 2
-	b.subscriber(idOn(stuck, "reader"), "a", 0).Subscribe("$SYS/broker/events/#", 0)
+	b.subscriber(idOn(stuck, "reader"), "a", 0).Subscribe("$SYS/broker/connection/#", 0)
 	publisher, jam := b.connect(idOn(1-stuck, "publisher")), b.connect("jam")
 	b.wantMetrics(map[string]float64{"weir_connections": 3, "weir_loops_stuck": 0})
 	jam.Publish("b", "", 0)
@@ -235,7 +235,8 @@ func TestMetricsAnswerWhileALoopIsStuck(t *testing.T) {
 	b.awaitMetric("weir_backpressure_stalled_connections", 1)
 	b.wantMetrics(map[string]float64{"weir_loops_stuck": 1, "weir_connections": 3, "weir_messages_received_total": 16})
 	b.awaitMetricAbove("weir_mailbox_backlog_bytes", 16<<20)
-	b.connect(idOn(1-stuck, "late"))
+	late := idOn(1-stuck, "late")
+	b.connect(late).PublishMessage(mqtttest.Message{Topic: "$SYS/broker/connection/" + late + "/state", Payload: "1", QoS: 1, Retain: true})
 	b.wantMetrics(map[string]float64{"weir_sys_messages_skipped_total": 1})
 	release()
 	b.awaitMetric("weir_loops_stuck", 0)

@@ -182,7 +182,7 @@ func TestSysPublishesOnlyChanges(t *testing.T) {
 
 func TestSysLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t, sysOften, func(c *engine.Config) { c.Sys.Events = true })
+	b := startBroker(t, sysOften)
 	away := b.subscriber("away", "$SYS/nothing", 1, mqtttest.Persistent)
 	away.Subscribe("$share/g/$SYS/broker/events/connected", 1)
 	away.Subscribe(sysRoot+"events/connected", 1)
@@ -246,7 +246,7 @@ func TestSysEvents(t *testing.T) {
 		for _, c := range []*mqtttest.Client{watcher, member} {
 			var got map[string]string
 			p := c.Expect(codec.PUBLISH)
-			if err := json.Unmarshal([]byte(p.Payload), &got); err != nil || p.Topic != sysRoot+"events/"+topic || p.QoS != 0 || p.Retain {
+			if err := json.Unmarshal([]byte(p.Payload), &got); err != nil || p.Topic != sysRoot+"events/"+topic || p.QoS != 1 || p.Retain {
 				t.Fatalf("got %v (%v), want a plain event %s", p, err, topic)
 			}
 			if _, err := time.Parse(time.RFC3339, got["time"]); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/wheel"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
@@ -78,7 +79,8 @@ type Conn struct {
 	keepAlive uint16
 	listener  uint16
 	// round is the set's earlyTurns.round at the last write.
-	round uint16
+	round    uint16
+	presence presence.State
 
 	problemInfo, bridge bool
 	dirty, awaiting     bool
@@ -167,7 +169,8 @@ func (c *Conn) closeTelling(cause hangup.Cause, code codec.Reason, detail, told 
 	c.outputTicket = 0
 	s.conns[sess.Index] = nil
 	c.Await(s.Detach(sess, cause, detail))
-	c.announceEvent(disconnectedTopic, sess, cause.String())
+	c.announceEnd(sess, cause)
+	c.tellWatcherOfEnd(sess, cause)
 	if code != codec.Success && c.wire.Version == codec.V5 {
 		c.replyExplained(told, func(dst []byte, properties codec.Properties) []byte {
 			return (&codec.Disconnect{Reason: code, Properties: properties}).Append(dst, codec.V5)

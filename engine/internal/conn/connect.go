@@ -34,7 +34,10 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	}
 	policy, cause, detail := s.authorise(hello)
 	if detail == "" && s.wouldSwampLog(&hello.Attachment) {
-		cause, detail = hangup.MaxInputMemory, "the log is too far behind to take a will or a persistent session"
+		cause, detail = hangup.MaxInputMemory, "the log is too far behind to take a will, a persistent session or an event"
+	}
+	if detail == "" && conn.isWatched() && srv.Watcher.IsBehind() {
+		cause, detail = hangup.HooksBehind, "the program's connect and disconnect hooks are too far behind"
 	}
 	if detail == "" {
 		cause, detail = s.Admit(&hello.Attachment)
@@ -66,13 +69,13 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 		s.TraceNote(sess.ID, "connected", fmt.Sprintf("from %v with MQTT %v, session present: %t", conn.remote, hello.version, attached.Present))
 	}
 	conn.hold(attached.Ticket)
+	conn.announceStart()
 	conn.holdMessages()
 	conn.connack(hello, attached.Present)
 	for _, id := range attached.Released {
 		conn.ack(codec.PUBREL, id, codec.Success, "")
 	}
 	conn.schedule()
-	conn.announceEvent(connectedTopic, sess, "")
 	return conn
 }
 

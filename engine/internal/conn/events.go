@@ -1,49 +1,74 @@
 package conn
 
 import (
-	"encoding/json"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
-	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/presence"
 )
 
-// A client id may hold anything, "/" and "#" too, so it is only in the payload.
-const (
-	connectedTopic    = "$SYS/broker/events/connected"
-	disconnectedTopic = "$SYS/broker/events/disconnected"
-)
-
-type connectionEvent struct {
-	Time     time.Time `json:"time"`
-	ClientID string    `json:"client_id"`
-	User     string    `json:"user"`
-	Remote   string    `json:"remote"`
-	Protocol string    `json:"protocol"`
-	Reason   string    `json:"reason,omitempty"`
+// A Watcher is told of the start and the end of each connection but the broker's own. The loops
+// call it, so no method blocks.
+type Watcher interface {
+	// IsBehind reports that no further client may connect for now.
+	IsBehind() bool
+	Note(presence.Event)
 }
 
-// announceEvent tells of the start or the end of a client's connection, if the
-// settings say so and anybody listens.
-func (c *Conn) announceEvent(topic string, sess *shard.Session, reason string) {
-	s := c.set
-	if !s.Config.Events {
-		return
-	}
-	r := s.Routes.Match([]byte(topic))
-	if len(r.Shards)+len(r.Groups) == 0 {
-		return
-	}
-	event := connectionEvent{
-		Time: time.UnixMilli(s.Wall(s.Env.Now)).UTC(), ClientID: sess.ID, User: sess.User,
+func (c *Conn) isWatched() bool { return c.set.server.Watcher != nil && c.identity != auth.Local }
+
+func (c *Conn) event(sess *shard.Session, reason string) presence.Event {
+	e := presence.Event{
+		Time: time.UnixMilli(c.set.Wall(c.set.Env.Now)).UTC(), ClientID: sess.ID, User: sess.User,
 		Protocol: c.wire.Version.String(), Reason: reason,
 	}
 	if c.remote.IsValid() {
-		event.Remote = c.remote.String()
+		e.Remote = c.remote.String()
 	}
-	if payload, err := json.Marshal(event); err == nil { // only a year past 9999 fails
-		s.Announce(r, message.New([]byte(topic), nil, payload), xxhash.Sum64String(sess.ID))
+	return e
+}
+
+// announceStart comes before the CONNACK, which it may hold.
+func (c *Conn) announceStart() {
+	if c.set.Config.Events {
+		e := c.event(c.session, "")
+		state, ticket := c.set.AnnounceConnect(c.session, &e)
+		c.presence = state
+		c.hold(ticket)
+	}
+	if c.isWatched() {
+		c.set.server.Watcher.Note(c.event(c.session, ""))
+	}
+}
+
+// announceEnd publishes the disconnect once, and reports whether it has now. One whose connect was
+// published is so even if sys.events has been turned off since.
+func (c *Conn) announceEnd(sess *shard.Session, cause hangup.Cause) bool {
+	if c.presence == presence.Ended || c.presence == presence.Untold && !c.set.Config.Events {
+		return false
+	}
+	c.set.AnnounceDisconnect(presence.Owed{Event: c.event(sess, cause.String()), State: c.presence})
+	c.presence = presence.Ended
+	return true
+}
+
+func (c *Conn) tellWatcherOfEnd(sess *shard.Session, cause hangup.Cause) {
+	if c.isWatched() {
+		c.set.server.Watcher.Note(c.event(sess, cause.String()))
+	}
+}
+
+// EndWatch tells the Watcher of the connections that a failure has kept from being closed. It is
+// called once the loops have stopped.
+func (srv *Server) EndWatch() {
+	for _, s := range srv.sets {
+		s.Tick()
+		for _, c := range s.conns {
+			if c != nil {
+				c.tellWatcherOfEnd(c.session, hangup.SystemError)
+			}
+		}
 	}
 }

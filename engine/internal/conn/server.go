@@ -16,6 +16,9 @@ import (
 // unless they say otherwise.
 type Server struct {
 	*shard.Hub
+	// Watcher may be nil. It is set before the first connection.
+	Watcher Watcher
+
 	// Bans is set before the first handshake, or is nil.
 	Bans *bans.List
 

@@ -58,10 +58,17 @@ func (srv *Server) until(condition func(*Set) bool) error {
 	}
 }
 
-// beginShutdown stops taking publishes, and returns the number of wills published.
-func (s *Set) beginShutdown() (wills int) {
+// beginShutdown stops taking publishes, and returns the number of wills and disconnects published.
+// Those are published early, while their subscribers are still connected.
+func (s *Set) beginShutdown() (published int) {
 	s.stopping = true
-	return s.SettleWills()
+	published = s.SettleWills()
+	for _, c := range s.conns {
+		if c != nil && c.announceEnd(c.session, hangup.Shutdown) {
+			published++
+		}
+	}
+	return published
 }
 
 // delivered reports whether every connected client has all its messages.

@@ -3,11 +3,10 @@ package shard
 import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
-	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/system"
 )
 
-// The broker's own messages, under $SYS, are for whoever is connected and may read
+// The broker's own values, under $SYS, are for whoever is connected and may read
 // them. They are at QoS 0, take no way through the log, and are owed to nobody, so
 // one that finds no reader is no drop.
 
@@ -24,16 +23,13 @@ func (h *Hub) Announce(values []system.Value) error {
 	return h.Call(s, func() { h.system.Update(values, s.announceValue) })
 }
 
-func (s *Shard) announceValue(m *message.Message) { s.Announce(s.Routes.Match(m.Topic()), m, 0) }
-
-// Announce sends one of the broker's own messages along its route. key is what a
-// sticky group chooses by.
-func (s *Shard) Announce(r *route.Route, m *message.Message, key uint64) {
+func (s *Shard) announceValue(m *message.Message) {
+	r := s.Routes.Match(m.Topic())
 	for _, part := range r.Shards {
 		s.announceOn(s.Hub.Shards[part.Shard], message.Delivery{Message: m, Targets: part.Targets})
 	}
 	for _, group := range r.Groups {
-		choice := group.Choose(s.Config.Strategy, key)
+		choice := group.Choose(s.Config.Strategy, 0)
 		s.announceOn(s.Hub.Shards[choice.Recipient.Shard], message.Delivery{Message: m, Targets: choice.Target})
 	}
 }

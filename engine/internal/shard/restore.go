@@ -25,6 +25,9 @@ func (h *Hub) Restore() (err error) {
 	for _, s := range h.Shards {
 		s.Tick()
 	}
+	if err := h.restoreMarks(); err != nil {
+		return err
+	}
 	r := restorer{last: h.Log.Posted(), disallowed: slices.Sorted(maps.Keys(h.StoredDisallowed.Messages))}
 	return h.Store.EachSession(func(logged *record.Snapshot) error {
 		h.StoredDisallowed.NoteSession(&logged.Header)

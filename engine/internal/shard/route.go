@@ -47,6 +47,8 @@ type origin struct {
 	retains bool
 	// answers says that a request of the API has taken the message as its reply.
 	answers bool
+	// event says that it is a connect or a disconnect, and owed that no bound may refuse it.
+	event, owed bool
 }
 
 // Outcome is what became of a publish.
@@ -160,6 +162,9 @@ func (s *Shard) memoryShortFor(m *message.Message) bool {
 // findRoom returns the bound that has no room for the publication, or drop.None. durable is
 // what its publisher is.
 func (s *Shard) findRoom(m *message.Message, how origin, r *route.Route, except uint64, durable bool) drop.Reason {
+	if how.owed {
+		return drop.None
+	}
 	p, b := &s.publication, &s.Hub.queueBudget
 	deletes := how.retains && len(m.Payload()) == 0
 	if s.memoryShortFor(m) {
@@ -250,8 +255,14 @@ func (s *Shard) routeInFull(from *Session, m *message.Message, how origin, r *ro
 	} else if !how.will && m.QoS == 2 && from.Durable {
 		p.Record.Received = record.Release{Session: from.Session, ID: how.id}
 	}
+	if how.event && s.Log.OnDisk() {
+		p.Mark = s.mark
+	}
 	result := s.dispatch(m, from.fence)
 	from.fence = max(from.fence, result.Ticket)
+	if how.event { // that nobody wants it, or may read it, is no drop
+		return result
+	}
 	if r.Denied > 0 {
 		s.Env.Dropped[drop.ACL] += uint64(r.Denied)
 		s.traceDrop(from.ID, m.Topic(), drop.ACL)
@@ -297,7 +308,7 @@ func (s *Shard) dispatch(m *message.Message, fence log.Ticket) (result Outcome) 
 		p.Record.Body = record.BodyOf(m, s.Wall(m.Expires))
 		p.Record.Body.Publisher = publisher
 	}
-	if p.Numbered || fence > s.Synced || !p.Record.Empty() {
+	if p.Numbered || fence > s.Synced || !p.Record.Empty() || p.Mark != nil {
 		s.postOutboxes() // or the committer could overtake them
 		result.Ticket = s.noteAppend(s.Log.Publish(s.Index, p))
 		return result

@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
+	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/roster"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
@@ -119,6 +120,10 @@ type Shard struct {
 
 	// self publishes in the broker's own name. It is no session.
 	self Session
+	// owed has the disconnects that wait for room, and mark goes with the event being published: see events.go.
+	owed      []presence.Owed
+	owedTimer wheel.Timer[Timed]
+	mark      record.Objects
 	// Traces is nil while there is none.
 	Traces tracing.List
 

@@ -46,6 +46,7 @@ const (
 	MaxPerAddress
 	MaxHandshakes
 	MaxHashes
+	HooksBehind
 	MaxConnectSize
 	NoDescriptors
 	Operator
@@ -100,6 +101,7 @@ var causes = [causeCount]struct {
 	MaxPerAddress:       {"limits_max_connections_per_address", 0, slog.LevelWarn},
 	MaxHandshakes:       {"limits_max_handshakes", 0, slog.LevelWarn},
 	MaxHashes:           {"auth_max_hashes", 0, slog.LevelWarn},
+	HooksBehind:         {"hooks_behind", codec.ServerBusy, slog.LevelWarn},
 	MaxConnectSize:      {"limits_max_connect_size", 0, slog.LevelWarn},
 	NoDescriptors:       {"no_descriptors", 0, slog.LevelError},
 	Operator:            {"operator", codec.AdministrativeAction, slog.LevelInfo},

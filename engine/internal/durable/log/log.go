@@ -170,6 +170,9 @@ type Publication struct {
 	Recipients record.RecipientList
 	// Deliveries is for the sessions that no stream feeds with this message.
 	Deliveries []Routed
+	// Mark, unless nil, is one object that changes in the same commit. It is set before the message and
+	// deleted behind it, in case a crash leaves only a part of the commit.
+	Mark record.Objects
 }
 
 // Routed is a delivery and its shard.
@@ -185,6 +188,9 @@ func (l *Log) Publish(shard int, p *Publication) Ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	open, r := l.open, &p.Record
+	if p.Mark != nil && len(p.Mark[0].Value) > 0 {
+		l.add(p.Mark, true)
+	}
 	var body *message.Message
 	if p.Numbered {
 		l.lastMessage++
@@ -203,6 +209,9 @@ func (l *Log) Publish(shard int, p *Publication) Ticket {
 	for _, d := range p.Deliveries {
 		d.Record = int32(len(open.ends) - 1)
 		open.routed = append(open.routed, d)
+	}
+	if p.Mark != nil && len(p.Mark[0].Value) == 0 {
+		l.add(p.Mark, true)
 	}
 	// Any shard may have a cursor that waits for a retained change.
 	open.wakeAll = open.wakeAll || r.Retains

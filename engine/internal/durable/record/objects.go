@@ -15,12 +15,14 @@ const (
 	RoleObject
 	BanObject
 	TokenObject
+	// ConnectionObject marks a client id whose disconnect has yet to be published.
+	ConnectionObject
 	// LastObjectKind is the highest of them.
-	LastObjectKind = TokenObject
+	LastObjectKind = ConnectionObject
 )
 
 func (k ObjectKind) String() string {
-	return [...]string{UserObject: "user", RoleObject: "role", BanObject: "ban", TokenObject: "token"}[k]
+	return [...]string{UserObject: "user", RoleObject: "role", BanObject: "ban", TokenObject: "token", ConnectionObject: "connection"}[k]
 }
 
 // Object is something that an operator has named and stored. Whoever owns its kind gives its

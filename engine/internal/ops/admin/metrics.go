@@ -208,6 +208,7 @@ func (p page) loops(s *stats.Sample) {
 	p.gauge("weir_backpressure_stalled_connections", "Connections whose input is waiting now, rate limits aside.", s.Stalled)
 	p.gauge("weir_mailbox_backlog_bytes", "Deliveries that have been routed and have not reached their queues.", s.Backlog)
 	p.counter("weir_sys_messages_skipped_total", "$SYS messages that a loop was too far behind to be given.", s.Unannounced)
+	p.counter("weir_sys_events_dropped_total", "Connects and disconnects that there was no room to queue for their subscribers.", s.EventsDropped)
 }
 
 func (p page) messages(s *stats.Totals) {

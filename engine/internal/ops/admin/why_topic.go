@@ -116,7 +116,10 @@ func isSystem(topic string) bool { return topic == "$SYS" || strings.HasPrefix(t
 // explainSystem is for the broker's own messages. They are for whoever is connected,
 // and nothing records who has missed one.
 func (e *explanation) explainSystem(s *api.Session, totals *stats.Sample, events bool) {
-	subscribed := slices.ContainsFunc(s.Subscriptions, func(sub api.Subscription) bool { return isSystem(routing.TopicFilter(sub.Filter)) })
+	subscribed := slices.ContainsFunc(s.Subscriptions, func(sub api.Subscription) bool {
+		filter := routing.TopicFilter(sub.Filter)
+		return isSystem(filter) && !strings.HasPrefix(filter, eventTopics)
+	})
 	if s.Topic != nil {
 		subscribed = isSystem(e.Topic) && len(s.Topic.Matching) > 0
 	}
@@ -127,6 +130,7 @@ func (e *explanation) explainSystem(s *api.Session, totals *stats.Sample, events
 	switch last := s.LastDisconnect; {
 	case !events && strings.HasPrefix(e.Topic, eventTopics):
 		e.add("subscription", problem, "The broker publishes nothing under %s: sys.events is off.", eventTopics)
+	case strings.HasPrefix(e.Topic, eventTopics): // they are queued as any message is
 	case !s.Online && e.Topic != "":
 		e.add("drops", problem, rule+", so this one has missed any that were published in the %s that it has been offline. The broker does not know how many.", span(e.now.Sub(*s.OfflineSince)))
 	case !s.Online:

@@ -64,6 +64,8 @@ type Traffic struct {
 	SharedSubscriptions int64
 	// Unannounced counts the broker's own messages that a shard was too far behind for.
 	Unannounced uint64
+	// EventsDropped counts the connects and disconnects that there was no room to queue.
+	EventsDropped uint64
 }
 
 // Listener is one listener's share of Totals.Connections and Totals.Accepted.
@@ -119,6 +121,7 @@ func (s *Sample) Add(part *Sample) {
 	s.Expired += part.Expired
 	s.SharedSubscriptions += part.SharedSubscriptions
 	s.Unannounced += part.Unannounced
+	s.EventsDropped += part.EventsDropped
 	s.Stalled += part.Stalled
 	for i, l := range part.Listeners {
 		sum := s.Listener(uint16(i))

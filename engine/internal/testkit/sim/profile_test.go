@@ -109,6 +109,7 @@ func newProfile(r *rand.Rand) *profile {
 		p.config.MaxOffline = 2
 	}
 	p.diskFaults, p.shutdowns, p.config.WillsOnShutdown = oneIn(r, 2), oneIn(r, 2), !oneIn(r, 3)
+	p.config.Events = p.cutOdds == 40 && p.shutdowns
 	p.config.Head, p.config.SpillCost = pick[int32](r, 0, 1, 1, 2, 2, 3, 4), pick[int64](r, 0, 0, 500, 4000)
 	p.purges, p.reloads, p.policy = oneIn(r, 4), oneIn(r, 4), openPolicy
 	p.allowed[drop.Operator], p.allowed[drop.ACL] = p.purges, p.reloads

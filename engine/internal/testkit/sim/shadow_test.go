@@ -49,6 +49,7 @@ type shadow struct {
 	lists
 	bodies  map[uint64]loggedBody
 	recent  []*log.Batch
+	marked  map[string]bool
 	decoder record.Decoder
 
 	// compared says that no batch has come since the last comparison, and views has the sessions
@@ -82,7 +83,7 @@ type view struct {
 func newShadow() *shadow {
 	values := retained.New(retained.Caps{}, now())
 	return &shadow{
-		state: state.New(values, false), values: values, bodies: map[uint64]loggedBody{}, views: map[uint64]*view{},
+		state: state.New(values, false), values: values, bodies: map[uint64]loggedBody{}, views: map[uint64]*view{}, marked: map[string]bool{},
 		lists: lists{bySession: map[uint64]*list{}, sets: map[uint64]record.RecipientList{}},
 	}
 }
@@ -138,6 +139,8 @@ func (w *world) follow(lastBatch uint64) (proposals int) {
 			}
 			s.recent = append(s.recent[max(0, len(s.recent)-keptBatches+1):], &log.Batch{ID: r.ID})
 			proposals--
+		case record.Objects:
+			w.checkMark(r[0])
 		case *record.Publish:
 			s.bodies[r.Body.Number] = loggedBody{r.Body, item.Cargo}
 		}
