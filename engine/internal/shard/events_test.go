@@ -10,6 +10,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
+	"github.com/weirmq/weir/engine/internal/session/quota"
 	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
@@ -28,7 +29,7 @@ func (stillClock) Skew() int64            { return 0 }
 func TestADisconnectWaitsForTheLastOfTheDiskAndIsNotOvertaken(t *testing.T) {
 	var free atomic.Int64
 	var marks string
-	config := &tuning.Config{Clock: stillClock{}, Logger: slog.New(slog.DiscardHandler), MaxQueueMemory: math.MaxInt32}
+	config := &tuning.Config{Caps: quota.Uncapped, Clock: stillClock{}, Logger: slog.New(slog.DiscardHandler), MaxQueueMemory: math.MaxInt32}
 	st, err := store.Open(t.TempDir(), store.Options{
 		Clock: config.Clock, Logger: config.Logger,
 		Space: store.Space{MinFree: 1 << 20, Free: func() (int64, error) { return free.Load(), nil }},

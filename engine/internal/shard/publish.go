@@ -90,6 +90,13 @@ func (s *Shard) PublishOwn(m *message.Message, anyDepth bool) (result Outcome) {
 	return result
 }
 
+// CountRefusal counts and logs a message of the broker's own that was refused before it reached a shard.
+func (h *Hub) CountRefusal(topic []byte, r *refusal.Rejection) {
+	s := h.Shards[0]
+	s.Post(func() { s.Env.Dropped[r.Reason]++ })
+	h.refusedPublish("", topic, r)
+}
+
 func (h *Hub) refusedPublish(clientID string, topic []byte, r *refusal.Rejection) {
 	h.Logger.RefusedPublish(clientID, topic, r.Reason, r.Detail, h.Room.LargestHolder(r.Reason))
 }

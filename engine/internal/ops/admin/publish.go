@@ -66,7 +66,7 @@ func (a *service) compose(raw json.RawMessage) (*message.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return backend.Compose(&p, expiry, a.Operator.Settings.Load())
+	return backend.Compose(&p, expiry, a.Operator.Hub)
 }
 
 func (a *service) publish(r *request) error {
@@ -150,7 +150,7 @@ func (a *service) composeRequest(raw json.RawMessage) (*backend.Request, error) 
 	if err != nil {
 		return nil, err
 	}
-	return backend.NewRequest(body, expiry, timeout, a.Operator.Settings.Load())
+	return backend.NewRequest(body, expiry, timeout, a.Operator.Hub)
 }
 
 func (a *service) request(r *request) error {

@@ -10,14 +10,20 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/refusal"
 	"github.com/weirmq/weir/engine/internal/shard/replies"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
 // Compose returns the message for a publication that only a lack of room can refuse. An error begins
 // with the field that is wrong. expiry, which is 0 for none, stands for the publication's own.
-func Compose(p *api.Publication, expiry time.Duration, config *tuning.Config) (*message.Message, error) {
+func Compose(p *api.Publication, expiry time.Duration, hub *shard.Hub) (*message.Message, error) {
+	config := hub.Settings.Load()
 	if err := checkTopic("topic", p.Topic, config); err != nil {
+		if topic := []byte(p.Topic); codec.CheckTopic(topic) == nil { // a client could have sent it, and been refused
+			hub.CountRefusal(topic, cmp.Or(config.CheckTopic(topic), refusal.CheckCharacters(topic, nil)))
+		}
 		return nil, err
 	}
 	switch {

@@ -14,7 +14,6 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/preview"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/replies"
-	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
 // leastSecret is the shortest ending that a caller may give a private response topic.
@@ -32,7 +31,7 @@ type Request struct {
 
 // NewRequest is Compose for a request. It makes up the response topic and the correlation
 // data that the caller has left out.
-func NewRequest(r api.Request, expiry, timeout time.Duration, config *tuning.Config) (*Request, error) {
+func NewRequest(r api.Request, expiry, timeout time.Duration, hub *shard.Hub) (*Request, error) {
 	p := &r.Publication
 	if p.ResponseTopic == "" {
 		p.ResponseTopic = replies.Prefix + rand.Text()
@@ -46,10 +45,10 @@ func NewRequest(r api.Request, expiry, timeout time.Duration, config *tuning.Con
 	if p.ResponseTopic == p.Topic {
 		return nil, errors.New("response_topic: it is the request's own topic, so the request would answer itself")
 	}
-	if err := checkTopic("response_topic", p.ResponseTopic, config); err != nil {
+	if err := checkTopic("response_topic", p.ResponseTopic, hub.Settings.Load()); err != nil {
 		return nil, err
 	}
-	m, err := Compose(p, expiry, config)
+	m, err := Compose(p, expiry, hub)
 	if err != nil {
 		return nil, err
 	}
