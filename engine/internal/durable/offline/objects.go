@@ -135,7 +135,7 @@ func (p *printer) object(o record.Object) {
 	p.Text("name", o.Name)
 	p.Flag("deleted", len(o.Value) == 0)
 	p.Optional("bytes", uint64(len(o.Value)))
-	if o.Kind == record.BanObject || o.Kind == record.RoleObject {
+	if o.Kind == record.BanObject || o.Kind == record.RoleObject || o.Kind == record.ConnectionObject {
 		p.Text("value", string(o.Value))
 	}
 }
