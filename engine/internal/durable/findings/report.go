@@ -86,7 +86,9 @@ func (r *Report) Holds(label string, h Holdings) {
 	}
 	var counts []string
 	for kind := record.UserObject; kind <= record.LastObjectKind; kind++ {
-		counts = append(counts, Count(h.Objects[kind], kind.String()))
+		if kind != record.ConnectionObject || h.Objects[kind] > 0 { // only a crash leaves those
+			counts = append(counts, Count(h.Objects[kind], kind.String()))
+		}
 	}
 	r.Line("%s: %s", label, strings.Join(counts, ", "))
 }
