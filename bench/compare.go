@@ -30,6 +30,8 @@ type CompareOptions struct {
 	WeirPath, MosquittoPath, FlashMQPath string
 	// WeirArguments are added to those of "weir serve".
 	WeirArguments []string
+	// Roles has Weir keep the user in its store, with a role. Without a User it makes one up.
+	Roles bool
 	// Runs is how many times each broker runs each workload.
 	Runs int
 	// Directory receives the brokers' temporary directories. Empty means the system's.
@@ -47,7 +49,10 @@ type CompareOptions struct {
 // Compare starts each broker afresh for each run, on loopback, and writes a
 // report of the medians. It goes on after a run fails, and returns an error at the end.
 func Compare(ctx context.Context, o CompareOptions) error {
-	plan := compare.Plan{Runs: o.Runs, Timing: o.timing(), Progress: o.progress(), User: o.User, Password: o.Password}
+	if o.Roles && o.User == "" && o.Password == "" {
+		o.User, o.Password = "weirbench", "weirbench"
+	}
+	plan := compare.Plan{Runs: o.Runs, Timing: o.timing(), Progress: o.progress(), User: o.User, Password: o.Password, Roles: o.Roles}
 	var err error
 	if plan.Workloads, err = o.resolve(); err != nil {
 		return usageError{err}
@@ -85,6 +90,9 @@ func Compare(ctx context.Context, o CompareOptions) error {
 	}
 	if o.User != "" {
 		notes = append(notes, "Every client logged in with a password, stored as PBKDF2-SHA512 with 101 iterations.")
+	}
+	if o.Roles {
+		notes = append(notes, "Weir held every client to a stored role of four rules. The peers had no access rules.")
 	}
 	for _, note := range notes {
 		_, _ = fmt.Fprintln(o.progress(), note)

@@ -51,6 +51,15 @@ func TestCompareWeir(t *testing.T) {
 		}
 	})
 
+	t.Run("with roles", func(t *testing.T) {
+		var output bytes.Buffer
+		o := CompareOptions{Options: scaled("fanout-q0", "broadcast"), Roles: true, Runs: 1, NoPin: true, Directory: t.TempDir(), Brokers: []string{"weir"}, WeirPath: weir}
+		o.JSON, o.Output = false, &output
+		if err := Compare(t.Context(), o); err != nil || !strings.Contains(output.String(), "a stored role") {
+			t.Errorf("%v\n%s", err, &output)
+		}
+	})
+
 	t.Run("at two scales", func(t *testing.T) {
 		o := tiny(nil, "pairs-q0", "reconnect")
 		o.Scales = []float64{0.001, 0.01}

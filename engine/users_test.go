@@ -146,6 +146,31 @@ func TestADisabledUsersSessionQueuesAndADeletedOnesDoesNot(t *testing.T) {
 	receiveTopics(t, b.connect("dev-3", login("dev-3"), mqtttest.Persistent), "news/1", "news/2")
 }
 
+func TestARetainedValueIsWithheldWhileItsStoredPublisherMayNotWriteIt(t *testing.T) {
+	t.Parallel()
+	b := startWithUsers(t, withKeySet(t), func(c *engine.Config) {
+		c.Auth.JWT.RolesClaim, c.Auth.ACLFile = "roles", writeFile(t, "")
+	})
+	retain(b.connect("dev-3", login("dev-3")), "fleet/dev-3/a", "fleet/dev-3/a", 1)
+	retain(b.connect("c", issued(t, "good", jwt.MapClaims{"roles": []string{"all"}})), "fleet/z", "fleet/z", 1)
+	for _, step := range []struct {
+		change string
+		sent   []string
+	}{
+		{`GET /status`, []string{"fleet/dev-3/a"}},
+		{`PUT /users/dev-3 {"disabled": true}`, nil},
+		{`PUT /users/dev-3 {"disabled": false}`, []string{"fleet/dev-3/a"}},
+		{`PUT /roles/device {"rules": []}`, nil},
+		{`PUT /users/dev-3 {"roles": ["all"]}`, []string{"fleet/dev-3/a"}},
+		{`DELETE /users/dev-3`, nil},
+	} {
+		b.apiWant(step.change, http.StatusOK, "")
+		c := b.subscriber("admin", "fleet/#", 0, login("admin"))
+		receiveTopics(t, c, append(step.sent, "fleet/z")...)
+		c.Disconnect()
+	}
+}
+
 func TestATokensUserIsHeldToTheStoreByName(t *testing.T) {
 	t.Parallel()
 	b := startWithUsers(t, withKeySet(t))

@@ -108,6 +108,7 @@ except where a workload needs otherwise and the report says so.` + workloadHelp(
 	flags.StringVar(&o.MosquittoPath, "mosquitto", "", "`PATH` of mosquitto (default on PATH, then in /usr/sbin)")
 	flags.StringVar(&o.FlashMQPath, "flashmq", "", "`PATH` of flashmq (default on PATH)")
 	flags.StringArrayVar(&o.WeirArguments, "weir-arg", nil, "one more `ARGUMENT` for weir serve; repeatable")
+	flags.BoolVar(&o.Roles, "roles", false, "have Weir hold every client to a stored role")
 	flags.IntVar(&o.Runs, "runs", 3, "take the median of `N` runs")
 	flags.StringVar(&o.Directory, "dir", "", "`DIRECTORY` for the brokers' temporary data, best on a real disk (default $TMPDIR)")
 	flags.StringVar(&o.OutputDirectory, "out", "", "also write the tables, JSON and an SVG chart to `DIRECTORY`")

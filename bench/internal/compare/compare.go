@@ -27,6 +27,8 @@ type Plan struct {
 	Placement launch.Placement
 	// User, unless empty, is the only one that the brokers let in, with Password.
 	User, Password string
+	// Roles has Weir keep that user in its store, with a role.
+	Roles bool
 	// Progress receives a line for each run.
 	Progress io.Writer
 }
@@ -90,7 +92,7 @@ func (p Plan) row(ctx context.Context, w workload.Workload, meter *progress.Mete
 func (p Plan) once(ctx context.Context, broker launch.Broker, w workload.Workload) (driver.Result, error) {
 	broker.Needs = launch.Needs{
 		Persistence: w.Restarts(), Bounded: w.Scenario == workload.Stalled, StoreBytes: w.StoreBytes,
-		Transport: w.Transport, User: p.User, Password: p.Password,
+		Transport: w.Transport, User: p.User, Password: p.Password, Roles: p.Roles,
 	}
 	process, err := broker.Start(ctx, p.Placement)
 	if err != nil {

@@ -53,6 +53,8 @@ type Needs struct {
 	Transport workload.Transport
 	// User, unless empty, is the only one let in, with Password.
 	User, Password string
+	// Roles has Weir keep that user in its store, with a role.
+	Roles bool
 }
 
 // Find locates a broker's program: at path if that is not empty, or else in the usual places.

@@ -72,6 +72,11 @@ func (b Broker) Start(ctx context.Context, placement Placement) (*Process, error
 		_ = p.Stop() // It would only repeat that the broker has gone.
 		return nil, err
 	}
+	if b.Kind == Weir && b.Roles {
+		if err := p.storeUser(ctx); err != nil {
+			return nil, errors.Join(err, p.Stop())
+		}
+	}
 	return p, nil
 }
 

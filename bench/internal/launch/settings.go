@@ -99,7 +99,9 @@ func (n Needs) weirArguments(s site) []string {
 	if n.Transport == workload.TLS {
 		arguments = append(arguments, "--set", "tls.cert_file="+s.certificateFile(), "--set", "tls.key_file="+s.keyFile())
 	}
-	if n.User != "" {
+	if n.Roles {
+		arguments = append(arguments, "--set", "auth.users=true")
+	} else if n.User != "" {
 		arguments = append(arguments, "--set", "auth.password_file="+s.passwordFile())
 	}
 	if n.StoreBytes > 0 {

@@ -11,6 +11,8 @@ type Mount struct {
 	prefix string
 	// alone is the policy of the clients that nothing else restricts.
 	alone *Policy
+	// guards has the guard within the mount for each of a Set, so that its clients still share one.
+	guards pool[*Policy, Policy]
 }
 
 // mounted is a policy within a Mount.
@@ -71,6 +73,8 @@ func (m *mounted) guard(p *Policy, filter string) *Policy {
 		return inner
 	case inner == nil:
 		return m.alone
+	case inner.fromSet:
+		return m.guards.get(inner, func() *Policy { return m.Over(inner) })
 	}
 	return p
 }

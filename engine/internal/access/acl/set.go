@@ -24,11 +24,11 @@ type Set struct {
 	// fixed is part of the Set, so that a policy in use keeps the Set in its Sets.
 	fixed            Policy
 	byUser, byClient []rule
-	users            pool[Policy]
+	users            pool[string, Policy]
 }
 
 // Sets makes one Set for the same rules, for as long as that is in use. The zero Sets is ready.
-type Sets struct{ sets pool[Set] }
+type Sets struct{ sets pool[string, Set] }
 
 // Of returns the Set of some rules, which have passed their Check. With readOnly it grants no writing.
 func (s *Sets) Of(rules []Rule, readOnly bool) *Set {
@@ -107,19 +107,19 @@ func (p *Policy) IsFromSet() bool {
 }
 
 // A pool has one value for each key, until nothing else refers to the value.
-type pool[T any] struct {
+type pool[K comparable, T any] struct {
 	mu     sync.Mutex
-	values map[string]weak.Pointer[T]
+	values map[K]weak.Pointer[T]
 }
 
-func (p *pool[T]) get(key string, create func() *T) *T {
+func (p *pool[K, T]) get(key K, create func() *T) *T {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if value := p.values[key].Value(); value != nil {
 		return value
 	}
 	if p.values == nil {
-		p.values = make(map[string]weak.Pointer[T])
+		p.values = make(map[K]weak.Pointer[T])
 	}
 	value := create()
 	p.values[key] = weak.Make(value)
@@ -127,7 +127,7 @@ func (p *pool[T]) get(key string, create func() *T) *T {
 	return value
 }
 
-func (p *pool[T]) forget(key string) {
+func (p *pool[K, T]) forget(key K) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.values[key].Value() == nil { // or it has been made again since

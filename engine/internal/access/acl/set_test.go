@@ -26,6 +26,11 @@ func TestClientsThatNoPlaceholderTellsApartShareAGuard(t *testing.T) {
 			t.Errorf("%s for ann and %s: guards %p and %p, want shared: %t", c.filter, c.user, first, second, c.shared)
 		}
 	}
+	mount, set := NewMount("news/"), sets.Of(rules[:2], false)
+	first, second := mount.Over(set.For("ann", "1")).Guard("news/#"), mount.Over(set.For("bob", "2")).Guard("news/#")
+	if first != second || first.CanReadName("news/secret") || first.CanReadName("news/") || !first.CanReadName("news/a") {
+		t.Error("under a mount point the guards differ, or are wrong")
+	}
 	if guard("own/ann/#", "ann", "1") != nil {
 		t.Error("a filter that may be read whole has a guard")
 	}

@@ -5,6 +5,8 @@ package auth
 // by name alone, however they have logged in.
 
 import (
+	"slices"
+
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/access/passwords"
 	"github.com/weirmq/weir/engine/internal/access/users"
@@ -71,7 +73,16 @@ func (r *Rules) PolicyWith(rights *Rights, user, clientID string) *acl.Policy {
 // leftWithoutRules reports a deleted user to whom no file applies. Where there is no ACL all is
 // allowed, which its sessions, its retained values and its certificate must not gain by the deletion.
 func (r *Rules) leftWithoutRules(stored *users.Snapshot, user string) bool {
-	return r.ACL == nil && stored.WasDeleted(user) && r.Passwords.Lookup(user) == nil
+	if r.ACL != nil || !stored.WasDeleted(user) {
+		return false
+	}
+	// A session that a start has restored may have the general rules, whichever listener it came by.
+	return r.Passwords.Lookup(user) == nil && (r.Name != "" || !r.InSomeFile(user))
+}
+
+// InSomeFile reports whether the password file of any listener has a user.
+func (r *Rules) InSomeFile(user string) bool {
+	return slices.ContainsFunc(r.Listeners, func(l *Rules) bool { return l.Passwords.Lookup(user) != nil })
 }
 
 // Bars returns why the store keeps a client out that has proved who it is, or "".

@@ -36,9 +36,12 @@ func EncodeUser(u *User) []byte {
 	return append([]byte{state}, strings.Join(append([]string{u.Secret.Text(), u.ClientID}, u.Roles()...), separator)...)
 }
 
+// IsDeleted reports whether a value is that of a user who has been deleted.
+func IsDeleted(value []byte) bool { return len(value) == 1 && value[0] == deleted }
+
 // LoadUser takes up what EncodeUser returned.
 func (d Draft) LoadUser(name string, value []byte) (err error) {
-	if string(value) == string(EncodeUser(nil)) {
+	if IsDeleted(value) {
 		d.DeleteUser(name)
 		return nil
 	}

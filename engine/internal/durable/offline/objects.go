@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/access/users"
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/dumpline"
 	"github.com/weirmq/weir/engine/internal/durable/findings"
@@ -77,9 +78,16 @@ func (s *survey) countObjects() error {
 	s.objects = append(s.objects, s.fromOlder...)
 	slices.SortFunc(s.objects, compareObjects)
 	for _, o := range s.objects {
-		s.held.Objects[o.Kind]++
+		if !isDeleted(o) {
+			s.held.Objects[o.Kind]++
+		}
 	}
 	return err
+}
+
+// isDeleted also holds for a user of whom only the name is kept.
+func isDeleted(o record.Object) bool {
+	return len(o.Value) == 0 || o.Kind == record.UserObject && users.IsDeleted(o.Value)
 }
 
 func compareObjects(a, b record.Object) int {
@@ -133,7 +141,7 @@ func (p *printer) objectRecord(r record.Objects) {
 func (p *printer) object(o record.Object) {
 	p.Word("type", o.Kind.String())
 	p.Text("name", o.Name)
-	p.Flag("deleted", len(o.Value) == 0)
+	p.Flag("deleted", isDeleted(o))
 	p.Optional("bytes", uint64(len(o.Value)))
 	if o.Kind == record.BanObject || o.Kind == record.RoleObject || o.Kind == record.ConnectionObject {
 		p.Text("value", string(o.Value))

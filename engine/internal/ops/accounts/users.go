@@ -215,7 +215,7 @@ func (a *Accounts) DeleteUser(name string) (done api.DeletedUser, err error) {
 	draft := a.directory.Draft()
 	draft.DeleteUser(name)
 	done.Name = name
-	done.InPasswordFile = slices.ContainsFunc(a.rules().Listeners, func(l *auth.Rules) bool { return l.Passwords.Lookup(name) != nil })
+	done.InPasswordFile = a.rules().InSomeFile(name)
 	done.Effect, err = a.commit(draft, []record.Object{{Kind: record.UserObject, Name: name, Value: users.EncodeUser(nil)}}, []string{name}, "")
 	return done, err
 }
