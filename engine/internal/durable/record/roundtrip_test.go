@@ -57,6 +57,10 @@ func (d drawer) subscription() Subscription { return Subscription{d.text(), d.op
 
 func (d drawer) source() acl.Source { return acl.Source{Filter: d.text(), Denied: several(d, d.text)} }
 
+func (d drawer) rule() acl.Rule {
+	return rapid.SampledFrom([]acl.Rule{{Access: "deny", Filter: "#"}, {Access: "readwrite", Filter: "a/%u/+"}}).Draw(d.T, "rule")
+}
+
 func (d drawer) removal() Removal {
 	return Removal{d.text(), d.number(), d.number(), message.Tally{Messages: d.time(), Bytes: d.time()}}
 }
@@ -79,7 +83,10 @@ func listOf(recipients []Recipient) (list RecipientList) {
 }
 
 func (d drawer) session() Session {
-	s := Session{d.number(), d.text(), d.text(), d.text(), d.long(), d.short(), d.flag(), d.flag(), d.time(), nil, d.flag()}
+	s := Session{d.number(), d.text(), d.text(), d.text(), nil, d.long(), d.short(), d.flag(), d.flag(), d.time(), nil, d.flag()}
+	if d.flag() {
+		s.Rights = &Rights{several(d, d.text), several(d, d.rule)}
+	}
 	if d.flag() {
 		s.Will = &Will{d.bytes(), d.bytes(), d.bytes(), d.long(), d.long(), d.flag(), d.upToTwo(), d.flag()}
 	}
