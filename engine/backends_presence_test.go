@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
@@ -80,6 +81,23 @@ func TestEveryConnectHasItsDisconnectThroughCrashesAndStops(t *testing.T) {
 		wantEvents(t, b.connect(id, mqtttest.Persistent), map[string]string{
 			"dev-left": "up disconnect", "dev-kept": "up crash up disconnect", "dev-clean": "up taken_over up crash up shutdown up disconnect",
 		})
+	}
+}
+
+func TestAWebhookGetsTheEventsThatItsEndpointWasDownFor(t *testing.T) {
+	t.Parallel()
+	e, start := startHookEndpoint(t, answering(503)), time.Now().Add(-time.Second)
+	b := startBroker(t, withEvents, hookTo(e, func(w *engine.WebhookConfig) { w.Topics = []string{allEvents} }))
+	b.connect("dev")
+	b.config.Store.Dir = copyLiveDirectory(t, b.config.Store.Dir) // as after kill -9, but the old run must post no more
+	b.stop()
+	e.answer(answering(200))
+	b.start()
+	got := e.awaitAccepted(2)
+	for i, want := range []string{`"protocol":"5"}`, `"reason":"crash"}`} {
+		if m := got[i]; !strings.Contains(*m.Text, `"client_id":"dev"`) || !strings.HasSuffix(*m.Text, want) || m.Time.Before(start) {
+			t.Errorf("message %d is %s, of %v; want it to end with %s", i, *m.Text, m.Time, want)
+		}
 	}
 }
 

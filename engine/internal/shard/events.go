@@ -102,6 +102,9 @@ func (s *Shard) publishDisconnect(d *presence.Owed) bool {
 // publishEvent publishes in the broker's name, under the client's id for the sake of sticky groups.
 // The fence that all events share keeps them in order.
 func (s *Shard) publishEvent(e *presence.Event, m *message.Message, r *route.Route, mark record.Objects) Outcome {
+	if r.WantsOrigin && len(m.PackedOrigin()) == 0 {
+		s.addTimedOrigin(&s.self, m)
+	}
 	m.Follows, m.At = s.Log.Posted(), uint32(s.Env.Now/1000)
 	s.self.ID, s.mark = e.ClientID, mark
 	result := s.routeInFull(&s.self, m, origin{event: true, owed: mark != nil && e.Reason != ""}, r)
