@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -441,5 +442,26 @@ func TestWebhookBacklogTakesNoMoreMemoryAsItGrows(t *testing.T) {
 	}
 	if memory[0] == 0 || memory[1] > memory[0] {
 		t.Errorf("queues took %d bytes, and then %d", memory[0], memory[1])
+	}
+}
+
+func TestWebhookPostsPresenceThroughACrash(t *testing.T) {
+	t.Parallel()
+	e := startHookEndpoint(t, answering(503))
+	b := startBroker(t, hookTo(e, onlyWhenAsked, func(w *engine.WebhookConfig) { w.Topics = []string{"$SYS/broker/events/#"} }), func(c *engine.Config) {
+		c.Sys.Events = true
+	})
+	b.connect("device")
+	first := e.awaitRequests(1)[0].messages[0]
+	var event struct{ Time time.Time }
+	if err := json.Unmarshal([]byte(*first.Text), &event); err != nil || first.Time.Sub(event.Time).Abs() > 5*time.Millisecond {
+		t.Errorf("%s has the time %v (%v)", *first.Text, first.Time, err)
+	}
+	b.crash()
+	b.awaitHookAt(api.WebhookFailing, 2, 0) // its own session is not announced
+	e.answer(answering(200))
+	b.apiWant("POST /webhooks/h/retry", 200, "")
+	if got := e.awaitAccepted(2); !cmp.Equal(got[0], first) || got[1].Topic != "$SYS/broker/events/disconnected" {
+		t.Errorf("got %+v, and before the crash %+v", got, first)
 	}
 }

@@ -106,6 +106,9 @@ func (s *Shard) publishEvent(e *presence.Event, m *message.Message, r *route.Rou
 		s.addTimedOrigin(&s.self, m)
 	}
 	m.Follows, m.At = s.Log.Posted(), uint32(s.Env.Now/1000)
+	if r.WantsOrigin {
+		s.addTimedOrigin(&s.self, m)
+	}
 	s.self.ID, s.mark = e.ClientID, mark
 	result := s.routeInFull(&s.self, m, origin{event: true, owed: mark != nil && e.Reason != ""}, r)
 	s.self.ID, s.mark = "", nil
