@@ -20,6 +20,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/migrate"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
+	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 	"github.com/weirmq/weir/engine/internal/transport"
 )
@@ -114,7 +115,7 @@ func (c *Config) roomForConnections(listeners int) int {
 }
 
 // openStore opens the data directory and recovers its state, if the settings call for one.
-func openStore(cfg *Config, settings *tuning.Config, metrics *admin.Metrics) (*store.Store, error) {
+func openStore(cfg *Config, settings *tuning.Config, metrics *metrics.Metrics) (*store.Store, error) {
 	opts := store.Options{
 		Log:      log.Options{Shards: cfg.Shards, Committed: metrics.Committed, Synced: metrics.Synced},
 		Retained: settings.Retained, Clock: settings.Clock, Logger: cfg.Logger, ScrubInterval: cfg.Store.ScrubInterval,

@@ -32,6 +32,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
+	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -58,7 +59,7 @@ type Broker struct {
 	webhooks  *webhook.Set
 
 	tokens   *admintoken.Set
-	metrics  *admin.Metrics
+	metrics  *metrics.Metrics
 	monitor  *monitor.Monitor
 	expiries certs.Watch
 	remotes  access.Remotes
@@ -92,7 +93,7 @@ func Start(cfg Config) (_ *Broker, err error) {
 	if bad != nil {
 		return nil, publicError(bad)
 	}
-	b := &Broker{logger: cfg.Logger, logQueue: logQueue, metrics: admin.NewMetrics(), current: cfg, closing: make(chan struct{}), done: make(chan struct{})}
+	b := &Broker{logger: cfg.Logger, logQueue: logQueue, metrics: metrics.New(), current: cfg, closing: make(chan struct{}), done: make(chan struct{})}
 	b.current.Listen, b.current.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.loaded.Store(files)
 	b.capacity, err = cfg.measureCapacity()

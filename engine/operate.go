@@ -20,6 +20,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/disallowed"
+	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -98,7 +99,7 @@ func (b *Broker) startMonitor(cfg *Config) {
 
 // describe tells the metrics of the settings that are in force.
 func (b *Broker) describe(cfg *Config) {
-	b.metrics.Describe(admin.Settings{
+	b.metrics.Describe(metrics.Settings{
 		Version: cfg.version(), Listeners: b.listeners.Names(),
 		Users:          b.loaded.Load().access.Rules.Directory,
 		Sessions:       slices.Clone(cfg.Metrics.Sessions),

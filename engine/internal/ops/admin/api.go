@@ -21,7 +21,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
+	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
+	"github.com/weirmq/weir/engine/internal/ops/why"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
@@ -54,8 +56,9 @@ type About struct {
 // service serves one broker that has recovered.
 type service struct {
 	Broker
-	metrics *Metrics
-	logger  *slog.Logger
+	explainer *why.Broker
+	metrics   *metrics.Metrics
+	logger    *slog.Logger
 	// traces and backups count those under way.
 	traces, backups atomic.Int32
 	forbidden       *refusals

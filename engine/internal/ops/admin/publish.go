@@ -162,13 +162,13 @@ func (a *service) request(r *request) error {
 	if err != nil {
 		return badRequest("%w", err)
 	}
-	conn, counts := connectionOf(r.Request), &a.metrics.requests
+	conn, counts := connectionOf(r.Request), &a.metrics.Requests
 	if !conn.reserveWait() {
-		counts.refused.Add(1)
+		counts.Refused.Add(1)
 		r.w.Header().Set("Retry-After", "1")
 		return statusError{http.StatusTooManyRequests, fmt.Errorf("%d requests wait for their replies already, and this one was not published; try again", conn.owner.maxWaiting)}
 	}
-	counts.waiting.Add(1)
+	counts.Waiting.Add(1)
 	reply, err := asked.Do(r.Context(), a.Operator.Hub, func(p api.Published) {
 		a.audit(r.Request, "request", slog.String("topic", p.Topic), slog.Int("bytes", p.Bytes))
 		conn.standAside()
@@ -176,14 +176,14 @@ func (a *service) request(r *request) error {
 	if !conn.endWait() {
 		r.w.Header().Set("Connection", "close")
 	}
-	counts.waiting.Add(-1)
+	counts.Waiting.Add(-1)
 	switch {
 	case errors.Is(err, backend.ErrNoReply):
-		counts.timedOut.Add(1)
+		counts.TimedOut.Add(1)
 		return statusError{http.StatusGatewayTimeout, err}
 	case err != nil:
 		return err
 	}
-	counts.answered.Add(1)
+	counts.Answered.Add(1)
 	return answer(r, reply)
 }

@@ -5,12 +5,14 @@ import (
 	"log/slog"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/ops/why"
+	"github.com/weirmq/weir/engine/internal/shard/system"
 )
 
 func (a *service) deleteAllRetained(r *request) error {
 	r.require("filter")
 	filter, result := r.filter("filter"), api.DeletedValues{DryRun: r.flag("dry_run"), Topics: []string{}}
-	if isSystem(filter) {
+	if system.IsSystem(filter) {
 		r.wrong("filter", "is for $SYS, whose values are the broker's own")
 	}
 	if r.err != nil {
@@ -26,7 +28,7 @@ func (a *service) deleteAllRetained(r *request) error {
 		a.audit(r.Request, "delete retained", slog.String("filter", filter), slog.Int("values", result.Values), slog.Bool("whole", err == nil))
 	}
 	if err != nil {
-		return fmt.Errorf("stopped after %s: %w", counted(result.Values, "value"), err)
+		return fmt.Errorf("stopped after %s: %w", why.Counted(result.Values, "value"), err)
 	}
 	return answer(r, result)
 }

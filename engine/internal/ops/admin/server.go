@@ -15,6 +15,8 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/ops/console"
+	"github.com/weirmq/weir/engine/internal/ops/metrics"
+	"github.com/weirmq/weir/engine/internal/ops/why"
 	"github.com/weirmq/weir/engine/logqueue"
 )
 
@@ -30,7 +32,7 @@ const (
 // Server is the HTTP server on the admin address. It answers during recovery too.
 type Server struct {
 	http    http.Server
-	metrics *Metrics
+	metrics *metrics.Metrics
 	logger  *slog.Logger
 	api     atomic.Pointer[http.Handler] // nil during recovery and after Detach
 	ready   atomic.Bool
@@ -52,7 +54,7 @@ func connectionOf(r *http.Request) *connection { return r.Context().Value(connKe
 
 // Serve takes over a listener, and speaks TLS on it unless secure is nil. The
 // metrics count the lines dropped by the logger's handler, which is a logqueue.Handler.
-func Serve(listener net.Listener, secure *tls.Config, metrics *Metrics, logger *slog.Logger) *Server {
+func Serve(listener net.Listener, secure *tls.Config, metrics *metrics.Metrics, logger *slog.Logger) *Server {
 	s := &Server{metrics: metrics, logger: logger, logQueue: logqueue.New(logger.Handler()), done: make(chan struct{})}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.cutOff, s.cut = context.WithCancel(context.Background())
@@ -91,7 +93,8 @@ func (s *Server) Attach(broker Broker) {
 	if broker.Dir != "" {
 		removeLinks(broker.Dir)
 	}
-	routes := (&service{Broker: broker, metrics: s.metrics, logger: s.logger, forbidden: &s.forbidden}).handler()
+	explainer := &why.Broker{Operator: broker.Operator, Bridges: broker.Bridges, Webhooks: broker.Webhooks, StartedAt: broker.About.StartedAt}
+	routes := (&service{Broker: broker, explainer: explainer, metrics: s.metrics, logger: s.logger, forbidden: &s.forbidden}).handler()
 	s.api.Store(new(s.guard(&broker, routes)))
 }
 
@@ -131,13 +134,12 @@ func (s *Server) Close() {
 
 // failIfStuck answers 503, and reports true, if an event loop does not run its tasks.
 func (s *Server) failIfStuck(w http.ResponseWriter) bool {
-	source := s.metrics.source.Load()
-	if source == nil || s.stopping.Err() != nil { // the loops have yet to start, or may have ended
+	if s.stopping.Err() != nil { // the loops may have ended
 		return false
 	}
-	stuck := source.operator.StuckLoops(LoopPatience)
+	stuck := s.metrics.StuckLoops()
 	if stuck > 0 {
-		http.Error(w, fmt.Sprintf("stuck: %d of the event loops have not answered for %v", stuck, LoopPatience), http.StatusServiceUnavailable)
+		http.Error(w, fmt.Sprintf("stuck: %d of the event loops have not answered for %v", stuck, metrics.LoopPatience), http.StatusServiceUnavailable)
 	}
 	return stuck > 0
 }
@@ -160,11 +162,11 @@ func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	var text bytes.Buffer
-	if err := s.metrics.write(&text); err != nil {
+	own := metrics.Server{WrongTokens: s.wrongTokens.total.Load(), Forbidden: s.forbidden.total.Load(), DroppedLines: s.logQueue.Dropped()}
+	if err := s.metrics.Scrape(&text, own); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	page{&text}.server(s)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = w.Write(text.Bytes()) // a scraper that has left needs no answer
 }

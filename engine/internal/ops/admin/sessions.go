@@ -5,12 +5,10 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
-	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
 const (
@@ -47,41 +45,24 @@ func (a *service) sessions(r *request) error {
 // aboutSession names the session in an error.
 func aboutSession(r *request, err error) error { return fmt.Errorf("%q: %w", r.clientID(), err) }
 
-// bridgeOf returns the state of the bridge whose session has a client id, or nil.
-func (a *service) bridgeOf(clientID string) *api.Bridge {
-	if first, _ := tuning.SplitBridgeID(clientID, auth.LocalUser); first != "" {
-		for _, b := range a.Bridges.Status(true) {
-			if tuning.BridgePrefix+b.Name == first {
-				return &b
-			}
-		}
-	}
-	return nil
-}
-
-func isBridge(s *api.Session) bool {
-	return s.User == auth.LocalUser && strings.HasPrefix(s.ClientID, tuning.BridgePrefix)
-}
-
-// describeSession gives a bridge's session the bridge's state in place of its last
-// disconnect. That is of the bridge's connection to this broker, which it opens and
-// closes as it needs, and says nothing of the remote.
-func (a *service) describeSession(clientID, topic string) (*api.Session, error) {
-	s, err := a.Operator.Session(clientID, topic)
-	if err == nil && isBridge(s) {
-		s.Bridge, s.LastDisconnect = a.bridgeOf(clientID), nil
-	} else if err == nil && s.User == auth.LocalUser {
-		s.Webhook = a.webhookOf(clientID)
-	}
-	return s, err
-}
-
 func (a *service) session(r *request) error {
-	session, err := a.describeSession(r.clientID(), "")
+	session, err := a.explainer.Session(r.clientID(), "")
 	if err != nil {
 		return aboutSession(r, err)
 	}
 	return answer(r, session)
+}
+
+func (a *service) why(r *request) error {
+	clientID, topic := r.clientID(), r.topic("topic")
+	if r.err != nil {
+		return r.err
+	}
+	explanation, err := a.explainer.Explain(clientID, topic)
+	if err != nil {
+		return err
+	}
+	return answer(r, explanation)
 }
 
 func countDeleted(d *api.Deletion, s api.Summary) {

@@ -22,6 +22,7 @@ func (a *service) status(r *request) error {
 	}
 	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(memory)
+	syncs, syncTime := a.metrics.Syncs()
 	s := api.Status{
 		Version: a.About.Version, StartedAt: a.About.StartedAt, Listeners: a.About.Listeners, Shards: a.About.Shards, Sync: a.About.Sync,
 		Now:         time.Now().UTC(),
@@ -30,7 +31,7 @@ func (a *service) status(r *request) error {
 		RetainedMessages: stats.Retained, RetainedBytes: stats.RetainedBytes, QueueMemoryBytes: stats.QueueMemory,
 		MemoryBytes: memory[0].Value.Uint64() - memory[1].Value.Uint64(), LogBytes: a.Store.Size(),
 		Received: stats.Received, Delivered: stats.Delivered,
-		Syncs: a.metrics.syncs.Load(), SyncSeconds: time.Duration(a.metrics.syncTime.Load()).Seconds(),
+		Syncs: syncs, SyncSeconds: syncTime.Seconds(),
 		Dropped: make(map[string]uint64), Closed: make(map[string]uint64), Bridges: a.Bridges.Status(true),
 		Webhooks: a.Webhooks.Status(true),
 	}

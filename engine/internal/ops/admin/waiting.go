@@ -5,7 +5,6 @@ package admin
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/weirmq/weir/engine/internal/base/machine"
 )
@@ -66,18 +65,4 @@ func (l *connections) releaseWait(c *connection) {
 		c.waits = false
 		l.waiting--
 	}
-}
-
-// requestCounts is for the metrics of POST /request.
-type requestCounts struct {
-	waiting                     atomic.Int64
-	answered, timedOut, refused atomic.Uint64
-}
-
-func (p page) requests(c *requestCounts) {
-	p.gauge("weir_requests_waiting", "Requests of the API that wait for a device's reply.", c.waiting.Load())
-	p.family("weir_requests_total", "counter", "Requests of the API for a device's reply, by how they ended.")
-	p.sample("weir_requests_total", c.answered.Load(), "result", "answered")
-	p.sample("weir_requests_total", c.timedOut.Load(), "result", "timed_out")
-	p.sample("weir_requests_total", c.refused.Load(), "result", "too_many")
 }

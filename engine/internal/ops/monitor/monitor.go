@@ -13,7 +13,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/access/certs"
 	"github.com/weirmq/weir/engine/internal/base/setting"
-	"github.com/weirmq/weir/engine/internal/ops/admin"
+	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/ops/sys"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -33,7 +33,7 @@ type Options struct {
 	Expiries *certs.Watch
 	Logger   *slog.Logger
 	// Metrics is told of the loops' lag. If it is nil, they are not probed, nor backlogs surveyed.
-	Metrics *admin.Metrics
+	Metrics *metrics.Metrics
 	// SysInterval is the time between updates of $SYS, or 0 for none.
 	SysInterval time.Duration
 	// Version is what $SYS reports.
@@ -74,7 +74,7 @@ func Start(o Options) *Monitor {
 	}
 	tree := sys.NewTree(o.Version, time.Now())
 	update := func() {
-		if sample, err := o.Operator.Sample(admin.LoopPatience); err == nil {
+		if sample, err := o.Operator.Sample(metrics.LoopPatience); err == nil {
 			_ = o.Hub.Announce(tree.Update(&sample, time.Now())) // the loops stop after the monitor
 		}
 	}

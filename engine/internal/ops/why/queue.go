@@ -1,4 +1,4 @@
-package admin
+package why
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 func (e *explanation) explainQueue(s *api.Session) {
 	const refusing = "The broker is refusing QoS 1 and 2 messages for this session, and tells their publishers so: %s."
 	if s.Overgrown {
-		cause := fmt.Sprintf("the store has used 80%% or more of its room, and the backlog of %q, %s, is too large for what is left", s.ClientID, counted(uint64(s.Bytes()), "byte"))
+		cause := fmt.Sprintf("the store has used 80%% or more of its room, and the backlog of %q, %s, is too large for what is left", s.ClientID, Counted(uint64(s.Bytes()), "byte"))
 		e.add("queue", problem, refusing+" Their other subscribers do not get them either. That ends when the backlog is drained or purged, or the store has more room.",
 			withReason(cause, s.Refusing)).weight = delay
 	} else if s.Refusing != "" {
@@ -24,7 +24,7 @@ func (e *explanation) explainQueue(s *api.Session) {
 		e.explainHeld(s)
 	}
 	if s.OwedRetained > 0 {
-		e.add("queue", note, "Retained values are still to be sent for %s.", counted(s.OwedRetained, "subscription"))
+		e.add("queue", note, "Retained values are still to be sent for %s.", Counted(s.OwedRetained, "subscription"))
 	}
 	if s.Full != nil {
 		e.explainFull(s)
@@ -36,7 +36,7 @@ func (e *explanation) explainQueue(s *api.Session) {
 
 // explainFlow says whether the queue as a whole is moving.
 func (e *explanation) explainFlow(s *api.Session) {
-	queued, inflight := counted(s.QueuedMessages, "message"), counted(s.Inflight, "message")
+	queued, inflight := Counted(s.QueuedMessages, "message"), Counted(s.Inflight, "message")
 	c := s.Connection
 	idle := s.QueuedMessages == 0 && (c == nil || s.OwedRetained == 0)
 	switch {
@@ -53,9 +53,9 @@ func (e *explanation) explainFlow(s *api.Session) {
 	case idle:
 		e.add("queue", fine, "Its queue is empty, with %s in flight.", inflight)
 	case c == nil && isBridge(s):
-		e.add("queue", note, "Its queue holds %s (%s).", queued, counted(uint64(s.QueuedBytes), "byte"))
+		e.add("queue", note, "Its queue holds %s (%s).", queued, Counted(uint64(s.QueuedBytes), "byte"))
 	case c == nil:
-		e.add("queue", note, "Its queue holds %s (%s) until it reconnects.", queued, counted(uint64(s.QueuedBytes), "byte"))
+		e.add("queue", note, "Its queue holds %s (%s) until it reconnects.", queued, Counted(uint64(s.QueuedBytes), "byte"))
 	default:
 		e.add("queue", note, "Its queue holds %s, and the broker is working through it.", queued)
 	}
@@ -63,7 +63,7 @@ func (e *explanation) explainFlow(s *api.Session) {
 
 // countOn names a number of messages that a search for a topic has found.
 func countOn(t *api.Treatment, n int) string {
-	text := fmt.Sprintf("%s on %q", counted(n, "message"), t.Topic)
+	text := fmt.Sprintf("%s on %q", Counted(n, "message"), t.Topic)
 	if t.Unsearched > 0 {
 		return "at least " + text
 	}
@@ -107,7 +107,7 @@ func (e *explanation) explainFull(s *api.Session) {
 	switch s.Full.Reason {
 	case drop.SessionMaxBytes.String():
 		limit = fmt.Sprintf("session.max_bytes is %d and it holds %d, which leaves no room for a message of %s",
-			s.Caps.MaxBytes, s.QueuedBytes, counted(uint64(s.Full.MessageBytes), "byte"))
+			s.Caps.MaxBytes, s.QueuedBytes, Counted(uint64(s.Full.MessageBytes), "byte"))
 	case drop.SessionMaxTopics.String():
 		limit, which = fmt.Sprint("session.max_topics is ", s.Caps.MaxTopics), " on another topic"
 	case drop.SessionMaxQoS0Bytes.String():

@@ -1,4 +1,4 @@
-package admin
+package why
 
 import (
 	"cmp"
@@ -79,7 +79,8 @@ func span(d time.Duration) string {
 	return fmt.Sprintf("%d days", int(d.Hours()/24))
 }
 
-func counted[N int | uint64](n N, noun string) string {
+// Counted writes a number with its noun, which takes an s in the plural.
+func Counted[N int | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -1,4 +1,4 @@
-package admin
+package why
 
 import "testing"
 

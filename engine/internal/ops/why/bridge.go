@@ -1,4 +1,4 @@
-package admin
+package why
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 
 // explainBridgeSession explains any of a bridge's three sessions. It reports done for the
 // two that have no connection, to which nothing is routed.
-func (a *service) explainBridgeSession(e *explanation, s *api.Session) (done bool, err error) {
+func (b *Broker) explainBridgeSession(e *explanation, s *api.Session) (done bool, err error) {
 	e.explainBridge(s.Bridge)
 	first, suffix := tuning.SplitBridgeID(s.ClientID, auth.LocalUser)
 	if suffix != "" {
@@ -28,7 +28,7 @@ func (a *service) explainBridgeSession(e *explanation, s *api.Session) (done boo
 	if e.Topic == "" {
 		return false, nil
 	}
-	held, err := a.Operator.Session(s.ClientID+tuning.HeldSuffix, e.Topic)
+	held, err := b.Operator.Session(s.ClientID+tuning.HeldSuffix, e.Topic)
 	if errors.Is(err, shard.ErrNoSession) {
 		return false, nil
 	} else if err != nil {
@@ -66,7 +66,7 @@ func (e *explanation) explainBridge(b *api.Bridge) {
 		e.add("bridge", problem, "One direction of the bridge is waiting: %s.", b.NoRoom).weight = delay
 	}
 	if b.HeldMessages > 0 {
-		e.add("bridge", problem, "In all, the remote has refused %s, which the bridge keeps for another try.", counted(b.HeldMessages, "message")).weight = sessionProblem
+		e.add("bridge", problem, "In all, the remote has refused %s, which the bridge keeps for another try.", Counted(b.HeldMessages, "message")).weight = sessionProblem
 	}
 	for _, filter := range b.RefusedFilters {
 		e.add("bridge", problem, "The remote does not let the bridge subscribe to %q.", filter).weight = sessionProblem
@@ -75,6 +75,6 @@ func (e *explanation) explainBridge(b *api.Bridge) {
 		e.add("bridge", problem, "The bridge reports that %s.", warning).weight = sessionProblem
 	}
 	if b.Dropped > 0 {
-		e.add("bridge", unknown, "The bridge has dropped %s since it started. The broker does not know the topics of any that were coming in; its log has the causes.", counted(b.Dropped, "message"))
+		e.add("bridge", unknown, "The bridge has dropped %s since it started. The broker does not know the topics of any that were coming in; its log has the causes.", Counted(b.Dropped, "message"))
 	}
 }

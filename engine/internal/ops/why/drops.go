@@ -1,4 +1,4 @@
-package admin
+package why
 
 import (
 	"slices"
@@ -29,7 +29,7 @@ func (e *explanation) explainDropsOfTopic(s *api.Session) {
 		forgotten = " It has only counts of the drops from before the broker started, " + e.ago(e.started) + "."
 	}
 	for _, d := range t.Dropped {
-		what := counted(d.Count, "message")
+		what := Counted(d.Count, "message")
 		if slices.ContainsFunc(t.PerhapsDropped, func(other api.DropCount) bool { return other.Reason == d.Reason }) {
 			what = "at least " + what
 		}
@@ -41,7 +41,7 @@ func (e *explanation) explainDropsOfTopic(s *api.Session) {
 	}
 	for _, d := range t.PerhapsDropped {
 		e.add("drops", unknown, "The broker does not know the topics of %s that the session dropped, %s: %s. They may include this topic.%s",
-			counted(d.Count, "message"), e.lastOf(d), dropCause(d.Reason), forgotten)
+			Counted(d.Count, "message"), e.lastOf(d), dropCause(d.Reason), forgotten)
 	}
 }
 
@@ -55,7 +55,7 @@ func (e *explanation) explainAllDrops(s *api.Session) {
 			}
 			when += " on " + strconv.Quote(topic)
 		}
-		f := e.add("drops", note, "The session dropped %s, %s: %s.", counted(d.Count, "message"), when, dropCause(d.Reason))
+		f := e.add("drops", note, "The session dropped %s, %s: %s.", Counted(d.Count, "message"), when, dropCause(d.Reason))
 		if e.isRecent(d.At) {
 			f.Level, f.weight = problem, recentLoss
 			if d.Routine {

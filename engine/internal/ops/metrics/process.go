@@ -1,4 +1,4 @@
-package admin
+package metrics
 
 import (
 	"bytes"
@@ -6,14 +6,6 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 )
-
-// server writes what the HTTP server counts, and what its logger does.
-func (p page) server(s *Server) {
-	p.counter("weir_admin_wrong_tokens_total", "Requests to the admin API that were refused for a wrong token.", s.wrongTokens.total.Load())
-	p.counter("weir_admin_forbidden_total", "Requests to the admin API that were beyond their token's role.", s.forbidden.total.Load())
-	p.requests(&s.metrics.requests)
-	p.counter("weir_log_lines_dropped_total", "Log lines dropped because the log was not read fast enough.", s.logQueue.Dropped())
-}
 
 // processFamilies are those of the library's that Prometheus's own Go client has too.
 var processFamilies = []struct{ name, kind, help string }{

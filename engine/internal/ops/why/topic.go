@@ -1,4 +1,4 @@
-package admin
+package why
 
 import (
 	"slices"
@@ -10,6 +10,7 @@ import (
 	routing "github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/history"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
+	"github.com/weirmq/weir/engine/internal/shard/system"
 )
 
 // explainACL comes before the subscriptions, since a denial is why one is missing. What
@@ -19,7 +20,7 @@ func (e *explanation) explainACL(s *api.Session, totals *stats.Sample) {
 	switch {
 	case t == nil && s.HasACL && denials > 0:
 		e.add("acl", unknown, "The ACL has denied %s since the broker started, and the broker does not know whether any was for this session. Name a topic to see whether it may be read.",
-			counted(denials, "message"))
+			Counted(denials, "message"))
 		return
 	case t == nil && s.HasACL:
 		e.add("acl", note, "An ACL is loaded, and the messages that it denies are not recorded here. It has denied none since the broker started. Name a topic to see whether it may be read.")
@@ -67,7 +68,7 @@ func (e *explanation) explainSubscriptions(s *api.Session) {
 	case s.SubscriptionCount == 0:
 		e.add("subscription", problem, "The session has no subscriptions.")
 	case t == nil:
-		e.add("subscription", fine, "The session has %s. Name a topic to see whether one matches it.", counted(s.SubscriptionCount, "subscription"))
+		e.add("subscription", fine, "The session has %s. Name a topic to see whether one matches it.", Counted(s.SubscriptionCount, "subscription"))
 	case len(t.Matching) == 0 && t.Topic[0] == '$':
 		e.add("subscription", problem, "No subscription matches %q. A filter that starts with a wildcard matches no topic that starts with $.", t.Topic)
 	case len(t.Matching) == 0 && s.SubscriptionCount == 1:
@@ -111,17 +112,15 @@ func (e *explanation) explainMatches(s *api.Session) {
 
 const eventTopics = "$SYS/broker/events/"
 
-func isSystem(topic string) bool { return topic == "$SYS" || strings.HasPrefix(topic, "$SYS/") }
-
 // explainSystem is for the broker's own messages. They are for whoever is connected,
 // and nothing records who has missed one.
 func (e *explanation) explainSystem(s *api.Session, totals *stats.Sample, events bool) {
 	subscribed := slices.ContainsFunc(s.Subscriptions, func(sub api.Subscription) bool {
 		filter := routing.TopicFilter(sub.Filter)
-		return isSystem(filter) && !strings.HasPrefix(filter, eventTopics)
+		return system.IsSystem(filter) && !strings.HasPrefix(filter, eventTopics)
 	})
 	if s.Topic != nil {
-		subscribed = isSystem(e.Topic) && len(s.Topic.Matching) > 0
+		subscribed = system.IsSystem(e.Topic) && len(s.Topic.Matching) > 0
 	}
 	if !subscribed {
 		return
@@ -139,7 +138,7 @@ func (e *explanation) explainSystem(s *api.Session, totals *stats.Sample, events
 		e.add("drops", unknown, "The broker does not know whether the client missed messages under $SYS while it was offline, from %s until %s. They go only to clients that are connected.",
 			e.ago(last.At), e.ago(s.Connection.Since))
 	case totals.Unannounced > 0:
-		e.add("drops", unknown, "The broker has skipped %s under $SYS while it was behind, and does not know whether any was for this session.", counted(totals.Unannounced, "message"))
+		e.add("drops", unknown, "The broker has skipped %s under $SYS while it was behind, and does not know whether any was for this session.", Counted(totals.Unannounced, "message"))
 	}
 }
 
@@ -153,7 +152,7 @@ func (e *explanation) explainRefusedPublishes(fate *history.Fate) {
 		return
 	}
 	f := e.add("publisher", note, "The broker has refused %s on %q, %s from the client %q: %s.",
-		counted(r.Count, "message"), e.Topic, e.lastOf(api.DropCount{Count: r.Count, At: r.At}), r.Publisher, withReason(r.Cause, r.Reason))
+		Counted(r.Count, "message"), e.Topic, e.lastOf(api.DropCount{Count: r.Count, At: r.At}), r.Publisher, withReason(r.Cause, r.Reason))
 	if e.isRecent(r.At) {
 		f.Level, f.weight = problem, pastLoss
 	}

@@ -1,14 +1,16 @@
-// An operator asks why a client does not get messages, and the causes lie all over the
-// broker. An answer is made in three steps:
+// Package why tells an operator why a client does not get messages. The causes lie all over
+// the broker. An answer is made in three steps:
 //
 //  1. Copy the session, and what is remembered of its client id and of the topic.
-//  2. Let each why_*.go file add its findings, each with a level and a weight.
+//  2. Let the file of each subject add its findings, each with a level and a weight.
 //  3. Make the weightiest finding the verdict (conclude).
 //
 // What the broker does not know is a finding too, so that a gap in its records never
 // passes for "nothing is wrong".
-
-package admin
+//
+// The package owns nothing and changes nothing. An answer is made on the caller's goroutine,
+// from copies of what the shards, the bridges and the webhooks hold.
+package why
 
 import (
 	"cmp"
@@ -97,35 +99,33 @@ func (e *explanation) ago(t time.Time) string { return span(e.now.Sub(t)) + " ag
 
 func (e *explanation) isRecent(t time.Time) bool { return e.now.Sub(t) < recentDrop }
 
-// why answers for a client id with no session too, since that is often the reason.
-func (a *service) why(r *request) error {
-	e := &explanation{Explanation: api.Explanation{ClientID: r.clientID(), Topic: r.topic("topic"), Drops: []api.Drop{}}, started: a.About.StartedAt}
-	if r.err != nil {
-		return r.err
-	}
-	fate, err := a.Operator.Fate(e.ClientID, e.Topic)
+// Explain answers for a client id with no session too, since that is often the reason. The topic
+// may be empty.
+func (b *Broker) Explain(clientID, topic string) (*api.Explanation, error) {
+	e := &explanation{Explanation: api.Explanation{ClientID: clientID, Topic: topic, Drops: []api.Drop{}}, started: b.StartedAt}
+	fate, err := b.Operator.Fate(e.ClientID, e.Topic)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	session, err := a.describeSession(e.ClientID, e.Topic)
+	session, err := b.Session(e.ClientID, e.Topic)
 	e.now = time.Now()
 	switch {
 	case errors.Is(err, shard.ErrNoSession):
-		e.explainNoSession(&fate, a.bridgeOf(e.ClientID))
+		e.explainNoSession(&fate, b.bridgeOf(e.ClientID))
 	case err != nil:
-		return err
+		return nil, err
 	default:
-		if err := a.explain(e, session, &fate); err != nil {
-			return err
+		if err := b.explain(e, session, &fate); err != nil {
+			return nil, err
 		}
 	}
-	e.explainBan(a.Operator.Bans, session)
+	e.explainBan(b.Operator.Bans, session)
 	e.conclude()
-	return answer(r, e.Explanation)
+	return &e.Explanation, nil
 }
 
-func (a *service) explain(e *explanation, s *api.Session, fate *history.Fate) error {
-	totals, err := a.Operator.Sample(samplePatience)
+func (b *Broker) explain(e *explanation, s *api.Session, fate *history.Fate) error {
+	totals, err := b.Operator.Sample(samplePatience)
 	if err != nil {
 		return err
 	}
@@ -136,14 +136,14 @@ func (a *service) explain(e *explanation, s *api.Session, fate *history.Fate) er
 		}
 	} else if !isBridge(s) {
 		e.explainSession(s, fate)
-	} else if done, err := a.explainBridgeSession(e, s); done || err != nil {
+	} else if done, err := b.explainBridgeSession(e, s); done || err != nil {
 		return err
 	}
 	e.explainPubrelLoop(s)
 	e.explainACL(s, &totals)
 	e.explainSubscriptions(s)
 	e.explainWithheldValue(s)
-	e.explainSystem(s, &totals, a.Operator.AnnouncesEvents())
+	e.explainSystem(s, &totals, b.Operator.AnnouncesEvents())
 	e.explainQueue(s)
 	e.explainDrops(s)
 	e.explainEarlierSession(s, fate)

@@ -1,7 +1,8 @@
-package admin
+package metrics
 
 import (
 	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/conn"
 )
 
@@ -28,4 +29,11 @@ func (p page) remotes(c *auth.RemoteCounts) {
 	p.sample(fetches, c.FetchFailed.Load(), "result", "failed")
 	p.gauge("weir_auth_jwks_keys", "Fetched keys that tokens are checked with.", c.Keys.Load())
 	p.gauge("weir_auth_jwks_fetched_timestamp_seconds", "When those keys were last fetched, or 0.", c.FetchedAt.Load())
+}
+
+func (p page) bans(list *bans.List) {
+	p.family("weir_bans", "gauge", "Bans in force, by what they go by.")
+	for _, kind := range []bans.Kind{bans.ByClientID, bans.ByUser, bans.ByAddress} {
+		p.sample("weir_bans", uint64(list.Count(kind)), "kind", string(kind))
+	}
 }

@@ -1,4 +1,12 @@
-package admin
+// Package metrics writes a broker's figures in Prometheus's text format.
+//
+// It owns the histograms and the few counters in [Metrics], which any goroutine may update. Every
+// other figure belongs to the component that counts it, and is asked for at a scrape.
+//
+// Invariants:
+//   - A scrape works during recovery, and a stuck loop delays it by a bounded time ([LoopPatience]).
+//   - Every family has a HELP line, and users' text in a label is escaped.
+package metrics
 
 import (
 	"bytes"
@@ -27,6 +35,8 @@ const LoopPatience = 3 * time.Second
 type Metrics struct {
 	// Attempts is where the connections count logins.
 	Attempts conn.AuthCounts
+	// Requests is where the API counts those that wait for a reply.
+	Requests Requests
 
 	syncSeconds, commitRecords histogram
 	loopLag                    histogram
@@ -35,7 +45,6 @@ type Metrics struct {
 	syncs                      atomic.Uint64
 	syncTime                   atomic.Int64
 	reloads, failedReloads     atomic.Uint64
-	requests                   requestCounts
 	source                     atomic.Pointer[source]
 }
 
@@ -59,8 +68,8 @@ func newHistogram(name, help string, bounds ...float64) histogram {
 	return histogram{set.NewPrometheusHistogramExt(name, bounds), set, name, help}
 }
 
-// NewMetrics returns metrics that describe only the process until Attach.
-func NewMetrics() *Metrics {
+// New returns metrics that describe only the process until Attach.
+func New() *Metrics {
 	m := &Metrics{
 		loopLag: newHistogram("weir_loop_lag_seconds", "Time that a task waited for its loop, measured on each loop once a second.",
 			.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10),
@@ -85,6 +94,11 @@ func (m *Metrics) Synced(took time.Duration) {
 	m.syncTime.Add(int64(took))
 }
 
+// Syncs returns how many syncs there have been, and the time that they took.
+func (m *Metrics) Syncs() (count uint64, took time.Duration) {
+	return m.syncs.Load(), time.Duration(m.syncTime.Load())
+}
+
 // Committed notes a group commit.
 func (m *Metrics) Committed(records int) { m.commitRecords.Update(float64(records)) }
 
@@ -100,6 +114,16 @@ func (m *Metrics) Reloaded(ok bool) {
 // Attach adds the figures of a broker that has recovered.
 func (m *Metrics) Attach(op *operator.Operator, st *store.Store, bridges *bridge.Set, webhooks *webhook.Set, recovery time.Duration) {
 	m.source.Store(&source{op, st, bridges, webhooks, recovery})
+}
+
+// StuckLoops counts the event loops that do not answer within LoopPatience. Before Attach they
+// have yet to start, and it is 0.
+func (m *Metrics) StuckLoops() int {
+	source := m.source.Load()
+	if source == nil {
+		return 0
+	}
+	return source.operator.StuckLoops(LoopPatience)
 }
 
 // page writes the text format. The library writes samples; it has no HELP text.
@@ -138,7 +162,8 @@ func oneIf(condition bool) int64 {
 	return 0
 }
 
-func (m *Metrics) write(buffer *bytes.Buffer) error {
+// Scrape appends every family to buffer.
+func (m *Metrics) Scrape(buffer *bytes.Buffer, server Server) error {
 	p, settings := page{buffer}, m.settings.Load()
 	p.gauge("weir_ready", "1 while the broker takes clients, 0 while it recovers or stops.", oneIf(m.ready.Load()))
 	p.settings(settings)
@@ -168,6 +193,7 @@ func (m *Metrics) write(buffer *bytes.Buffer) error {
 		h.set.WritePrometheus(p)
 	}
 	p.process()
+	p.server(server, &m.Requests)
 	return nil
 }
 

@@ -1,4 +1,4 @@
-package admin
+package metrics
 
 import "github.com/weirmq/weir/engine/api"
 

@@ -1,4 +1,4 @@
-package admin
+package why
 
 import (
 	"cmp"
@@ -16,7 +16,7 @@ func (e *explanation) explainNoSession(fate *history.Fate, b *api.Bridge) {
 		e.add("session", note, "Its last session ended %s: %s.", e.ago(*fate.EndedAt), cmp.Or(endings[fate.EndedFor], fate.EndedFor))
 	}
 	if w := fate.Wiped; w != nil && w.Messages > 0 {
-		e.add("session", note, "A session with this id held %s when it ended, %s.", counted(w.Messages, "message"), e.ago(w.At))
+		e.add("session", note, "A session with this id held %s when it ended, %s.", Counted(w.Messages, "message"), e.ago(w.At))
 	}
 	if b != nil {
 		e.add("bridge", note, "The bridge makes this session when it needs it.")
@@ -41,7 +41,7 @@ func (e *explanation) explainEarlierSession(s *api.Session, fate *history.Fate) 
 		if w.CleanStart {
 			how = "the client connected with a clean start"
 		}
-		f := e.add("session", note, "An earlier session with this id ended %s, with its subscriptions and %s: %s.", e.ago(w.At), counted(w.Messages, "message"), how)
+		f := e.add("session", note, "An earlier session with this id ended %s, with its subscriptions and %s: %s.", e.ago(w.At), Counted(w.Messages, "message"), how)
 		if w.Messages > 0 && e.isRecent(w.At) {
 			f.Level, f.weight = problem, pastLoss
 		}
