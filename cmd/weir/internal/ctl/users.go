@@ -2,18 +2,12 @@ package ctl
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirmq/weir/cmd/weir/internal/textfile"
 	"github.com/weirmq/weir/engine/api"
 )
 
@@ -204,75 +198,4 @@ func (c *ctl) usersDeleteCommand() *cobra.Command {
 			}
 		})
 	})
-}
-
-func (c *ctl) usersImportCommand() *cobra.Command {
-	load := command("import FILE", "Add or change many users, all or none, from a password file or a JSON list; - is standard input", nil)
-	load.Example = "  weir ctl users import passwords --role device --client-id %u\n  weir ctl users import --plain devices.txt --role device\n  weir ctl users import users.json"
-	load.ValidArgsFunction = nil
-	flags := addUserFlags(load)
-	plain := load.Flags().Bool("plain", false, "the lines are NAME:PASSWORD, and not NAME:HASH")
-	onlyNew := load.Flags().Bool("new", false, "refuse all if one of the users exists")
-	load.RunE = func(_ *cobra.Command, args []string) error {
-		var content []byte
-		var err error
-		if args[0] == "-" {
-			content, err = io.ReadAll(textfile.NewReader(c.Stdin))
-		} else {
-			content, err = textfile.Read(args[0])
-		}
-		if err != nil {
-			return err
-		}
-		changes, err := parseUsers(string(content), *plain)
-		if err != nil {
-			return wrongCall("%s: %w", args[0], err)
-		}
-		for i := range changes {
-			flags.fill(&changes[i])
-		}
-		r := request{method: http.MethodPost, path: "/users", query: query("mode", when(*onlyNew, "add")), body: compose(changes).raw, slow: true}
-		return show(c, r, func(p *page, done api.UsersChanged) {
-			p.line("added %s and changed %s%s", counted(done.Added, "user"), number(done.Changed), disconnected(done.Effect))
-		})
-	}
-	return load
-}
-
-// parseUsers reads the API's list of users, or the lines of a password file. No error quotes a line.
-func parseUsers(text string, plain bool) (changes []api.UserChange, err error) {
-	lines := strings.Split(text, "\n")
-	if i := slices.IndexFunc(lines, func(line string) bool { return !utf8.ValidString(line) }); i >= 0 {
-		return nil, fmt.Errorf("line %d is not UTF-8", i+1)
-	}
-	if rest, ok := strings.CutPrefix(strings.TrimSpace(text), "["); ok && strings.IndexAny(strings.TrimSpace(rest), "{]") == 0 {
-		decoder := json.NewDecoder(strings.NewReader(text))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&changes); err != nil {
-			return nil, fmt.Errorf("it is not a list of users in JSON: %w", err)
-		}
-		if strings.TrimSpace(text[decoder.InputOffset():]) != "" {
-			return nil, fmt.Errorf("there is more after the list of %s", counted(len(changes), "user"))
-		}
-		return changes, nil
-	}
-	changes = []api.UserChange{}
-	for i, line := range lines {
-		user, secret, _ := strings.Cut(strings.TrimSuffix(line, "\r"), ":")
-		change := api.UserChange{Name: strings.Trim(user, " \t")}
-		switch {
-		case strings.TrimSpace(line) == "" || strings.HasPrefix(change.Name, "#"):
-			continue
-		case change.Name == "" || strings.TrimSpace(secret) == "":
-			return nil, fmt.Errorf("line %d is not NAME:%s", i+1, cmp.Or(when(plain, "PASSWORD"), "HASH"))
-		case plain:
-			change.Password = &secret
-		case !strings.Contains(secret, "$"):
-			return nil, fmt.Errorf("line %d has no hash; for plain passwords give --plain", i+1)
-		default:
-			change.Hash = new(strings.TrimSpace(secret))
-		}
-		changes = append(changes, change)
-	}
-	return changes, nil
 }
