@@ -3,8 +3,10 @@ package ctl
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -14,13 +16,36 @@ type readiness struct {
 	Ready bool `json:"ready"`
 }
 
+// readyInterval is the pause between the attempts of ready --wait.
+const readyInterval = 50 * time.Millisecond
+
 func (c *ctl) readyCommand() *cobra.Command {
-	return command("ready", "Succeed if the broker serves clients; a health check that needs no token", func(command *cobra.Command, _ []string) error {
-		if err := c.askReady(command.Context()); err != nil {
+	ready := command("ready", "Succeed if the broker serves clients; a health check that needs no token", nil)
+	wait := ready.Flags().Bool("wait", false, "ask again until it does, for as long as --timeout")
+	ready.RunE = func(command *cobra.Command, _ []string) error {
+		ask := c.askReady
+		if *wait {
+			ask = c.awaitReady
+		}
+		if err := ask(command.Context()); err != nil {
 			return err
 		}
 		return present(c, compose(readiness{true}), func(p *page, _ readiness) { p.WriteString("ready\n") })
-	})
+	}
+	return ready
+}
+
+// awaitReady begins no attempt after the timeout, and returns the error of the last.
+func (c *ctl) awaitReady(ctx context.Context) error {
+	for began := time.Now(); ; time.Sleep(readyInterval) {
+		err := c.askReady(ctx)
+		if _, wrong := errors.AsType[UsageError](err); err == nil || wrong || ctx.Err() != nil {
+			return err
+		}
+		if c.timeout > 0 && time.Since(began)+readyInterval >= c.timeout {
+			return fmt.Errorf("not ready within %v (--timeout): %w", c.timeout, err)
+		}
+	}
 }
 
 func (c *ctl) askReady(ctx context.Context) error {
