@@ -93,6 +93,9 @@ func TestUnknownKeysCauseFewFetches(t *testing.T) {
 	b.expectRefused(codec.BadUserNameOrPassword, "c", signedWith(t, "unknown0"))
 	b.connect("c", signedWith(t, "good")).Disconnect()
 	p.wantRequests(t, 4)
+	// Anyone can send such tokens, so they must not look like an outage to whoever is on call.
+	wantEqual(t, "the unavailable", b.metric(`weir_auth_attempts_total{method="token",result="unavailable"}`), 0)
+	wantEqual(t, "the busy", b.metric(`weir_auth_attempts_total{method="token",result="busy"}`), 17)
 }
 
 func TestACrowdWithANewKeySharesOneFetch(t *testing.T) {

@@ -384,6 +384,7 @@ func TestRemoteAuthenticationIsCheckedWithNoRequest(t *testing.T) {
 		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"A: Bearer SECRET": ""} }},
 		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"A": "SECRET\r\nB: c"} }},
 		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"host": "SECRET"} }},
+		{"auth.http.headers", func(a *engine.AuthConfig) { a.HTTP.Headers = map[string]string{"key": "SECRET", "Key": "b"} }},
 		{"auth.http.ca_file", func(a *engine.AuthConfig) { a.HTTP.CAFile = writeFile(t, "text") }},
 		{"auth.jwt.jwks_url", func(a *engine.AuthConfig) { a.JWT.JWKSURL = "http://login.invalid/SECRET" }},
 		{"auth.jwt.jwks_url", func(a *engine.AuthConfig) { a.JWT.JWKSURL = "http://127.0.0.1.invalid/" }},
@@ -405,4 +406,20 @@ func TestRemoteAuthenticationIsCheckedWithNoRequest(t *testing.T) {
 		t.Errorf("got %q", warnings)
 	}
 	p.wantRequests(t, 0)
+}
+
+func TestAHookThatIsCutShortReportsNoWrongPassword(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, func(c *engine.Config) { c.Limits.ConnectTimeout = time.Second }, hooked(engine.Hooks{
+		Authenticate: func(ctx context.Context, login engine.Login) (string, error) {
+			if login.ClientID == "cancelled" {
+				return "", fmt.Errorf("asking the database: %w", context.Canceled)
+			}
+			<-ctx.Done()
+			return "", ctx.Err()
+		},
+	}))
+	for _, id := range []string{"late", "cancelled"} {
+		b.expectRefused(codec.ServerUnavailable, id, login("alice"))
+	}
 }

@@ -24,8 +24,8 @@ import (
 // call the Broker. They apply together with Auth.ACLFile.
 type Hooks struct {
 	// Authenticate returns the user that a client is, or "" for an anonymous one. An
-	// error refuses the client, and is logged. If it wraps [ErrUnavailable] or
-	// [context.DeadlineExceeded], the client is told to try again, and otherwise that its
+	// error refuses the client, and is logged. If it wraps [ErrUnavailable] or a
+	// context's error, the client is told to try again, and otherwise that its
 	// password is wrong. The hook takes the place of a password file, of tokens and of a
 	// service, and may block: ctx ends with Limits.ConnectTimeout, or at Close.
 	Authenticate func(ctx context.Context, login Login) (user string, err error)

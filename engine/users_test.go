@@ -174,6 +174,7 @@ func TestARetainedValueIsWithheldWhileItsStoredPublisherMayNotWriteIt(t *testing
 func TestATokensUserIsHeldToTheStoreByName(t *testing.T) {
 	t.Parallel()
 	b := startWithUsers(t, withKeySet(t))
+	b.putUsers(api.UserChange{Name: "carol", Roles: []string{"all"}})
 	c := b.connect("c", issued(t, "good", nil))
 	c.Publish("anything", "", 1)
 	b.putUsers(api.UserChange{Name: "carol", Roles: []string{"device"}})
@@ -184,6 +185,27 @@ func TestATokensUserIsHeldToTheStoreByName(t *testing.T) {
 	c.ExpectDisconnect(codec.NotAuthorized)
 	b.restart()
 	b.expectRefused(codec.NotAuthorized, "c", issued(t, "good", nil))
+}
+
+func TestAUserThatOnlyOthersVouchForNeedsRulesFromSomewhere(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil, saying(http.StatusOK, `{"result": "allow", "roles": null}`))
+	b := startWithUsers(t, withKeySet(t), p.asService, beside(engine.ListenerAccess{ACLFile: "none"}))
+	for id, credentials := range map[string]mqtttest.Option{"token": issued(t, "good", nil), "service": login("dave")} {
+		b.expectRefused(codec.NotAuthorized, id, credentials)
+		b.dialBeside().Connect(id, credentials).Publish("anything", "", 1)
+	}
+	b.awaitLog("is not stored", "auth.acl_file")
+
+	b.config.Auth.ACLFile = writeFile(t, "pattern readwrite #")
+	b.reload()
+	c := b.subscriber("c", "news/#", 1, login("dave"), mqtttest.Persistent)
+	b.config.Auth.ACLFile = ""
+	b.reload()
+	c.ExpectDisconnect(codec.NotAuthorized)
+	b.publishAsAdmin("news/meanwhile")
+	b.putUsers(api.UserChange{Name: "dave", Roles: []string{"device"}})
+	receiveTopics(t, b.connect("c", login("dave"), mqtttest.Persistent), "news/meanwhile")
 }
 
 func TestRightsFromATokenStayWithItsSession(t *testing.T) {
@@ -251,6 +273,25 @@ func TestTheClosestBindingWinsAClientID(t *testing.T) {
 	}
 	b.putUsers(api.UserChange{Name: "dev-4", Disabled: new(true)})
 	b.connect("dev-4", login("exact"))
+}
+
+func TestABindingToAnyIDWinsNone(t *testing.T) {
+	t.Parallel()
+	b := startWithUsers(t)
+	b.putUsers(api.UserChange{Name: "dev-3", ClientID: new("*")})
+	backend := b.connect("backend", login("admin"), mqtttest.Persistent)
+	b.expectRefused(codec.NotAuthorized, "backend", login("dev-3"))
+	backend.Ping()
+}
+
+func TestTheSuccessorOfADeletedUserWinsItsID(t *testing.T) {
+	t.Parallel()
+	b := startWithUsers(t)
+	b.connect("dev-4", login("dev-4"), mqtttest.Persistent).Disconnect()
+	b.apiWant("DELETE /users/dev-4", http.StatusOK, "")
+	b.putUsers(api.UserChange{Name: "dev-3", ClientID: new("dev-*")}, api.UserChange{Name: "successor", Hash: new(testHash()), ClientID: new("dev-4")})
+	b.expectRefused(codec.NotAuthorized, "dev-4", login("dev-3"))
+	b.connect("dev-4", login("successor"))
 }
 
 func TestAStoredUserHidesTheFilesUser(t *testing.T) {

@@ -139,7 +139,7 @@ func (f *Files) rulesOf(l Listener, logins *passwords.File, rights *acl.Rules) *
 		Name: l.Address, TrustNames: l.TrustUserNames, CertificateUser: l.CertificateUser, Mount: acl.NewMount(l.MountPoint),
 		RequireClientID: l.RequireClientID, UserAsClientID: l.UserAsClientID, ClientIDPrefix: l.ClientIDPrefix, AssignedPrefix: l.AssignedIDPrefix,
 	}
-	rules.StoredPasswords = f.options.takesStoredPasswords(l)
+	rules.StoredPasswords, rules.Unrestricted = f.options.takesStoredPasswords(l), l.ACLFile == Cleared
 	if l.ACLFile != "" || l.MountPoint != "" {
 		rules.Address = l.Address
 	}

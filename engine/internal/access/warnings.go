@@ -18,7 +18,7 @@ func (f *Files) LogWarnings(logger *slog.Logger) {
 	}
 	for i, l := range f.options.Listeners {
 		r := f.Rules.On(i)
-		if r.Users && r.ACL == nil && r.Checks == nil && (r.Anonymous || r.Passwords != nil || f.options.tlsOf(l).ClientCAFile != "") {
+		if r.Users && r.ACL == nil && !r.Unrestricted && r.Checks == nil && (r.Anonymous || r.Passwords != nil || r.Hook != nil) {
 			logger.Warn("roles bind only stored users, and other clients of this listener may do anything; set auth.acl_file, even to an empty file", "listener", l.Address)
 		}
 	}

@@ -27,8 +27,8 @@ const (
 type AuthResult uint8
 
 // The results. An attempt is abandoned if the connection ends before the verdict,
-// busy if its turn for a hash does not come in time, and unavailable if a service, an
-// issuer of keys or a hook gives no verdict.
+// busy if its turn for a hash or a fetch of keys does not come in time, and unavailable
+// if a service, an issuer of keys or a hook gives no verdict.
 const (
 	AuthOK AuthResult = iota
 	AuthFailed
@@ -76,10 +76,11 @@ func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer)
 
 func authResult(err error) AuthResult {
 	var refusal *codec.Error
+	var failure *auth.Failure
 	switch {
 	case err == nil:
 		return AuthOK
-	case errors.Is(err, auth.ErrBusy):
+	case errors.Is(err, auth.ErrBusy), errors.As(err, &failure) && failure.Rationed:
 		return AuthBusy
 	case errors.As(err, &refusal) && refusal.Reason == codec.ServerUnavailable:
 		return AuthUnavailable

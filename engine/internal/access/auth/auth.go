@@ -111,6 +111,8 @@ type Failure struct {
 	Public codec.Error
 	User   string
 	Detail string
+	// Rationed says that the broker has chosen not to ask whoever could have judged the credentials.
+	Rationed bool
 }
 
 func (f *Failure) Error() string { return f.Detail }
@@ -120,19 +122,19 @@ func (f *Failure) Unwrap() error { return &f.Public }
 
 // badCredentials is the one answer to an unknown user, a wrong password and a bad token.
 func badCredentials(user, detail string) error {
-	return &Failure{codec.Error{Reason: codec.BadUserNameOrPassword, Cause: "the user name or password is wrong"}, user, detail}
+	return &Failure{Public: codec.Error{Reason: codec.BadUserNameOrPassword, Cause: "the user name or password is wrong"}, User: user, Detail: detail}
 }
 
 // unavailable is the answer to credentials that nobody could judge. It has the client try again.
-func unavailable(user, detail string) error {
-	return &Failure{codec.Error{Reason: codec.ServerUnavailable, Cause: "the credentials cannot be checked now; try again"}, user, detail}
+func unavailable(user, detail string) *Failure {
+	return &Failure{Public: codec.Error{Reason: codec.ServerUnavailable, Cause: "the credentials cannot be checked now; try again"}, User: user, Detail: detail}
 }
 
 // IsUnavailable reports whether the client is refused because its credentials could not be checked.
 func (f *Failure) IsUnavailable() bool { return f.Public.Reason == codec.ServerUnavailable }
 
 func notAuthorized(user, cause string) error {
-	return &Failure{codec.Error{Reason: codec.NotAuthorized, Cause: cause}, user, cause}
+	return &Failure{Public: codec.Error{Reason: codec.NotAuthorized, Cause: cause}, User: user, Detail: cause}
 }
 
 // checksUsers reports whether any authentication is set up.

@@ -18,7 +18,7 @@ var ErrUnavailable = errors.New("authentication is unavailable")
 func (r *Rules) askHook(ctx context.Context, connect *codec.Connect, peer Peer, certified *Identity) (*Identity, error) {
 	user, err := r.Hook(ctx, connect, peer)
 	switch {
-	case errors.Is(err, ErrUnavailable), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, ErrUnavailable), errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return nil, unavailable(string(connect.UserName), "the Authenticate hook could not decide: "+err.Error())
 	case err != nil:
 		return nil, badCredentials(string(connect.UserName), "the Authenticate hook has refused the client: "+err.Error())

@@ -32,6 +32,9 @@ const (
 	maxAbsentKeys = 1024
 )
 
+// errRationed says nothing of the issuer's health: anyone can use up the ration.
+var errRationed = errors.New("the key is not known, and it is too soon to fetch the keys again")
+
 // KeySource keeps the last good keys of a JWKS URL. Rules share it across reloads for as long as
 // the URL and the algorithm stay the same.
 type KeySource struct {
@@ -276,5 +279,5 @@ func (s *KeySource) demand(kid string) (*fetch, error) {
 	case s.failure != nil, s.absent[sha256.Sum256([]byte(kid))]:
 		return nil, s.failure
 	}
-	return nil, errors.New("the key is not known, and it is too soon to fetch the keys again")
+	return nil, errRationed
 }

@@ -18,6 +18,8 @@ type Listener struct {
 	Address string
 	// StoredPasswords says that the stored users log in here with their passwords.
 	StoredPasswords bool
+	// Unrestricted says that the listener's settings ask for no ACL.
+	Unrestricted bool
 	// TrustNames believes a user name that there is no password to check against.
 	TrustNames bool
 	// CertificateUser is empty, or one of CertificateUsers.

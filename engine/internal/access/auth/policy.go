@@ -91,6 +91,8 @@ func (r *Rules) Bars(id *Identity, clientID string) string {
 	switch u := stored.User(id.User); {
 	case u == nil && id.Rights == nil && r.leftWithoutRules(stored, id.User):
 		return "the user has been deleted"
+	case u == nil && r.lacksRules(id):
+		return "the user is not stored, its credentials give no roles or rules, and there is no auth.acl_file"
 	case u == nil:
 	case u.Disabled:
 		return "the user is disabled"
@@ -98,6 +100,16 @@ func (r *Rules) Bars(id *Identity, clientID string) string {
 		return "the user is bound to other client ids"
 	}
 	return ""
+}
+
+// lacksRules reports, of a user who is not stored, that only a token, a service or a certificate names it
+// and that nothing would restrict it. Where there are roles, having none must not allow more than having
+// one. Such a client is kept out, and a session that it has from before goes on queueing.
+func (r *Rules) lacksRules(id *Identity) bool {
+	if !r.Users || r.ACL != nil || r.Unrestricted || r.Checks != nil || r.Hook != nil || id.Rights != nil || id.User == "" {
+		return false
+	}
+	return (id.method == byToken || id.method == byService || id.method == byCertificate) && r.Passwords.Lookup(id.User) == nil
 }
 
 // Wins reports whether a user has a better claim to a client id than the one who has its session.

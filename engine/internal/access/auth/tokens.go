@@ -162,7 +162,9 @@ func (t *Tokens) verify(ctx context.Context, claimed, token string, patience tim
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if err := t.source.lookFor(ctx, kid); err != nil {
-			return nil, unavailable(claimed, prefix+setting+": "+err.Error())
+			failure := unavailable(claimed, prefix+setting+": "+err.Error())
+			failure.Rationed = errors.Is(err, errRationed)
+			return nil, failure
 		}
 		identity, err = t.identify(token, kid, t.source.ring.Load(), setting)
 	}

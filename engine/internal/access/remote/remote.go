@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -60,20 +61,27 @@ var (
 	ownHeaders = []string{"Accept-Encoding", "Connection", "Content-Length", "Content-Type", "Host", "Transfer-Encoding"}
 )
 
-// ParseHeaders checks the headers that the settings give.
+// ParseHeaders checks the headers that the settings give for a Client.
 func ParseHeaders(given map[string]string) (http.Header, error) {
+	return ParseHeadersBeside(ownHeaders, given)
+}
+
+// ParseHeadersBeside checks the headers that the settings give for a request in which the broker sets own.
+func ParseHeadersBeside(own []string, given map[string]string) (http.Header, error) {
 	header := make(http.Header)
-	for name, value := range given {
-		name, value = http.CanonicalHeaderKey(name), strings.TrimSpace(value)
+	for _, written := range slices.Sorted(maps.Keys(given)) {
+		name, value := http.CanonicalHeaderKey(written), given[written]
 		switch {
 		case !headerName.MatchString(name):
-			return nil, errors.New("has a name that no header may have")
-		case strings.ContainsFunc(value, unicode.IsControl):
-			return nil, fmt.Errorf("the value of %s has a control character", name)
-		case slices.Contains(ownHeaders, name):
-			return nil, fmt.Errorf("has %s, which the broker sets itself", name)
+			return nil, errors.New("has a name that is not a header's; it may hold a secret, and is not shown")
+		case slices.Contains(own, name):
+			return nil, fmt.Errorf("%s is the broker's to set", name)
+		case header[name] != nil:
+			return nil, fmt.Errorf("%s is given twice", name)
+		case strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
+			return nil, fmt.Errorf("the value of %s has a line break or another control character", name)
 		}
-		header.Add(name, value)
+		header.Set(name, strings.TrimSpace(value))
 	}
 	return header, nil
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/certs"
+	"github.com/weirmq/weir/engine/internal/access/remote"
 	"github.com/weirmq/weir/engine/internal/base/setting"
 )
 
@@ -56,9 +57,8 @@ type Settings struct {
 }
 
 var (
-	validName   = regexp.MustCompile(`^[\w-][\w.-]{0,63}$`)
-	validHeader = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	ownHeaders  = []string{"Connection", "Content-Encoding", "Content-Length", "Transfer-Encoding", "Upgrade", "Webhook-Id", "Webhook-Signature", "Webhook-Timestamp"}
+	validName  = regexp.MustCompile(`^[\w-][\w.-]{0,63}$`)
+	ownHeaders = []string{"Connection", "Content-Encoding", "Content-Length", "Transfer-Encoding", "Upgrade", "Webhook-Id", "Webhook-Signature", "Webhook-Timestamp"}
 )
 
 // Load checks the webhooks and reads their files. No error repeats a URL, a header's value or a secret.
@@ -147,23 +147,16 @@ func checkTopics(topics []string) *setting.Error {
 }
 
 func (s *Settings) parseHeaders() error {
-	given := make(map[string]bool)
-	for _, written := range slices.Sorted(maps.Keys(s.Headers)) {
-		name, value := http.CanonicalHeaderKey(written), s.Headers[written]
-		switch {
-		case !validHeader.MatchString(written):
-			return errors.New("has a name that is not a header's; it may hold a secret, and is not shown")
-		case slices.Contains(ownHeaders, name):
-			return fmt.Errorf("%s is the broker's to set", name)
-		case given[name]:
-			return fmt.Errorf("%s is given twice", name)
-		case name == "Authorization" && s.header[name] != nil:
-			return errors.New("has Authorization, and the URL has credentials too")
-		case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }):
-			return fmt.Errorf("the value of %s has a line break or another control character", name)
-		}
-		given[name], s.header[name] = true, []string{value}
-		s.secrets = append(append(s.secrets, value), strings.Fields(value)...)
+	given, err := remote.ParseHeadersBeside(ownHeaders, s.Headers)
+	if err != nil {
+		return err
+	}
+	if given["Authorization"] != nil && s.header["Authorization"] != nil {
+		return errors.New("has Authorization, and the URL has credentials too")
+	}
+	for name, values := range given {
+		s.header[name] = values
+		s.secrets = append(append(s.secrets, values[0]), strings.Fields(values[0])...)
 	}
 	return nil
 }
