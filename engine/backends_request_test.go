@@ -23,12 +23,17 @@ type caller struct {
 
 func (b *testBroker) ask(fields string) caller {
 	b.tb.Helper()
+	return b.askAs(b.apiToken(), fields)
+}
+
+func (b *testBroker) askAs(token, fields string) caller {
+	b.tb.Helper()
 	conn, err := net.Dial("tcp", b.AdminAddr().String())
 	if err != nil {
 		b.tb.Fatal(err)
 	}
 	b.tb.Cleanup(func() { _ = conn.Close() })
-	_, err = fmt.Fprintf(conn, "POST /api/v1/request HTTP/1.1\r\nHost: weir\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n{%s}", b.apiToken(), len(fields)+2, fields)
+	_, err = fmt.Fprintf(conn, "POST /api/v1/request HTTP/1.1\r\nHost: weir\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n{%s}", token, len(fields)+2, fields)
 	if err != nil {
 		b.tb.Fatal(err)
 	}
@@ -82,6 +87,43 @@ func TestARequestNeedsNoRuleAndNobodyElseReadsOrForgesItsReply(t *testing.T) {
 	other.Ping()
 	b.wantMetrics(map[string]float64{`weir_requests_total{result="answered"}`: 3, "weir_requests_waiting": 0, droppedFor("no_subscribers"): 9})
 	b.awaitLog("operator action", "action=request", "topic=cmd/alice")
+}
+
+func TestTheRolePublishReadsOnlyTheRepliesToItsOwnRequests(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	token, device, meter := b.issueToken("backend", "publish"), b.subscriber("device", "cmd", 0), b.connect("meter")
+	call := b.askAs(token, `"topic":"cmd","response_topic":"readings"`)
+	request := device.ExpectMessage("cmd", "")
+	meter.Publish("readings", "classified", 1)
+	device.PublishMessage(replyTo(request, "pong", 1))
+	call.want(200, `"text":"pong"`)
+	b.askAs(token, `"topic":"nobody","response_topic":"readings","timeout":"1ms"`).want(504, "role operate")
+	for _, field := range []string{`"correlation":"1"`, `"correlation_base64":"AQ=="`} {
+		b.askAs(token, `"topic":"cmd","response_topic":"readings",`+field).want(403, "needs the role operate")
+	}
+	device.Ping() // those were not published
+
+	call = b.askAs(token, `"topic":"cmd","correlation":"1"`)
+	device.Publish(device.ExpectMessage("cmd", "").Text(codec.ResponseTopic), "private", 1)
+	call.want(200, `"text":"private"`)
+	call = b.askAs(b.issueToken("oncall", "operate"), `"topic":"cmd","response_topic":"readings"`)
+	device.ExpectMessage("cmd", "")
+	meter.Publish("readings", "any", 1)
+	call.want(200, `"text":"any"`)
+}
+
+func TestTheLowerRolesAreNotShownWhereToReply(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	token, device := b.issueToken("viewer", "read"), b.subscriber("device", "cmd", 1, mqtttest.Persistent)
+	b.ask(`"topic":"cmd","text":"ping","qos":1,"retain":true`)
+	topic := device.ExpectMessage("cmd", "ping").Text(codec.ResponseTopic)
+	for _, path := range []string{"/sessions/device", "/sessions/device/queue", "/retained", "/retained/value?topic=cmd"} {
+		if body := wantAnswer(t, b.apiAs(token, "GET "+path), 200, ""); strings.Contains(string(body), topic) {
+			t.Errorf("%s shows the response topic", path)
+		}
+	}
 }
 
 func TestARequestIsAnsweredFromBehindAMountPoint(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -463,5 +465,100 @@ func TestWebhookPostsPresenceThroughACrash(t *testing.T) {
 	b.apiWant("POST /webhooks/h/retry", 200, "")
 	if got := e.awaitAccepted(2); !cmp.Equal(got[0], first) || got[1].Topic != "$SYS/broker/events/disconnected" {
 		t.Errorf("got %+v, and before the crash %+v", got, first)
+	}
+}
+
+func TestWebhookQueuesAgainAsSoonAsItsSessionHasBeenDeleted(t *testing.T) {
+	t.Parallel()
+	begun := make(chan struct{}, 1)
+	e := startHookEndpoint(t, func(_ http.Header, r *hookRequest) int {
+		if *r.messages[0].Text != "old" {
+			return 200
+		}
+		begun <- struct{}{}
+		<-r.Context().Done()
+		return 500
+	})
+	b := startBroker(t, hookTo(e, func(w *engine.WebhookConfig) { w.Timeout = time.Hour }))
+	c := b.connect("device")
+	c.Publish("t", "old", 1)
+	<-begun
+	b.apiWant("DELETE "+hookSession, 200, "")
+	expectPuback(c, mqtttest.Message{Topic: "t", Payload: "new", QoS: 1}, codec.Success)
+	e.expect("new")
+}
+
+func TestWebhookIsWellOnceWhatHeldItUpHasBeenSetAside(t *testing.T) {
+	t.Parallel()
+	e := startHookEndpoint(t, answering(500))
+	b := startBroker(t, hookTo(e))
+	b.sendWords("bad")
+	b.awaitHookAt(api.WebhookFailing, 1, 0)
+	b.apiWant("POST /webhooks/h/skip", 200, `"messages":1`)
+	wantEqual(t, "the state after a skip", apiCall[api.Webhook](b, "GET /webhooks/h").State, api.WebhookOK)
+	b.apiWant("POST /webhooks/h/refused/resend", 200, `"messages":1`)
+	b.awaitHook(func(w api.Webhook) bool { return w.State == api.WebhookFailing })
+	e.answer(answering(400))
+	w := b.awaitHook(func(w api.Webhook) bool { return w.ResendingMessages == 0 })
+	wantEqual(t, "the state after a resend", w.State, api.WebhookOK)
+}
+
+func TestWebhookDatesTheBrokersOwnValues(t *testing.T) {
+	t.Parallel()
+	e := startHookEndpoint(t, answering(200))
+	b := startBroker(t, sysEvery(time.Second), hookTo(e, func(w *engine.WebhookConfig) { w.Topics = []string{"$SYS/#"} }))
+	b.connect("device")
+	if m := e.awaitRequests(1)[0].messages[0]; time.Since(m.Time).Abs() > time.Hour {
+		t.Errorf("%s has the time %v", m.Topic, m.Time)
+	}
+}
+
+// A message is matched on its publisher's loop, and queued by the subscriptions that precede it in the log.
+func TestAMessageNamesItsPublisherWhileFiltersChange(t *testing.T) {
+	t.Parallel()
+	e := startHookEndpoint(t, answering(200))
+	b := startBroker(t, hookTo(e))
+	away := b.subscriber("away", "t/#", 1, mqtttest.Persistent)
+	var groups codec.Subscribe // choosing their members makes the way from the match to the log long
+	for i := range 900 {
+		groups.Subscriptions = groups.Subscriptions.Append(codec.Subscription{Filter: fmt.Appendf(nil, "$share/%d/t", i)})
+	}
+	groups.ID = away.NextID()
+	away.Send(&groups)
+	away.Expect(codec.SUBACK)
+	away.Disconnect()
+	var publishers sync.WaitGroup
+	var done atomic.Bool
+	for i := range 4 {
+		c := b.connect(fmt.Sprint("device-", i))
+		publishers.Go(func() {
+			for !done.Load() {
+				var packets []mqtttest.Encoder
+				for id := range uint16(10) {
+					packets = append(packets, mqtttest.Message{Topic: "t", Payload: "x", QoS: 1}.Packet(id+1))
+				}
+				c.Send(packets...)
+				for range packets {
+					c.Expect(codec.PUBACK)
+				}
+			}
+		})
+	}
+	for i := range 60 {
+		b.config.Webhooks[0].Topics = []string{[]string{"u", "t/#"}[i%2]}
+		b.reload()
+	}
+	done.Store(true)
+	publishers.Wait()
+	b.awaitHookAt(api.WebhookOK, 0, 0)
+	_, accepted := e.seen()
+	nameless := 0
+	for _, m := range accepted {
+		if m.ClientID == "" {
+			nameless++
+		}
+	}
+	if nameless > 0 || len(accepted) == 0 {
+		t.Errorf("%d of %d messages name no publisher", nameless, len(accepted))
 	}
 }

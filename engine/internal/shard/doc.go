@@ -37,6 +37,6 @@
 //
 // # Locks
 //
-// The retained values' Order comes first, then the lock of the $SYS values, the router's, the
-// store's, the retained values' own, the log's and a mailbox's. None is held over I/O.
+// The retained values' Order comes first, then a shard's routing, the lock of the $SYS values,
+// the router's, the store's, the retained values' own, the log's and a mailbox's. None is held over I/O.
 package shard

@@ -50,3 +50,12 @@ func (s *Shard) addTimedOrigin(from *Session, m *message.Message) {
 	var room [128]byte
 	m.SetOrigin(message.AppendTimed(room[:0], packed, s.Wall(s.Env.Now)))
 }
+
+// awaitRouting waits until the messages that are now between their match and the log have been appended.
+// They lack the origin that a new subscription asks for, and must not come after it.
+func (h *Hub) awaitRouting() {
+	for _, s := range h.Shards {
+		s.routing.Lock()
+		s.routing.Unlock() //nolint:staticcheck // only the wait is wanted
+	}
+}

@@ -138,6 +138,10 @@ func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
 	if s.Hub.Replies.WatchesRoutes() {
 		how.answers = s.offerReply(from, m)
 	}
+	if m.QoS > 0 {
+		s.routing.Lock()
+		defer s.routing.Unlock()
+	}
 	r := s.Routes.Match(m.Topic())
 	if r.WantsOrigin {
 		s.addTimedOrigin(from, m)

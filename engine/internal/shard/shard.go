@@ -2,6 +2,7 @@ package shard
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -70,6 +71,8 @@ type Shard struct {
 	inbox    []message.Delivery
 	outboxes [][]message.Delivery
 	outboxed []int // the shards whose outboxes hold something
+	// routing is held from the match of a message at QoS 1 or 2 until it is in the log.
+	routing sync.Mutex
 	// posted says that the shard has posted to itself since it took its mail.
 	posted bool
 

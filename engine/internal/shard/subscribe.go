@@ -93,6 +93,9 @@ func (s *Shard) routeTo(sess *Session, sub record.Subscription, replay, logs boo
 		sess.State.Replay(sub, h.Values.Newest(), ticket <= s.Synced)
 	}
 	if logs {
+		if sess.WantsOrigin {
+			h.awaitRouting()
+		}
 		s.LogProgress(sess) // the cursor first: without its subscription, recovery drops it
 		ticket = s.Append(&record.Subscribe{Session: sess.Session, Subscription: sub, Sources: sess.sources(sub.Filter, sess.Policy)})
 	}

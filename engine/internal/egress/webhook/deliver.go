@@ -32,7 +32,7 @@ const (
 	leastProbes, probeDoublings = 16, 4
 	// patientFailures is how many failures in a row are not laid to a batch's size or contents.
 	patientFailures = 2
-	// tooLargeFor is how long a size that got 413 is not tried again.
+	// tooLargeFor is how long a size that got 413, or took too long, is not tried again.
 	tooLargeFor = 10 * time.Minute
 	// expiryGrace is how long, in milliseconds, a message in a lane outlives its expiry: it could have left
 	// in time, but for the request before it.
@@ -64,6 +64,9 @@ func (h *hook) round(ctx context.Context, l *lane) {
 		case n > 1:
 		case l.again: // it loses nothing by going back
 			h.setAside(l, &last)
+			if h.live.suspects == 0 {
+				h.recovered()
+			}
 			return
 		default:
 			l.suspects++
@@ -98,9 +101,16 @@ func (h *hook) convict(ctx context.Context, l *lane) {
 
 // resize sets the size of the next batch, after an answer to one of n messages.
 func (h *hook) resize(l *lane, n int, a *answer) {
+	if a.kind == "timeout" {
+		h.tooSlow, h.tooSlowAt = n, time.Now()
+	}
 	switch {
 	case a.verdict == accepted:
-		if a.took < h.endpoint.Load().Timeout/4 {
+		if n >= h.tooSlow { // so it was not for its size that a batch took too long
+			h.tooSlowAt = time.Time{}
+		}
+		// An endpoint may be as slow for one message as for a full batch, so slowness alone stops no growth.
+		if a.took < h.endpoint.Load().Timeout/4 || time.Since(h.tooSlowAt) > tooLargeFor {
 			l.size = min(2*l.size, mostBatch)
 		}
 	case a.verdict == refused,

@@ -68,9 +68,10 @@ type hook struct {
 	// pause follows failures, and holds for both lanes.
 	pause       pause
 	acceptances uint64
-	// tooLarge is the size of the last body that got 413.
-	tooLarge                   int64
-	tooLargeAt, setAsideLogged time.Time
+	// tooLarge is the size of the last body that got 413, and tooSlow counts the last batch that timed out.
+	tooLarge                              int64
+	tooSlow                               int
+	tooLargeAt, tooSlowAt, setAsideLogged time.Time
 }
 
 // startHook returns once the webhook's session is queueing.
@@ -122,13 +123,34 @@ func (h *hook) attachLive() error {
 	})
 }
 
+// queueClosed is called on the queue's loop when its lane has been closed. An operator may be deleting the
+// session, and what is published once that has been answered must find a new one.
+func (h *hook) queueClosed() {
+	h.mu.Lock()
+	h.interrupt()
+	h.mu.Unlock()
+	home := h.home(h.queueID())
+	home.Post(func() {
+		if home.ByID[h.queueID()] == nil {
+			_, _ = subscribe(home.Provide(h.queueID()), h.endpoint.Load().Topics) // the next lane reports a refusal
+		}
+	})
+}
+
 // followTopics is called on the queue's loop, which orders a reload and a new lane.
 func (h *hook) followTopics() {
 	h.mu.Lock()
 	l := h.live
 	h.mu.Unlock()
+	sess := l.conn.Session()
+	if sess == nil { // the next lane does it
+		return
+	}
+	ticket, err := subscribe(sess, h.endpoint.Load().Topics)
+	l.conn.Await(ticket)
+	sess.Touch()
 	warning := ""
-	if err := h.subscribe(l, h.endpoint.Load().Topics); err != nil {
+	if err != nil {
 		warning = err.Error()
 		h.logger.Error("webhook misses messages", "cause", warning)
 	}
@@ -271,6 +293,10 @@ func (h *hook) skip(most int) (skipped int, err error) {
 	why := answer{status: s.LastStatus, kind: s.LastErrorKind, cause: s.LastError, text: "an operator has skipped the message"}
 	for ; skipped < most && len(l.pending) > 0; skipped++ {
 		h.setAside(l, &why)
+	}
+	if len(l.pending) == 0 { // no further request may come to say so
+		h.pause, l.pause = pause{}, pause{}
+		h.recovered()
 	}
 	h.hurry()
 	return skipped, h.srv.Quiesce()

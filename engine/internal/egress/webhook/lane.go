@@ -81,6 +81,9 @@ func (l *lane) Take(handed []message.Handed) {
 // Closed implements conn.Consumer.
 func (l *lane) Closed() {
 	l.closed.Store(true)
+	if !l.again {
+		l.hook.queueClosed()
+	}
 	l.hook.wake()
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
@@ -73,13 +74,9 @@ func (s sessions) attachRefused(l *lane) (messages int, err error) {
 	return messages, err
 }
 
-// subscribe gives a lane's session these filters and no others, and returns why one has no room. It is
+// subscribe gives a session these filters and no others, and returns why one has no room. It is
 // called on the loop. The new filters come first, so that what old and new both match is never missed.
-func (s sessions) subscribe(l *lane, filters []string) (refusal error) {
-	sess := l.conn.Session()
-	if sess == nil {
-		return nil
-	}
+func subscribe(sess *shard.Session, filters []string) (last log.Ticket, refusal error) {
 	add := func() (err error) {
 		for _, filter := range filters {
 			sub := record.Subscription{Filter: filter, Grant: message.NewOptions(1, true, 0)}
@@ -90,7 +87,7 @@ func (s sessions) subscribe(l *lane, filters []string) (refusal error) {
 			if noRoom != "" {
 				err = cmp.Or(err, fmt.Errorf("it is not subscribed to %q: %s", filter, noRoom))
 			}
-			l.conn.Await(ticket)
+			last = max(last, ticket)
 		}
 		return err
 	}
@@ -103,8 +100,7 @@ func (s sessions) subscribe(l *lane, filters []string) (refusal error) {
 	if refusal != nil { // there may be room now
 		refusal = add()
 	}
-	sess.Touch()
-	return refusal
+	return last, refusal
 }
 
 // finish ends the exchanges of messages that have left a lane, which then has room for more. They count as

@@ -96,3 +96,35 @@ func TestBadSettingsNameTheirKeyAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestBatchesGrowAgainForAnEndpointThatIsSlowAtAnySize(t *testing.T) {
+	const timeout = 30 * time.Second
+	timedOut, slow := answer{verdict: failed, kind: "timeout"}, answer{verdict: accepted, took: timeout / 2}
+	after := func(failure answer, failures int) (*hook, *lane) {
+		h := new(hook)
+		h.endpoint.Store(&endpoint{Settings: &Settings{Options: Options{Timeout: timeout}}})
+		l := newLane(h, "")
+		l.size = 64
+		for h.pause.count = 1; h.pause.count <= failures; h.pause.count++ {
+			h.resize(l, l.size, &failure)
+		}
+		h.pause = pause{}
+		for range 6 {
+			h.resize(l, l.size, &slow)
+		}
+		return h, l
+	}
+	for _, outage := range []answer{{verdict: failed, status: http.StatusServiceUnavailable}, timedOut} {
+		if _, l := after(outage, 20); l.size < 64 {
+			t.Errorf("after an outage with %+v, batches stay at %d", outage, l.size)
+		}
+	}
+	h, l := after(timedOut, patientFailures+1)
+	if l.size != 32 {
+		t.Errorf("64 took too long and 32 did not, and batches are now at %d", l.size)
+	}
+	h.tooSlowAt = h.tooSlowAt.Add(-2 * tooLargeFor)
+	if h.resize(l, l.size, &slow); l.size != 64 {
+		t.Errorf("long after the time-out, batches are at %d", l.size)
+	}
+}

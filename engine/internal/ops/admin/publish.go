@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 	"github.com/weirmq/weir/engine/internal/ops/backend"
 )
 
@@ -161,6 +162,9 @@ func (a *service) request(r *request) error {
 	asked, err := a.composeRequest(raw)
 	if err != nil {
 		return badRequest("%w", err)
+	}
+	if callerOf(r.Request).Role < admintoken.Operate && !asked.Confine() {
+		return a.permit(r.Request, "a request with a response topic and correlation data of its own", admintoken.Operate)
 	}
 	conn, counts := connectionOf(r.Request), &a.metrics.Requests
 	if !conn.reserveWait() {

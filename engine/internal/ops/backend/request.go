@@ -27,6 +27,8 @@ type Request struct {
 	message *message.Message
 	wait    replies.Wait
 	timeout time.Duration
+	// guessable says that the caller chose the correlation data.
+	guessable bool
 }
 
 // NewRequest is Compose for a request. It makes up the response topic and the correlation
@@ -36,7 +38,8 @@ func NewRequest(r api.Request, expiry, timeout time.Duration, hub *shard.Hub) (*
 	if p.ResponseTopic == "" {
 		p.ResponseTopic = replies.Prefix + rand.Text()
 	}
-	if p.Correlation == "" && len(p.CorrelationBase64) == 0 {
+	guessable := p.Correlation != "" || len(p.CorrelationBase64) > 0
+	if !guessable {
 		p.Correlation = rand.Text()
 	}
 	if secret, private := strings.CutPrefix(p.ResponseTopic, replies.Prefix); private && len(secret) < leastSecret {
@@ -52,10 +55,17 @@ func NewRequest(r api.Request, expiry, timeout time.Duration, hub *shard.Hub) (*
 	if err != nil {
 		return nil, err
 	}
-	return &Request{message: m, timeout: timeout, wait: replies.Wait{
+	return &Request{message: m, timeout: timeout, guessable: guessable, wait: replies.Wait{
 		Topic: p.Topic, ResponseTopic: p.ResponseTopic, Correlation: either(p.Correlation, p.CorrelationBase64),
 		Responder: r.Responder, Reply: make(chan replies.Reply, 1),
 	}}, nil
+}
+
+// Confine is for a caller who may not read others' messages. On an ordinary topic, only one with the
+// correlation data that was made up for this request is then its reply. It reports false if there is none such.
+func (r *Request) Confine() bool {
+	r.wait.MustCorrelate = !replies.IsPrivate([]byte(r.wait.ResponseTopic))
+	return !r.wait.MustCorrelate || !r.guessable
 }
 
 // Do publishes the request, calls published once that is durable, and waits for the reply.
@@ -77,13 +87,17 @@ func (r *Request) Do(ctx context.Context, hub *shard.Hub, published func(api.Pub
 	case <-timeUp:
 	}
 	hub.Replies.Remove(&r.wait)
-	switch {
-	case len(r.wait.Reply) > 0: // its publisher has been told that it was taken
+	if len(r.wait.Reply) > 0 { // its publisher has been told that it was taken
 		return describe(<-r.wait.Reply), nil
-	case !accepted[0].Matched:
-		return api.Reply{}, fmt.Errorf("%w within %v: no subscription matched the request's topic", ErrNoReply, r.timeout)
 	}
-	return api.Reply{}, fmt.Errorf("%w within %v", ErrNoReply, r.timeout)
+	err = fmt.Errorf("%w within %v", ErrNoReply, r.timeout)
+	if !accepted[0].Matched {
+		err = fmt.Errorf("%w: no subscription matched the request's topic", err)
+	}
+	if r.wait.MustCorrelate {
+		err = fmt.Errorf("%w; on this response topic, a reply without the correlation data counts only for the role operate", err)
+	}
+	return api.Reply{}, err
 }
 
 func describe(r replies.Reply) api.Reply {

@@ -47,6 +47,8 @@ type Wait struct {
 	// Topic is the request's own, and ResponseTopic the one that it names.
 	Topic, ResponseTopic string
 	Correlation          []byte
+	// MustCorrelate says that a message without correlation data is no reply.
+	MustCorrelate bool
 	// Responder, unless empty, is the only client id whose reply counts.
 	Responder string
 	// Reply must have room for one.
@@ -117,7 +119,7 @@ func (t *Table) Offer(r Reply, mount string) bool {
 }
 
 // offer looks among the requests whose own topics begin with within. A reply with no correlation
-// data, as all are in MQTT 3, answers the oldest.
+// data, as all are in MQTT 3, answers the oldest that takes one.
 func (t *Table) offer(r Reply, topic []byte, within string) bool {
 	if t.hashed[xxhash.Sum64(topic)%buckets].Load() == 0 {
 		return false
@@ -127,7 +129,7 @@ func (t *Table) offer(r Reply, topic []byte, within string) bool {
 	defer t.mu.Unlock()
 	for _, w := range t.waits[string(topic)] {
 		if strings.HasPrefix(w.Topic, within) && (w.Responder == "" || w.Responder == r.ClientID) &&
-			(!correlated || bytes.Equal(correlation, w.Correlation)) {
+			(!correlated && !w.MustCorrelate || bytes.Equal(correlation, w.Correlation)) {
 			t.remove(w)
 			r.Message = r.Copy()
 			w.Reply <- r
