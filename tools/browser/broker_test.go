@@ -1,12 +1,17 @@
 package browser
 
 import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/tools/internal/weirproc"
 	"github.com/weirmq/weir/tools/internal/wire"
 )
@@ -48,6 +53,48 @@ func (b *broker) metric(name string) float64 {
 		b.t.Fatalf("there is no metric %s", name)
 	}
 	return value
+}
+
+// call makes a request of the API that must succeed, and returns the answer.
+func (b *broker) call(method, path, body string) []byte {
+	b.t.Helper()
+	request, err := http.NewRequest(method, "http://"+b.Admin+api.Prefix+path, strings.NewReader(body))
+	check(b.t, err)
+	request.Header.Set("Authorization", "Bearer "+b.token)
+	response, err := (&http.Client{Timeout: weirproc.Patience}).Do(request)
+	check(b.t, err)
+	defer func() { _ = response.Body.Close() }()
+	answer, err := io.ReadAll(response.Body)
+	if check(b.t, err); response.StatusCode != http.StatusOK {
+		b.t.Fatalf("%s %s: %s: %s", method, path, response.Status, answer)
+	}
+	return answer
+}
+
+func ask[T any](b *broker, method, path, body string) (answer T) {
+	b.t.Helper()
+	check(b.t, json.Unmarshal(b.call(method, path, body), &answer))
+	return answer
+}
+
+// admits says whether the broker accepts a CONNECT.
+func (b *broker) admits(connect *codec.Connect) bool {
+	b.t.Helper()
+	conn, err := wire.Dial(b.Addr, connect)
+	if errors.Is(err, wire.ErrProtocol) {
+		return false
+	}
+	check(b.t, err)
+	client{conn, b.t}.leave()
+	conn.Close()
+	return true
+}
+
+func login(id, user, password string) *codec.Connect {
+	connect := persistent(id)
+	connect.HasUserName, connect.UserName = true, []byte(user)
+	connect.HasPassword, connect.Password = true, []byte(password)
+	return connect
 }
 
 type client struct {

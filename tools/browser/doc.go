@@ -4,5 +4,5 @@
 // This saves a picture of each page, in light and dark, after a minute of traffic from
 // a made-up fleet. docs/console.png is its overview-light.png.
 //
-//	go test ./tools/browser -run Pages -screenshots DIR
+//	go test ./tools/browser -screenshots DIR
 package browser

@@ -38,6 +38,6 @@ func TestTheFocusStaysWithItsButton(t *testing.T) {
 	p.visit("session", "id", "pump")
 	p.focus("main button", "Purge")
 	pump.leave()
-	p.seeOnly("main button", "Purge", "Delete", "Explain")
+	p.seeOnly("main button", "Ban", "Purge", "Delete", "Explain")
 	p.wantFocus("Purge")
 }

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
 )
@@ -81,4 +82,39 @@ func TestTheConsoleOutlastsARestart(t *testing.T) {
 
 	front.forward(serve(t)) // another token
 	p.see(".login [role=alert]", "no longer takes this token")
+}
+
+func TestAFormOutlastsAnOutage(t *testing.T) {
+	b := serveUsers(t)
+	var front relay
+	front.forward(b)
+	files := *front.handler.Load()
+	recovering := func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/api/") {
+			http.Error(w, `{"error":"the broker is recovering"}`, http.StatusServiceUnavailable)
+		} else {
+			files(w, r)
+		}
+	}
+	server := httptest.NewServer(&front)
+	t.Cleanup(server.Close)
+	p := open(t, server.URL)
+	p.failures = []string{"status of 503"}
+	p.logIn(b.token)
+	p.visit("add-user")
+
+	front.answer(recovering) // so the token's role is not known at first
+	check(t, chromium.call(http.MethodPost, "/refresh", object{}, nil))
+	p.see("#banner", "The broker is recovering.")
+	front.forward(b)
+	p.fill(named("name"), "pump")
+	p.fill(named("password"), "secret")
+	front.answer(recovering)
+	p.submit("Add", "problem", "The broker is recovering.")
+	front.forward(b)
+	p.seeOnly("#banner", "")
+	p.submit("Add", "ok", "Added pump.")
+	if !b.admits(login("pump", "pump", "secret")) {
+		t.Error("the user cannot log in")
+	}
 }

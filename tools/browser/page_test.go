@@ -164,6 +164,35 @@ func (p *page) act(within, verb, notice string) {
 	p.see("#notice", notice)
 }
 
+// named selects a form's control by its name.
+func named(name string) string { return fmt.Sprintf(".change [name=%q]", name) }
+
+func (p *page) choose(name, value string) {
+	p.t.Helper()
+	p.click(fmt.Sprintf("%s [value=%q]", named(name), value), "")
+}
+
+// submit presses a form's button, and waits for a message of some level beside it.
+func (p *page) submit(verb, level, message string) {
+	p.t.Helper()
+	p.click(".change button", verb)
+	p.see(".change .message."+level, message)
+}
+
+func (p *page) wantValue(name, want string) {
+	p.t.Helper()
+	if got := evaluate[string](p, "return document.querySelector(arguments[0]).value", named(name)); got != want {
+		p.t.Errorf("the field %s has %q, want %q", name, got, want)
+	}
+}
+
+// wantBlamed checks that a field is marked as wrong, has the focus, and has kept its text.
+func (p *page) wantBlamed(name, value string) {
+	p.t.Helper()
+	p.seeOnly(named(name)+"[aria-invalid]:focus", "")
+	p.wantValue(name, value)
+}
+
 // card selects a card by its title.
 func card(title string) string { return fmt.Sprintf("section[aria-label=%q]", title) }
 

@@ -50,6 +50,7 @@ func (p *page) inspect(name string) {
 			check(p.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+window.name+".png"), picture, 0o644))
 		}
 	}
+	p.emulate("light", 1280, 900)
 }
 
 // plotted says whether a chart's first series has a line, within the plot, and a value
@@ -70,7 +71,6 @@ func TestPages(t *testing.T) {
 	p := open(t, "http://"+b.Admin)
 	p.see("h1", "Log in")
 	p.inspect("login")
-	p.emulate("light", 1280, 900)
 	p.logIn(b.token)
 	for end := time.Now().Add(length); time.Now().Before(end); {
 		f.tick()

@@ -40,18 +40,19 @@ function utf8(text) {
 
 // exchange makes a request, and returns the answer with its body as a Blob. It
 // gives up on a broker that is silent, not on a long answer that is still coming.
-async function exchange(method, path, parameters, bearer) {
+async function exchange(method, path, parameters, { bearer = token.get(), body, slow } = {}) {
   const silence = new AbortController();
   let timer;
   const heard = () => {
     clearTimeout(timer);
-    timer = setTimeout(() => silence.abort(), patienceMilliseconds);
+    if (!slow) timer = setTimeout(() => silence.abort(), patienceMilliseconds);
   };
   try {
     heard();
     const response = await fetch(`api/v1${path}${query(parameters)}`, {
       method,
-      headers: { Authorization: `Bearer ${utf8(bearer ?? "")}` },
+      headers: { Authorization: `Bearer ${utf8(bearer ?? "")}`, ...(body && { "Content-Type": "application/json" }) },
+      body: body && JSON.stringify(body),
       signal: silence.signal,
     });
     const reader = response.body.getReader();
@@ -80,13 +81,24 @@ async function decode({ response, content }) {
   return body;
 }
 
-export async function call(method, path, parameters = {}, bearer = token.get()) {
-  return decode(await exchange(method, path, parameters, bearer));
+export async function call(method, path, parameters = {}, options = {}) {
+  return decode(await exchange(method, path, parameters, options));
+}
+
+export const send = (method, path, parameters, body) => call(method, path, parameters, { body });
+
+// sendSlow is for work that may take the broker minutes, and that it would give up if the
+// console stopped waiting.
+export const sendSlow = (method, path, parameters, body) => call(method, path, parameters, { body, slow: true });
+
+// orAbsent catches the error for a thing that does not exist.
+export function orAbsent(error) {
+  if (error.status !== 404) throw error;
 }
 
 // fetchBytes returns the body of an answer that is not JSON, as a Blob.
 export async function fetchBytes(path, parameters) {
-  const answer = await exchange("GET", path, parameters, token.get());
+  const answer = await exchange("GET", path, parameters);
   return answer.response.ok ? answer.content : decode(answer);
 }
 
@@ -98,4 +110,9 @@ function sentence(cause) {
 // ".." in a path however they were encoded.
 export function callSession(method, id, operation = "", parameters = {}) {
   return call(method, `/sessions/-${operation}`, { id, ...parameters });
+}
+
+// callAccount does the same for a name among the "users" or the "roles".
+export function callAccount(method, kind, name, parameters = {}, body = undefined) {
+  return send(method, `/${kind}/-`, { name, ...parameters }, body);
 }

@@ -12,7 +12,7 @@ export function loginPage(complaint, entered) {
     const given = input.value.trim();
     patch(message);
     try {
-      await call("GET", "/status", {}, given);
+      await call("GET", "/whoami", {}, { bearer: given });
     } catch (error) {
       patch(message, error.message, error.outage && " Try again in a moment.");
       input.select();
@@ -30,6 +30,6 @@ export function loginPage(complaint, entered) {
     h("p", { class: "muted" },
       "The token is the setting ", h("code", {}, "admin.token"), " or, if that is not set, in the file of that name in the data directory:"),
     h("pre", {}, "cat weir-data/admin.token"),
-    h("p", { class: "muted" }, "It is kept in this tab only, until you log out or close it."),
+    h("p", { class: "muted" }, "A named one, from ", h("code", {}, "weir ctl tokens add"), ", works too. The token is kept in this tab only, until you log out or close it."),
   );
 }

@@ -1,20 +1,30 @@
 // Shows the page that the address names, once there is a token.
 
 import { tell } from "./act.js";
-import { refusals, token } from "./api.js";
+import { call, refusals, token } from "./api.js";
+import { bansPage } from "./bans.js";
+import { caller, may } from "./caller.js";
 import { h, patch, plain } from "./dom.js";
 import { clock } from "./format.js";
 import { groupsPage } from "./groups.js";
+import { importPage } from "./import.js";
+import { loading, persist, problem } from "./live.js";
 import { loginPage } from "./login.js";
 import { overviewPage } from "./overview.js";
 import { queuePage } from "./queue.js";
 import { retainedPage } from "./retained.js";
+import { addRolePage, rolePage, rolesPage } from "./roles.js";
 import { address, current } from "./route.js";
 import { sessionPage } from "./session.js";
 import { sessionsPage } from "./sessions.js";
 import { monitor, watchStatus } from "./status.js";
+import { tokensPage } from "./tokens.js";
+import { userPage } from "./user.js";
+import { addUserPage, usersPage } from "./users.js";
 import { valuePage } from "./value.js";
-import { empty } from "./widgets.js";
+import { webhookPage } from "./webhook.js";
+import { webhooksPage } from "./webhooks.js";
+import { badge, empty } from "./widgets.js";
 
 // A page takes its parameters and a signal that says when it is left, and returns a
 // title and content. Its tab is the one that is marked in the header.
@@ -26,11 +36,25 @@ const pages = new Map([
   ["groups", { render: groupsPage, tab: "groups" }],
   ["retained", { render: retainedPage, tab: "retained" }],
   ["value", { render: valuePage, tab: "retained" }],
+  ["webhooks", { render: webhooksPage, tab: "webhooks" }],
+  ["webhook", { render: webhookPage, tab: "webhooks" }],
+  ["users", { render: usersPage, tab: "users" }],
+  ["user", { render: userPage, tab: "users" }],
+  ["add-user", { render: addUserPage, tab: "users" }],
+  ["import", { render: importPage, tab: "users" }],
+  ["roles", { render: rolesPage, tab: "roles" }],
+  ["role", { render: rolePage, tab: "roles" }],
+  ["add-role", { render: addRolePage, tab: "roles" }],
+  ["bans", { render: bansPage, tab: "bans" }],
+  ["tokens", { render: tokensPage, tab: "tokens" }],
 ]);
+const adminTabs = ["users", "roles", "tokens"];
+const mayOpen = (tab) => may("admin") || !adminTabs.includes(tab);
+const forbidden = () => ({ title: "Not allowed", content: empty(`This page needs a token with the role admin, and yours has the role ${caller.role}.`) });
 const unknown = { render: () => ({ title: "Not found", content: empty("The console has no such page.") }), tab: "unknown" };
 
 const main = document.querySelector("main");
-const [tabs, logOut, banner] = ["pages", "log-out", "banner"].map((id) => document.getElementById(id));
+const [tabs, callerLine, logOut, banner] = ["pages", "caller", "log-out", "banner"].map((id) => document.getElementById(id));
 let visit = new AbortController();
 let login = new AbortController();
 
@@ -45,29 +69,47 @@ function show(title, content) {
 }
 
 function showPage() {
-  if (token.get() === null) return;
+  if (!caller.role) return;
   visit.abort();
   visit = new AbortController();
   const { page, parameters } = current();
   const { render, tab } = pages.get(page) ?? unknown;
   for (const a of tabs.children) a.ariaCurrent = a.hash === address(tab) ? "page" : null;
-  const { title, content } = render(parameters, visit.signal);
+  const { title, content } = mayOpen(tab) ? render(parameters, visit.signal) : forbidden();
   show(title, content);
 }
 
-function enter() {
+function setCaller({ name, role }) {
+  Object.assign(caller, { name, role });
+  patch(callerLine, role && [name, " ", badge(role)]);
+  tabs.hidden = !role;
+  for (const a of tabs.children) a.hidden = !mayOpen(a.hash.slice(address("").length));
+}
+
+// enter shows no page before it knows the token's role, which never changes.
+async function enter() {
   login.abort();
   login = new AbortController();
-  tabs.hidden = logOut.hidden = false;
-  watchStatus(login.signal);
-  showPage();
+  const { signal } = login;
+  logOut.hidden = false;
+  show("Loading", loading());
+  watchStatus(signal);
+  try {
+    const identity = await persist(signal, () => call("GET", "/whoami"));
+    if (!identity) return;
+    setCaller(identity);
+    showPage();
+  } catch (error) {
+    if (!signal.aborted) show("Error", problem(error));
+  }
 }
 
 function leave(complaint) {
   token.forget();
   login.abort();
   visit.abort();
-  tabs.hidden = logOut.hidden = true;
+  setCaller({});
+  logOut.hidden = true;
   patch(banner);
   document.body.classList.remove("stale");
   show("Log in", loginPage(complaint, enter));

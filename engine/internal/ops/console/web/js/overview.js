@@ -8,6 +8,7 @@ import { amount, bytes, count, counted, span } from "./format.js";
 import { live } from "./live.js";
 import { sessionTable } from "./sessions.js";
 import { brokerTime, monitor } from "./status.js";
+import { webhookTable } from "./webhooks.js";
 import { card, code, muted, table } from "./widgets.js";
 
 const shownSessions = 5;
@@ -89,6 +90,7 @@ export function overviewPage(_, signal) {
   const aboutLine = muted();
   const figureList = h("dl", { class: "figures" });
   const bridges = h("div", { hidden: true });
+  const webhooks = h("div", { hidden: true });
   const dropped = h("div");
   const drawn = charts.map(chart);
   const chartGrid = h("div", { class: "columns" }, drawn.map(({ element }) => element));
@@ -104,6 +106,8 @@ export function overviewPage(_, signal) {
     patch(figureList, figures(status, error ? undefined : samples.at(-1).rates));
     bridges.hidden = status.bridges.length === 0;
     patch(bridges, card("Bridges", bridgeList(status.bridges)));
+    webhooks.hidden = !status.webhooks?.length;
+    patch(webhooks, !webhooks.hidden && card("Webhooks", webhookTable(status.webhooks)));
     patch(dropped, reasons(status));
     for (const { show } of drawn) show(samples, error && brokerTime());
   }
@@ -115,7 +119,7 @@ export function overviewPage(_, signal) {
     title: "Overview",
     content: [
       h("div", { class: "row spread" }, h("h1", {}, "Overview"), aboutLine),
-      figureList, bridges, chartGrid, card("Largest sessions", largest.element), card("Dropped since the start", dropped),
+      figureList, bridges, webhooks, chartGrid, card("Largest sessions", largest.element), card("Dropped since the start", dropped),
     ],
   };
 }

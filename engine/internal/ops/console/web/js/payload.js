@@ -23,13 +23,21 @@ function start(payload, length) {
   return { text, cut: payload.truncated || payload.text?.length > text.length };
 }
 
+// wholePayload makes a payload of a message that has its text or base64, but not its size.
+export function wholePayload({ text, base64 }) {
+  const size = base64 ? Math.floor((base64.replace(/=+$/, "").length * 3) / 4) : new TextEncoder().encode(text).length;
+  return { text, base64, bytes: size };
+}
+
 export function payloadPreview(payload) {
+  if (payload.hidden) return muted("hidden");
   const { text, cut } = start(payload, previewLength);
   return [payload.base64 && muted("hex "), text.trim() === "" ? name(text) : code(text), cut && muted("…")];
 }
 
 export function payloadBlock(payload) {
   if (payload.bytes === 0) return empty("The payload is empty.");
+  if (payload.hidden) return empty(`The payload, of ${bytes(payload.bytes)}, is hidden. Seeing it takes the role operate.`);
   const { text, cut } = start(payload, shownLength);
   return [
     h("pre", {}, visible(text, "\n\t")),

@@ -1,12 +1,14 @@
 // The cards that describe a session.
 
 import { bridgeList } from "./bridges.js";
+import { may } from "./caller.js";
 import { h } from "./dom.js";
 import { bytes, count, counted, span } from "./format.js";
 import { payloadBlock } from "./payload.js";
 import { address } from "./route.js";
 import { release } from "./session-actions.js";
-import { badge, card, code, empty, facts, moment, muted, name, pageLink, partOf, table, yesNo } from "./widgets.js";
+import { lastError, webhookState } from "./webhooks.js";
+import { badge, card, code, empty, facts, link, moment, muted, name, pageLink, partOf, table, yesNo } from "./widgets.js";
 
 const neverExpires = 0xffffffff;
 
@@ -21,9 +23,14 @@ function expiry(s) {
   return s.expiry_seconds === neverExpires ? "never" : `after ${span(s.expiry_seconds)} offline`;
 }
 
+function user(s) {
+  if (!s.user) return "anonymous";
+  return may("admin") && s.user !== "$local" ? link(address("user", { name: s.user }), name(s.user)) : name(s.user);
+}
+
 function summary(s) {
   return card("Session", facts([
-    ["User", s.user ? name(s.user) : "anonymous"],
+    ["User", user(s)],
     ["Queued", `${counted(s.queued_messages, "message")}, ${bytes(s.queued_bytes)}`],
     ["Oldest message", s.oldest_at && moment(s.oldest_at)],
     ["Full", s.full && badge(s.full.reason, "problem")],
@@ -36,7 +43,8 @@ function summary(s) {
   ]));
 }
 
-function connection({ connection: c, last_disconnect: last, bridge }) {
+function connection({ connection: c, last_disconnect: last, bridge, webhook: w }) {
+  if (w) return card("Webhook", facts([["Name", link(address("webhook", { name: w.name }), name(w.name))], ["State", webhookState(w)], ["Last error", lastError(w)]]));
   if (bridge) return card("Bridge", bridgeList([bridge]));
   return card("Connection", facts([
     ["From", c ? name(c.remote) : "not connected"],
@@ -100,7 +108,7 @@ function flights(s, offer) {
     { title: "Packet id", cell: (f) => f.packet_id },
     topicColumn,
     { title: "Awaits", cell: (f) => [f.awaits, !f.on_this_connection && muted(", to be resent")] },
-    { title: "Action", number: true, cell: (f) => offer(release(s.client_id, f.packet_id)) },
+    may("operate") && { title: "Action", number: true, cell: (f) => offer(release(s.client_id, f.packet_id)) },
   ], s.window, "Nothing is in flight.", (f) => f.packet_id), partOf(s.window.length, s.inflight_messages));
 }
 
@@ -108,7 +116,7 @@ function incoming(s, offer) {
   return s.awaiting_pubrel.length > 0 && card("QoS 2 from the client", table([
     { title: "Packet id", cell: (packetID) => packetID },
     { title: "Awaits", cell: () => "PUBREL" },
-    { title: "Action", number: true, cell: (packetID) => offer(release(s.client_id, packetID, true)) },
+    may("operate") && { title: "Action", number: true, cell: (packetID) => offer(release(s.client_id, packetID, true)) },
   ], s.awaiting_pubrel, "", (packetID) => packetID));
 }
 

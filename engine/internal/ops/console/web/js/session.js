@@ -1,8 +1,10 @@
 // One session's page: why it does or does not get messages, and its actions.
 
 import { actionButton } from "./act.js";
-import { callSession } from "./api.js";
+import { callSession, orAbsent } from "./api.js";
+import { ban, hostOf } from "./bans.js";
 import { h, patch } from "./dom.js";
+import { formButton } from "./forms.js";
 import { live } from "./live.js";
 import { go } from "./route.js";
 import { kick, purge, release, remove } from "./session-actions.js";
@@ -32,9 +34,9 @@ async function explain(id, topic) {
   }
 }
 
-// orAbsent is for a session that ends between two requests.
-function orAbsent(error) {
-  if (error.status !== 404) throw error;
+// banButton is also for an id with no session, but not for the broker's own.
+function banButton(id, session, then) {
+  return session?.user !== "$local" && formButton(ban({ client_id: id, user: session?.user, address: hostOf(session?.connection?.remote) }), then);
 }
 
 export function sessionPage({ id, topic }, signal) {
@@ -46,9 +48,9 @@ export function sessionPage({ id, topic }, signal) {
 
   const details = live(signal, 2000, async () => {
     const why = await explain(id, topic);
-    const session = why.exists && (await callSession("GET", id).catch(orAbsent));
+    const session = why.exists && (await callSession("GET", id).catch(orAbsent)); // it may have ended since
     patch(state, session ? stateBadge(session) : badge("no session"));
-    patch(actions, session && [session.online && offer(kick(id)), offer(purge(id)), offer(remove(id))]);
+    patch(actions, session?.online && offer(kick(id)), banButton(id, session, () => details.refresh()), session && [offer(purge(id)), offer(remove(id))]);
     patch(answer, explanation(why, session?.pubrel_loop && offer(release(id, session.pubrel_loop.packet_id))));
     return session && sessionDetails(session, offer);
   });

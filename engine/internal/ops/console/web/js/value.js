@@ -1,13 +1,14 @@
 // One retained value's page.
 
 import { actionButton, tell } from "./act.js";
-import { ApiError, call, fetchBytes } from "./api.js";
+import { ApiError, call, fetchBytes, orAbsent } from "./api.js";
+import { may } from "./caller.js";
 import { h, patch } from "./dom.js";
 import { bytes } from "./format.js";
 import { live } from "./live.js";
 import { payloadBlock, shownLength } from "./payload.js";
 import { trail } from "./retained.js";
-import { button, card, empty, facts, moment, name, partOf, table } from "./widgets.js";
+import { button, card, empty, facts, moment, name, partOf, publisherName, table } from "./widgets.js";
 
 const shownProperties = 100;
 
@@ -38,8 +39,10 @@ async function download(topic) {
 function describe(value) {
   const properties = value.user_properties ?? [];
   return [
+    value.withheld && h("p", { class: "message unknown" }, "This value is withheld from new subscriptions, since its publisher may no longer write the topic."),
     card("Payload", payloadBlock(value.payload)),
     card("Message", facts([
+      ["Publisher", value.publisher ? publisherName(value.publisher) : "no client on record"],
       ["QoS", value.qos],
       ["Size", `${bytes(value.bytes)}, with its topic and properties`],
       ["Expires", value.expires_at ? moment(value.expires_at) : "never"],
@@ -56,10 +59,8 @@ function describe(value) {
 export function valuePage({ topic = "" }, signal) {
   const actions = h("div", { class: "row" });
   const view = live(signal, 10_000, async () => {
-    const value = await call("GET", "/retained/value", { topic, payload_bytes: shownLength }).catch((error) => {
-      if (error.status !== 404) throw error;
-    });
-    patch(actions, value && [button("Download", () => download(topic)), actionButton(remove(topic), () => view.refresh())]);
+    const value = await call("GET", "/retained/value", { topic, payload_bytes: shownLength }).catch(orAbsent);
+    patch(actions, value && may("operate") && [button("Download", () => download(topic)), actionButton(remove(topic), () => view.refresh())]);
     return value ? describe(value) : empty("This topic has no retained value.");
   });
   return { title: topic, content: [trail(topic), h("div", { class: "row spread" }, h("h1", {}, name(topic)), actions), view.element] };

@@ -2,6 +2,7 @@
 
 import { h, visibleName } from "./dom.js";
 import { count, span } from "./format.js";
+import { address } from "./route.js";
 import { secondsSince } from "./status.js";
 
 // name shows what a client chose. It is isolated, so that right-to-left letters do not
@@ -10,12 +11,18 @@ export const name = (text) => h("bdi", { class: "name", dir: "ltr" }, visibleNam
 export const code = (text) => h("bdi", { class: "name", dir: "ltr" }, text);
 export const link = (href, ...content) => h("a", { href }, content);
 export const pageLink = (href, text) => h("a", { href, "data-key": text }, text);
+export const buttonLink = (href, text) => h("a", { href, class: "button" }, text);
+export const heading = (title, ...controls) => h("div", { class: "row spread" }, h("h1", {}, title), h("div", { class: "row" }, controls));
 export const muted = (...content) => h("span", { class: "muted" }, content);
 export const empty = (...content) => h("p", { class: "empty" }, content);
 export const badge = (text, level = "") => h("span", { class: `badge ${level}` }, text);
 export const button = (text, onclick, kind) => h("button", { type: "button", class: kind, "data-key": text, onclick }, text);
 export const card = (title, ...content) => h("section", { class: "card", "aria-label": title, "data-key": title }, h("h2", {}, title), content);
 export const yesNo = (flag) => (flag ? "yes" : "no");
+
+export function publisherName({ client_id: id, user }) {
+  return [link(address("session", { id }), name(id)), user ? [muted(" as "), name(user)] : muted(", anonymous")];
+}
 
 // moment shows a time as its distance from now, and in full on hovering.
 export function moment(time) {
@@ -35,9 +42,10 @@ export function facts(pairs) {
 // table takes columns of {title, cell, number, minor, sorted}, and leaves the minor ones
 // out of a narrow window; sorted is the direction, for the column that gives the order.
 // With no rows it says none. Rows that have links or buttons need keyOf, which names a
-// row, so that the focus stays with it.
-export function table(columns, rows, none, keyOf) {
+// row, so that the focus stays with it. A column that is false is left out.
+export function table(allColumns, rows, none, keyOf) {
   if (rows.length === 0) return empty(none);
+  const columns = allColumns.filter(Boolean);
   const style = (column) => ({ class: ["number", "minor"].filter((kind) => column[kind]).join(" ") });
   return h("div", { class: "scroll", "data-key": "table" }, h("table", {},
     h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col", "aria-sort": column.sorted, ...style(column) }, column.title)))),
@@ -47,6 +55,21 @@ export function table(columns, rows, none, keyOf) {
 
 export function partOf(shown, total) {
   return shown < total && h("p", { class: "muted" }, `${count(shown)} of ${count(total)} are shown.`);
+}
+
+const sampleLength = 8;
+
+// sample lists the first few of so many names.
+export function sample(names, total) {
+  const shown = names.slice(0, sampleLength);
+  return h("ul", {}, shown.map((text) => h("li", {}, name(text))), total > shown.length && h("li", {}, muted(`and ${count(total - shown.length)} more`)));
+}
+
+// cursorPager is for a page of the console whose list goes on after a cursor.
+export function cursorPager(page, parameters, { total, next_after }, summary) {
+  const to = (after, text) => pageLink(address(page, { ...parameters, after }), text);
+  return total > 0 && h("div", { class: "row spread" }, muted(summary),
+    h("nav", { class: "row", "aria-label": "Paging" }, parameters.after && to("", "First page"), next_after && to(next_after, "Next")));
 }
 
 export function textField(id, label, value, placeholder) {
