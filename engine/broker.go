@@ -35,6 +35,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
+	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/transport"
@@ -165,10 +166,10 @@ func (b *Broker) recover(cfg *Config) error {
 	b.accounts = accounts.New(b.conns)
 	if err := accounts.Load(settings.Auth.Directory, b.store); err != nil { // before any session is judged
 		b.log.Fail(err)
-	} else if err := cmp.Or(b.restoreBansAndTokens(), b.hub.Restore()); err != nil {
+	} else if err := cmp.Or(b.restoreBansAndTokens(), b.conns.Restore()); err != nil {
 		b.log.Fail(err) // so that what it has begun to log is not
 	}
-	b.store.Start(b.hub)
+	b.store.Start(reclaim.Owner{Hub: b.hub})
 	b.log.Start(b.hub)
 	for i := range loops {
 		b.loops.Loop(i).Bind(b.hub.Shards[i].Turn)

@@ -59,7 +59,7 @@ func (b *Broker) Publish(m Message) error {
 	if m.Expiry != 0 {
 		own.SetExpiry(wholeSeconds(m.Expiry), b.hub.Now())
 	}
-	switch _, err := b.hub.Publish(own); {
+	switch _, err := b.operator.Publish(own); {
 	case err == nil:
 		return nil
 	case b.stopping():

@@ -34,7 +34,7 @@ func (c *Conn) event(sess *shard.Session, reason string) presence.Event {
 func (c *Conn) announceStart() {
 	if c.set.Config.Events {
 		e := c.event(c.session, "")
-		state, ticket := c.set.AnnounceConnect(c.session, &e)
+		state, ticket := c.set.events.Connect(c.session, &e)
 		c.presence = state
 		c.hold(ticket)
 	}
@@ -49,7 +49,7 @@ func (c *Conn) announceEnd(sess *shard.Session, cause hangup.Cause) bool {
 	if c.presence == presence.Ended || c.presence == presence.Untold && !c.set.Config.Events {
 		return false
 	}
-	c.set.AnnounceDisconnect(presence.Owed{Event: c.event(sess, cause.String()), State: c.presence})
+	c.set.events.Disconnect(presence.Owed{Event: c.event(sess, cause.String()), State: c.presence})
 	c.presence = presence.Ended
 	return true
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/retained"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
+	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/session/quota"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
@@ -104,7 +105,7 @@ func newRig(tb testing.TB, shards int, disk bool, configure func(*tuning.Config)
 	if err := r.hub.Restore(); err != nil {
 		tb.Fatal(err)
 	}
-	r.store.Start(r.hub)
+	r.store.Start(reclaim.Owner{Hub: r.hub.Hub})
 	r.log.Start(r.hub)
 	tb.Cleanup(func() {
 		r.hub.Stop()

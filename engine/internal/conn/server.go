@@ -8,6 +8,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/conn/announce"
+	"github.com/weirmq/weir/engine/internal/conn/reload"
+	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
@@ -36,13 +39,24 @@ func NewServer(hub *shard.Hub, attempts *AuthCounts) *Server {
 	srv.rules.Store(config.Auth)
 	srv.inputBudget.limit, srv.inputBudget.wake = config.MaxInputMemory, hub.Wake
 	for _, s := range hub.Shards {
-		set := &Set{Shard: s, server: srv, earlyTurns: earlyTurns{stride: leastStride}}
+		set := &Set{Shard: s, server: srv, events: announce.New(s), earlyTurns: earlyTurns{stride: leastStride}}
 		set.claims, set.review.Owner = make(map[*Conn]*claim), claimReviewer{set}
 		set.inputPart = config.MaxInputMemory / int64(len(hub.Shards))
 		s.Bind(set)
 		srv.sets = append(srv.sets, set)
 	}
 	return srv
+}
+
+// Restore is Hub.Restore, and has the shards' first turns publish the disconnects that the last run left owing.
+func (srv *Server) Restore() error {
+	return srv.Hub.Restore(func() error {
+		return srv.Store.Objects(func(o record.Object) {
+			if o.Kind == record.ConnectionObject {
+				srv.sets[srv.Home(o.Name)].events.Recover(o)
+			}
+		})
+	})
 }
 
 // Of returns a session's connection, or nil. It is called on the session's loop.
@@ -61,10 +75,10 @@ func (srv *Server) Stalled(index int) (n int64) {
 	return n
 }
 
-// Reload is Hub.Reload, and also closes the connections whose credentials no longer
+// Reload is reload.Apply, and also closes the connections whose credentials no longer
 // hold. It calls admit when handshakes begin to use the new rules.
 func (srv *Server) Reload(config *tuning.Config, admit func()) (disconnected int, err error) {
-	err = srv.Hub.Reload(config, func() {
+	err = reload.Apply(srv.Hub, config, func() {
 		srv.rules.Store(config.Auth)
 		admit()
 	}, func(sess *shard.Session) {
@@ -86,9 +100,9 @@ func (srv *Server) CloseRevoked() (disconnected int, err error) {
 	return disconnected, err
 }
 
-// Rejudge is Hub.Rejudge, and also closes the connections whose credentials no longer hold.
+// Rejudge is reload.Rejudge, and also closes the connections whose credentials no longer hold.
 func (srv *Server) Rejudge(users []string, role string) (effect api.Effect, err error) {
-	err = srv.Hub.Rejudge(users, role, func(sess *shard.Session) {
+	err = reload.Rejudge(srv.Hub, users, role, func(sess *shard.Session) {
 		effect.Sessions++
 		if srv.closeIfRevoked(sess) {
 			effect.Disconnected++

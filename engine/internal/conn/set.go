@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/base/wheel"
+	"github.com/weirmq/weir/engine/internal/conn/announce"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
@@ -13,6 +14,7 @@ import (
 type Set struct {
 	*shard.Shard
 	server *Server
+	events *announce.Announcer
 	// conns has, by their sessions' indexes, the connections that are not closing.
 	conns []*Conn
 

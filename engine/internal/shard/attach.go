@@ -47,7 +47,7 @@ type Attached struct {
 func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess, present := s.sessionFor(a)
 	sess.listener = refTo(int(a.Listener))
-	s.enrol(sess, a.Rights)
+	s.Enrol(sess, a.Rights)
 	if s.setPolicy(sess, policy) && !present {
 		sess.State.Restrict(policy) // nothing has been routed to it
 	}

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// ordinaryBytes is how much of names and will, or of filters, an ordinary device has. So much is
+	// OrdinaryBytes is how much of names and will, or of filters, an ordinary device has. So much is
 	// still logged on a full disk.
-	ordinaryBytes = 4 << 10
+	OrdinaryBytes = 4 << 10
 	// grantedBytes is how much of will, of aliases and of open QoS 2 ids the ledger never refuses to a
 	// session that it has, so that the client can come back and work.
 	grantedBytes = 1 << 10
@@ -52,7 +52,7 @@ func (s *Shard) Admit(a *Attachment) (cause hangup.Cause, detail string) {
 		return hangup.MaxSessionMemory, NoSessionMemory
 	}
 	size := len(a.ClientID) + len(a.User) + a.Will.Size() + rights.Size()
-	if size > ordinaryBytes {
+	if size > OrdinaryBytes {
 		need = store.Hoards
 	}
 	if a.Expiry == 0 && a.Will == nil { // nothing is logged

@@ -19,7 +19,7 @@ func (h *Hub) DeleteValues(topics []string) (deleted int, err error) {
 			m.QoS, m.Retain = 1, true
 			if r := s.publishChecked(&s.self, m, origin{}).Rejection; r != nil {
 				s.Env.Dropped[r.Reason]++
-				h.refusedPublish("", m.Topic(), r)
+				h.LogRefusal("", m.Topic(), r)
 				refused = &codec.Error{Reason: r.Code, Cause: r.Detail}
 				return
 			}

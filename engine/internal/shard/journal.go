@@ -73,13 +73,14 @@ func (s *Shard) logDrops() {
 
 // logEverything logs all that the sessions have yet to.
 func (s *Shard) logEverything() {
-	s.logAllProgress()
+	s.LogAllProgress()
 	if len(s.dropping) > 0 {
 		s.logDrops()
 	}
 }
 
-func (s *Shard) logAllProgress() {
+// LogAllProgress logs what all the sessions have done since their last records.
+func (s *Shard) LogAllProgress() {
 	for _, sess := range s.journaled {
 		sess.journaled = false
 		s.LogProgress(sess)

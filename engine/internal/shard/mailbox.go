@@ -21,3 +21,6 @@ func (s *Shard) postOutboxes() {
 
 // Backlog returns the cost of the deliveries on their way to the shard. Any goroutine may call it.
 func (s *Shard) Backlog() int64 { return s.mailbox.Backlog() }
+
+// IsBehind reports whether those who publish to the shard should wait. Any goroutine may call it.
+func (s *Shard) IsBehind() bool { return s.mailbox.IsBehind() }

@@ -198,21 +198,8 @@ func (sess *Session) Refusing() drop.Reason {
 	return drop.None
 }
 
-// Refusing returns the bound that has no room for QoS 1 and 2 messages to some sessions,
-// or drop.None.
-func (h *Hub) Refusing() (reason drop.Reason, err error) {
-	reason = h.Store.Refusing()
-	if reason != drop.None || !h.queueBudget.Short.Load() {
-		return reason, nil
-	}
-	err = h.EachSession(func(sess *Session) int {
-		if reason == drop.None && !sess.State.Ended() {
-			reason = sess.Refusing()
-		}
-		return 0
-	}, NoPause)
-	return reason, err
-}
-
 // QueueMemory returns what all queues hold, and the most that they may.
 func (h *Hub) QueueMemory() (used, limit int64) { return h.queueBudget.Total(), h.queueBudget.Limit }
+
+// IsMemoryShort reports whether queues hold so much that a publish may be refused.
+func (h *Hub) IsMemoryShort() bool { return h.queueBudget.Short.Load() }

@@ -1,9 +1,6 @@
 package shard
 
 import (
-	"cmp"
-
-	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
@@ -41,7 +38,7 @@ func (s *Shard) conclude(from *Session, m *message.Message, id uint16, r *refusa
 	s.Env.Dropped[r.Reason]++
 	s.Hub.History.RefusedPublish(s.Env.Now, from.ID, m.Topic(), r.Reason, r.Detail)
 	s.traceDrop(from.ID, m.Topic(), r.Reason)
-	s.Hub.refusedPublish(from.ID, m.Topic(), r)
+	s.Hub.LogRefusal(from.ID, m.Topic(), r)
 }
 
 // Release closes the exchange of an incoming QoS 2 message, and reports whether it was
@@ -54,25 +51,8 @@ func (s *Shard) Release(sess *Session, id uint16) (ticket log.Ticket, open bool)
 	return ticket, open
 }
 
-// Publish publishes a message in the broker's own name, which no ACL restricts, and
-// waits until it is durable. A refusal is a *codec.Error. If the value is delivered
-// and not stored, m.Retain is cleared.
-func (h *Hub) Publish(m *message.Message) (matched bool, err error) {
-	return h.PublishOwn(m, false)
-}
-
-// PublishOwn is Publish where, with anyDepth, a topic may exceed limits.max_topic_levels.
-func (h *Hub) PublishOwn(m *message.Message, anyDepth bool) (matched bool, err error) {
-	s := h.Shards[0]
-	var result Outcome
-	err = h.Call(s, func() { result = s.PublishOwn(m, anyDepth) })
-	if err == nil && result.Rejection != nil {
-		return false, &codec.Error{Reason: result.Rejection.Code, Cause: result.Rejection.Detail}
-	}
-	return result.Code != codec.NoMatchingSubscribers, cmp.Or(err, h.Quiesce())
-}
-
-// PublishOwn is the part of Hub.PublishOwn that runs on the loop, in a task.
+// PublishOwn publishes in the broker's own name, which no ACL restricts. It runs in a task. With
+// anyDepth, a topic may exceed limits.max_topic_levels.
 func (s *Shard) PublishOwn(m *message.Message, anyDepth bool) (result Outcome) {
 	switch refused := s.Config.CheckTopic(m.Topic()); {
 	case replies.IsPrivate(m.Topic()):
@@ -84,19 +64,13 @@ func (s *Shard) PublishOwn(m *message.Message, anyDepth bool) (result Outcome) {
 	}
 	if result.Rejection != nil {
 		s.Env.Dropped[result.Rejection.Reason]++
-		s.Hub.refusedPublish("", m.Topic(), result.Rejection)
+		s.Hub.LogRefusal("", m.Topic(), result.Rejection)
 	}
 	s.postOutboxes()
 	return result
 }
 
-// CountRefusal counts and logs a message of the broker's own that was refused before it reached a shard.
-func (h *Hub) CountRefusal(topic []byte, r *refusal.Rejection) {
-	s := h.Shards[0]
-	s.Post(func() { s.Env.Dropped[r.Reason]++ })
-	h.refusedPublish("", topic, r)
-}
-
-func (h *Hub) refusedPublish(clientID string, topic []byte, r *refusal.Rejection) {
+// LogRefusal logs a publish that has been refused. It does not count it.
+func (h *Hub) LogRefusal(clientID string, topic []byte, r *refusal.Rejection) {
 	h.Logger.RefusedPublish(clientID, topic, r.Reason, r.Detail, h.Room.LargestHolder(r.Reason))
 }

@@ -39,9 +39,9 @@ func (s *Shard) beginQueueing(sess *Session) {
 	}
 }
 
-// streamsTooMuch reports whether a session has come under a policy that its streams cannot express,
+// StreamsTooMuch reports whether a session has come under a policy that its streams cannot express,
 // so that each message must be checked as it leaves.
-func (sess *Session) streamsTooMuch() bool {
+func (sess *Session) StreamsTooMuch() bool {
 	return sess.Queueing == route.Streamed && sess.Policy.AsksProgram()
 }
 

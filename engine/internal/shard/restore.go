@@ -15,8 +15,9 @@ import (
 
 // Restore gives the shards the store's sessions, before its log is started. It reads no more of a
 // queue than a crash or a cap calls for. Sessions that were online go offline now. What is due, such
-// as their wills, happens in the shards' first turns.
-func (h *Hub) Restore() (err error) {
+// as their wills, happens in the shards' first turns. It calls first once the shards know the time,
+// and before they have any session.
+func (h *Hub) Restore(first func() error) (err error) {
 	h.Shards[0].sweepRetained(0)
 	h.StoredDisallowed.Messages, err = h.Store.Disallowed()
 	if err != nil {
@@ -25,7 +26,7 @@ func (h *Hub) Restore() (err error) {
 	for _, s := range h.Shards {
 		s.Tick()
 	}
-	if err := h.restoreMarks(); err != nil {
+	if err := first(); err != nil {
 		return err
 	}
 	r := restorer{last: h.Log.Posted(), disallowed: slices.Sorted(maps.Keys(h.StoredDisallowed.Messages))}
@@ -68,7 +69,7 @@ func (s *restorer) restore(logged *record.Snapshot) error {
 		s.End(old, drop.StoreDamaged)
 	}
 	s.name(sess, sess.ID)
-	s.enrol(sess, (*auth.Rights)(header.Rights))
+	s.Enrol(sess, (*auth.Rights)(header.Rights))
 	sess.Policy = sess.duePolicy()
 	if sess.Durable { // first, since logged counts what has arrived
 		s.reported = s.reported.Plus(s.Store.Seat(sess.Session, state.Seat{Shard: sess.Shard, Index: sess.Index}, true).Tally)

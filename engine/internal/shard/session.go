@@ -181,7 +181,7 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 		s.lastEnd = ticket
 	}
 	sess.State.End(reason)
-	s.roster.Set(sess.Index, "", nil)
+	s.Roster.Set(sess.Index, "", nil)
 	s.book.Set(sess.Index, ledger.Account{})
 	s.churn.Forget(sess.Index)
 	s.remnants[sess.Session] = sess

@@ -16,7 +16,6 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
-	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/roster"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
@@ -88,7 +87,7 @@ type Shard struct {
 	sessions    []*Session
 	freeIndexes []uint32
 	ByID        map[string]*Session
-	roster      roster.Roster
+	Roster      roster.Roster
 	// remnants has the ended sessions that still hold shared groups' messages.
 	remnants map[uint64]*Session
 
@@ -123,10 +122,8 @@ type Shard struct {
 
 	// self publishes in the broker's own name. It is no session.
 	self Session
-	// owed has the disconnects that wait for room, and mark goes with the event being published: see events.go.
-	owed      []presence.Owed
-	owedTimer wheel.Timer[Timed]
-	mark      record.Objects
+	// mark goes with the event being published: see events.go.
+	mark record.Objects
 	// Traces is nil while there is none.
 	Traces tracing.List
 
@@ -245,7 +242,7 @@ func (s *Shard) commit() {
 		s.logDrops()
 	}
 	if s.mustCommit || s.Env.Now >= s.journalDue {
-		s.logAllProgress()
+		s.LogAllProgress()
 	}
 	if s.mustCommit {
 		s.mustCommit = false

@@ -17,6 +17,9 @@ func (s *Shard) Sessions() iter.Seq[*Session] {
 	}
 }
 
+// At returns the session that is now at an index, or nil.
+func (s *Shard) At(index uint32) *Session { return s.sessions[index] }
+
 // Snapshot returns what the log should say of the session, so that a simulation can compare the two.
 // The queue of one that is dormant may have grown since.
 func (sess *Session) Snapshot() (v *record.Snapshot, dormant bool) {

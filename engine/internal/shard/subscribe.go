@@ -64,7 +64,7 @@ func (s *Shard) admitFilter(sess *Session, filter string, account ledger.Account
 		return fmt.Sprintf("the session has yet to take the messages of %d subscriptions that it has ended or changed", ledger.MaxClosed)
 	case !s.book.Allows(sess.Index, account):
 		return NoSessionMemory
-	case sess.State.FilterBytes()+len(filter) <= ordinaryBytes:
+	case sess.State.FilterBytes()+len(filter) <= OrdinaryBytes:
 		need = store.Adds
 	}
 	if sess.Durable {

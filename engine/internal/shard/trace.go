@@ -1,29 +1,13 @@
 package shard
 
 import (
-	"slices"
-
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
 )
 
-// StartTrace begins a trace, which StopTrace must end.
-func (h *Hub) StartTrace(clientID, filter string) (*tracing.Trace, error) {
-	t := tracing.New(clientID, filter)
-	return t, h.EachShard(func(s *Shard) { s.setTraces(append(s.Traces, t)) })
-}
-
-// StopTrace ends a trace.
-func (h *Hub) StopTrace(t *tracing.Trace) {
-	for _, s := range h.Shards {
-		s.Post(func() {
-			s.setTraces(slices.DeleteFunc(s.Traces, func(other *tracing.Trace) bool { return other == t }))
-		})
-	}
-}
-
-func (s *Shard) setTraces(traces tracing.List) {
+// SetTraces replaces the traces that the shard hands its events to.
+func (s *Shard) SetTraces(traces tracing.List) {
 	s.Traces, s.Env.Watch = traces, s.traceDrop
 	if len(traces) == 0 {
 		s.Traces, s.Env.Watch = nil, nil

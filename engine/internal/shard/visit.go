@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/weirmq/weir/engine/api"
 )
@@ -78,4 +79,31 @@ func (sess *Session) Summary() api.Summary {
 		QueuedMessages: queued, QueuedBytes: bytes, Inflight: sess.State.Backlog() - queued, InflightBytes: sess.State.WindowBytes(),
 		SubscriptionCount: sess.State.SubscriptionCount(), OfflineSince: sess.Home.APITime(sess.OfflineSince),
 	}
+}
+
+// cutPoll is how often a queue is looked at that is being cut.
+const cutPoll = time.Millisecond
+
+// AwaitCuts waits until some sessions have dropped what they must, and that is durable.
+func (h *Hub) AwaitCuts(sessions ...*Session) error {
+	for len(sessions) > 0 {
+		cutting := false
+		err := h.Call(sessions[0].Home, func() {
+			for home := sessions[0].Home; len(sessions) > 0 && sessions[0].Home == home; sessions = sessions[1:] {
+				if cutting = sessions[0].State.Cutting(); cutting {
+					return
+				}
+			}
+		})
+		if err == nil {
+			err = h.Log.Err()
+		}
+		if err != nil {
+			return err
+		}
+		if cutting {
+			time.Sleep(cutPoll)
+		}
+	}
+	return h.Quiesce()
 }

@@ -17,7 +17,7 @@ func (s *Shard) publishWill(sess *Session) {
 	}
 	if refused != nil {
 		s.Env.Dropped[refused.Reason]++
-		s.Hub.refusedPublish(sess.ID, will.Topic, refused)
+		s.Hub.LogRefusal(sess.ID, will.Topic, refused)
 		s.logSession(sess, false)
 		return
 	}
@@ -30,7 +30,7 @@ func (s *Shard) publishWill(sess *Session) {
 	// A will has nobody to refuse. Without room it still reaches those who are online.
 	if r := s.publish(sess, m, origin{will: true}).Rejection; r != nil {
 		s.Env.Dropped[r.Reason]++
-		s.Hub.refusedPublish(sess.ID, will.Topic, &refusal.Rejection{Reason: r.Reason, Detail: "a will is sent at QoS 0: " + r.Detail})
+		s.Hub.LogRefusal(sess.ID, will.Topic, &refusal.Rejection{Reason: r.Reason, Detail: "a will is sent at QoS 0: " + r.Detail})
 		m.QoS = 0
 		s.publish(sess, m, origin{will: true})
 	}

@@ -22,7 +22,7 @@ func Compose(p *api.Publication, expiry time.Duration, hub *shard.Hub) (*message
 	config := hub.Settings.Load()
 	if err := checkTopic("topic", p.Topic, config); err != nil {
 		if topic := []byte(p.Topic); codec.CheckTopic(topic) == nil { // a client could have sent it, and been refused
-			hub.CountRefusal(topic, cmp.Or(config.CheckTopic(topic), refusal.CheckCharacters(topic, nil)))
+			countRefusal(hub, topic, cmp.Or(config.CheckTopic(topic), refusal.CheckCharacters(topic, nil)))
 		}
 		return nil, err
 	}
@@ -122,4 +122,11 @@ func propertiesOf(p *api.Publication) (properties codec.Properties, err error) {
 		properties = properties.AppendUser([]byte(property.Name), []byte(property.Value))
 	}
 	return properties, nil
+}
+
+// countRefusal counts and logs a message of the broker's own that was refused before it reached a shard.
+func countRefusal(hub *shard.Hub, topic []byte, r *refusal.Rejection) {
+	s := hub.Shards[0]
+	s.Post(func() { s.Env.Dropped[r.Reason]++ })
+	hub.LogRefusal("", topic, r)
 }

@@ -183,7 +183,7 @@ func (o *Operator) DeleteRetained(topic string) error {
 	}
 	m := message.New([]byte(topic), nil, nil)
 	m.QoS, m.Retain = 1, true
-	_, err := o.PublishOwn(m, true) // the limit may have been lowered since the value was stored
+	_, err := o.publish(m, true) // the limit may have been lowered since the value was stored
 	return err
 }
 

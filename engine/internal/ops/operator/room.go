@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/clientlog"
 	"github.com/weirmq/weir/engine/internal/shard/room"
@@ -145,4 +146,20 @@ func (o *Operator) warnOfRoom(g *room.Gauge, setting string, percent, used, room
 		attrs = append(attrs, clientlog.Name("client", largest), slog.Bool("online", online), slog.Int("messages", messages), slog.Int64("bytes", most))
 	}
 	o.Settings.Load().Logger.LogAttrs(context.Background(), slog.LevelWarn, "running out of room", append(attrs, more...)...)
+}
+
+// Refusing returns the bound that has no room for QoS 1 and 2 messages to some sessions,
+// or drop.None.
+func (o *Operator) Refusing() (reason drop.Reason, err error) {
+	reason = o.Store.Refusing()
+	if reason != drop.None || !o.IsMemoryShort() {
+		return reason, nil
+	}
+	err = o.EachSession(func(sess *shard.Session) int {
+		if reason == drop.None && !sess.State.Ended() {
+			reason = sess.Refusing()
+		}
+		return 0
+	}, shard.NoPause)
+	return reason, err
 }

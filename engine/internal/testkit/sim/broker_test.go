@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
+	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/wal"
@@ -91,14 +92,14 @@ func (h gatedHub) Pinned(visit func(uint64)) error {
 	if err := h.gates.pass("pinned"); err != nil {
 		return err
 	}
-	return h.Hub.Pinned(visit)
+	return reclaim.Owner{Hub: h.Hub}.Pinned(visit)
 }
 
 func (h gatedHub) Shed(bytes int64) (bool, error) {
 	if err := h.gates.pass("shed"); err != nil {
 		return false, err
 	}
-	return h.Hub.Shed(bytes)
+	return reclaim.Owner{Hub: h.Hub}.Shed(bytes)
 }
 
 // startBroker recovers from the disk as engine.Start does.
@@ -129,7 +130,7 @@ func (w *world) startBroker() {
 	}
 	b.log, b.hub = b.store.Log(), shard.NewHub(&config, b.store, loops)
 	b.conns = conn.NewServer(b.hub, new(conn.AuthCounts))
-	err := b.hub.Restore()
+	err := b.conns.Restore()
 	b.gates.open.Store(false)
 	b.store.Start(gatedHub{b.hub, &b.gates})
 	b.log.Start(gatedHub{b.hub, &b.gates})

@@ -1,4 +1,4 @@
-package shard
+package announce
 
 import (
 	"log/slog"
@@ -10,7 +10,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
+	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/session/quota"
+	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
@@ -42,11 +44,12 @@ func TestADisconnectWaitsForTheLastOfTheDiskAndIsNotOvertaken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := NewHub(config, st, []Loop{stillLoop{}})
-	st.Start(h)
+	h := shard.NewHub(config, st, []shard.Loop{stillLoop{}})
+	st.Start(reclaim.Owner{Hub: h})
 	h.Log.Start(h)
 	defer func() { h.Stop(); st.StopKeeping(); _ = st.Close() }()
 	s, up := h.Shards[0], presence.Event{ClientID: "dev"}
+	a := New(s)
 	leave := func(bytes int64) { // a commit measures the disk
 		free.Store(bytes)
 		s.Append(&record.End{Session: 99})
@@ -56,20 +59,20 @@ func TestADisconnectWaitsForTheLastOfTheDiskAndIsNotOvertaken(t *testing.T) {
 	}
 	connect := func(want presence.State, wantMarks string) {
 		t.Helper()
-		if got, _ := s.AnnounceConnect(new(Session), &up); got != want || marks != wantMarks {
+		if got, _ := a.Connect(new(shard.Session), &up); got != want || marks != wantMarks {
 			t.Fatalf("the connect is in state %d after the marks %q, want %d after %q", got, marks, want, wantMarks)
 		}
 	}
-	retry := func() { s.Timers.Stop(&s.owedTimer); s.owedTimer.Owner.Timeout() }
+	retry := func() { s.Timers.Stop(&a.timer); a.timer.Owner.Timeout() }
 	leave(1 << 30)
 	connect(presence.Marked, "+")
 	leave(1)
-	s.AnnounceDisconnect(presence.Owed{Event: presence.Event{ClientID: "dev", Reason: "disconnect"}, State: presence.Marked})
+	a.Disconnect(presence.Owed{Event: presence.Event{ClientID: "dev", Reason: "disconnect"}, State: presence.Marked})
 	retry()
 	leave(1 << 30)
 	connect(presence.Untold, "+")
-	if s.Counts.EventsDropped != 1 || !s.owedTimer.Pending() {
-		t.Fatalf("%d events were dropped, want 1; a retry is due: %t", s.Counts.EventsDropped, s.owedTimer.Pending())
+	if s.Counts.EventsDropped != 1 || !a.timer.Pending() {
+		t.Fatalf("%d events were dropped, want 1; a retry is due: %t", s.Counts.EventsDropped, a.timer.Pending())
 	}
 	retry()
 	connect(presence.Marked, "+-+")
