@@ -6,8 +6,12 @@ KILLS ?= 1000
 PGO ?= cmd/weir/weir.pgo
 PREFIX ?= /usr/local
 BUILD = CGO_ENABLED=0 $(GO) build -pgo=$(PGO) -trimpath -buildvcs=$(if $(filter unknown,$(COMMIT)),false,auto) -ldflags '-X main.version=$(VERSION)'
-# The race detector needs a C compiler; without one the tests run without it.
-RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
+# The packages whose tests run with the race detector: those that share data between goroutines. It needs a
+# C compiler. RACED=./... takes all, and over twice the time.
+RACED ?= ./engine ./engine/logqueue ./wal $(addprefix ./engine/internal/,access/auth durable/log durable/store egress/... ops/... shard/... transport)
+RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test -race,$(GO) test)
+# Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
+TEST = -count=1 -parallel 6 -timeout 12m
 
 .PHONY: build install dist run test lint bench profile crashtest soak clean
 
@@ -26,9 +30,13 @@ dist:
 run: build
 	bin/weir serve $(ARGS)
 
-# Uncached, since Go cannot see that a test which builds weir depends on its sources.
+# With a release's flags, all steps and the tests' own builds share compiled packages.
+test lint: export GOFLAGS += -trimpath
+test lint: export CGO_ENABLED = 0
+
 test:
-	$(GO) test -count=1 $(RACE) -timeout 12m ./...
+	$(GO) test $(TEST) $(filter-out $(shell $(GO) list $(RACED)),$(shell $(GO) list ./...))
+	$(RACE) $(TEST) $(RACED)
 
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "not formatted: $$unformatted"; exit 1; fi

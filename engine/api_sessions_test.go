@@ -29,11 +29,12 @@ func TestAPIStatus(t *testing.T) {
 	b := startBroker(t)
 	b.leaveSubscribed("away", "t")
 	c := b.connect("here")
-	retain(c, "t", "value", 1)
+	c.Publish("t", "value", 1)
+	retain(c, "r", "value", 1)
 	c.Publish("unheard", "", 1)
 	for _, part := range []string{
 		`"shards":4,"sync":"always"`, b.address(), `"online_sessions":1,"offline_sessions":1,"subscriptions":1,"queued_messages":1,"queued_bytes":6,`,
-		`"retained_messages":1,"retained_bytes":6,`, `"received_messages":2,`, `"dropped_messages":{"no_subscribers":1},"closed_connections":{"disconnect":1}`,
+		`"retained_messages":1,"retained_bytes":6,`, `"received_messages":3,`, `"dropped_messages":{"no_subscribers":1},"closed_connections":{"disconnect":1}`,
 	} {
 		b.apiWant("GET /status", 200, part)
 	}

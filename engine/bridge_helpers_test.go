@@ -262,16 +262,16 @@ func (r *playedRemote) await(what string, holds func() bool) {
 
 // awaitTaken waits until the remote has taken just these messages. It overlooks
 // repeats, since a remote that hangs up may lose its acknowledgements.
-func (r *playedRemote) awaitTaken(want string) {
+func (r *playedRemote) awaitTaken(oneOf ...string) {
 	r.t.Helper()
-	r.await(want, func() bool {
+	r.await(strings.Join(oneOf, " or "), func() bool {
 		var first []string
 		for _, word := range r.taken {
 			if !slices.Contains(first, word) {
 				first = append(first, word)
 			}
 		}
-		return strings.Join(first, " ") == want
+		return slices.Contains(oneOf, strings.Join(first, " "))
 	})
 }
 

@@ -61,10 +61,11 @@ func TestAListenersSessionAndAllOfABridgesAreMigrated(t *testing.T) {
 	remote := playRemote(t, nil, refusing("up/denied", notAuthorized))
 	b := startBroker(t, sampleIn(copyLiveDirectory(t, formatOneLate)),
 		bridgeTo(remote.address(), "5", outgoing("up/#")), beside(engine.ListenerAccess{MountPoint: "site/"}))
-	remote.awaitTaken("up/1:queued up/value:noted up/gone:")
+	// Catching up keeps no order between two topics' values.
+	remote.awaitTaken("up/1:queued up/value:noted up/gone:", "up/1:queued up/gone: up/value:noted")
 	b.awaitHeld(1)
 	remote.relent()
-	remote.awaitTaken("up/1:queued up/value:noted up/gone: up/denied:held")
+	remote.awaitTaken("up/1:queued up/value:noted up/gone: up/denied:held", "up/1:queued up/gone: up/value:noted up/denied:held")
 
 	b.publishWords("site/b:new")
 	inside := b.dialBeside().Connect("inside", forEver)

@@ -67,6 +67,7 @@ func TestSessionsHaveNoIOClockOrLock(t *testing.T) {
 		for _, name := range imports[reached[i]] {
 			switch {
 			case reached[i] == "./codec" && name == "io": // for its Reader, which is looked for below
+			case name == "./engine/internal/base/intern": // for making policies, which a session only reads
 			case underAny(name, "bufio", "context", "io", "log", "math/rand", "net", "os", "sync", "syscall", "time", "golang.org/x/sys"):
 				t.Errorf("%s, which sessions are made of, imports %s", reached[i], name)
 			case underAny(name, ".") && !slices.Contains(reached, name):

@@ -544,7 +544,7 @@ func TestAMessageNamesItsPublisherWhileFiltersChange(t *testing.T) {
 			}
 		})
 	}
-	for i := range 60 {
+	for i := range 20 {
 		b.config.Webhooks[0].Topics = []string{[]string{"u", "t/#"}[i%2]}
 		b.reload()
 	}

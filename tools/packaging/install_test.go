@@ -96,10 +96,19 @@ func survivesAKill(t *testing.T, weir, commit string, args ...string) {
 	expect(device, codec.PUBLISH, "kept")
 }
 
+// noProfile saves compiling every library once more for each architecture.
+const noProfile = "PGO=off"
+
+func TestTheCompilerReadsTheProfile(t *testing.T) {
+	if edges := run(t, "../..", "go", "tool", "preprofile", "-i", "cmd/weir/weir.pgo"); !strings.Contains(edges, "weir/engine/internal/shard.(*Shard).Turn") {
+		t.Error("the profile knows nothing of a shard's turn")
+	}
+}
+
 func TestInstallFromAClone(t *testing.T) {
 	dir, commit := clone(t)
 	prefix := filepath.Join(t.TempDir(), "a prefix")
-	run(t, dir, "make", "install", "PREFIX="+prefix)
+	run(t, dir, "make", "install", "PREFIX="+prefix, noProfile)
 	check(t, os.RemoveAll(dir))
 	survivesAKill(t, filepath.Join(prefix, "bin/weir"), commit)
 }
@@ -107,7 +116,7 @@ func TestInstallFromAClone(t *testing.T) {
 func TestInstallFromThePackage(t *testing.T) {
 	need(t, "nfpm", "dpkg-deb", "systemd-analyze")
 	dir, commit := clone(t)
-	run(t, dir, "make", "dist")
+	run(t, dir, "make", "dist", noProfile)
 	run(t, filepath.Join(dir, "dist"), "sha256sum", "--check", "SHA256SUMS")
 	roots := make(map[string]string)
 	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {

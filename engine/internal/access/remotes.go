@@ -19,12 +19,12 @@ func (o *Options) checkService() *setting.Error {
 	switch {
 	case s.URL == "" && (s.CAFile != "" || len(s.Headers) > 0):
 		return setting.Errorf("auth.http.url", "is needed by the other auth.http settings")
-	case s.URL == "":
-		return nil
-	case s.Timeout <= 0:
+	case s.Timeout < 0, s.Timeout == 0 && s.URL != "":
 		return setting.Errorf("auth.http.timeout", "must be more than 0, such as 5s")
-	case s.MaxRequests <= 0:
+	case s.MaxRequests < 0, s.MaxRequests == 0 && s.URL != "":
 		return setting.Errorf("auth.http.max_requests", "must be at least 1")
+	case s.URL == "":
+		return setting.Within("auth.http.cache", s.Cache, setting.Forever)
 	}
 	u, err := remote.ParseURL(s.URL)
 	if err != nil {
@@ -44,6 +44,8 @@ func (o *Options) checkKeysURL() *setting.Error {
 	switch {
 	case jwt.CAFile != "" && (jwt.JWKSURL == "" || err == nil && u.Scheme != "https"):
 		return setting.Errorf("auth.jwt.ca_file", "needs an auth.jwt.jwks_url that begins with https://")
+	case jwt.JWKSRefresh < 0, jwt.JWKSRefresh < time.Second && jwt.JWKSURL != "":
+		return setting.Errorf("auth.jwt.jwks_refresh", "must be at least 1s")
 	case jwt.JWKSURL == "":
 		return nil
 	case jwt.KeyFile != "":
@@ -54,8 +56,6 @@ func (o *Options) checkKeysURL() *setting.Error {
 		return setting.Errorf("auth.jwt.jwks_url", "must begin with https:// unless it is on loopback, since whoever can change the keys can log in as anyone")
 	case jwt.HasSecret():
 		return setting.Errorf("auth.jwt.algorithm", "%.20s needs a secret in auth.jwt.key_file, and auth.jwt.jwks_url gives public keys", jwt.Algorithm)
-	case jwt.JWKSRefresh < time.Second:
-		return setting.Errorf("auth.jwt.jwks_refresh", "must be at least 1s")
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package acl
 import (
 	"slices"
 	"strings"
+
+	"github.com/weirmq/weir/engine/internal/base/intern"
 )
 
 // Mount confines clients to the topics that go on from a prefix. Their filters begin
@@ -12,7 +14,7 @@ type Mount struct {
 	// alone is the policy of the clients that nothing else restricts.
 	alone *Policy
 	// guards has the guard within the mount for each of a Set, so that its clients still share one.
-	guards pool[*Policy, Policy]
+	guards intern.Pool[*Policy, Policy]
 }
 
 // mounted is a policy within a Mount.
@@ -74,7 +76,7 @@ func (m *mounted) guard(p *Policy, filter string) *Policy {
 	case inner == nil:
 		return m.alone
 	case inner.fromSet:
-		return m.guards.get(inner, func() *Policy { return m.Over(inner) })
+		return m.guards.Get(inner, func() *Policy { return m.Over(inner) })
 	}
 	return p
 }

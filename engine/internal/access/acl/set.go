@@ -11,11 +11,10 @@ package acl
 // Guard goes down to the first layer that has a say on the filter.
 
 import (
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"weak"
+
+	"github.com/weirmq/weir/engine/internal/base/intern"
 )
 
 // Set is the rules of roles, of a token or of a service. Unlike in a file, any denial overrules
@@ -24,11 +23,11 @@ type Set struct {
 	// fixed is part of the Set, so that a policy in use keeps the Set in its Sets.
 	fixed            Policy
 	byUser, byClient []rule
-	users            pool[string, Policy]
+	users            intern.Pool[string, Policy]
 }
 
 // Sets makes one Set for the same rules, for as long as that is in use. The zero Sets is ready.
-type Sets struct{ sets pool[string, Set] }
+type Sets struct{ sets intern.Pool[string, Set] }
 
 // Of returns the Set of some rules, which have passed their Check. With readOnly it grants no writing.
 func (s *Sets) Of(rules []Rule, readOnly bool) *Set {
@@ -43,7 +42,7 @@ func (s *Sets) Of(rules []Rule, readOnly bool) *Set {
 		}
 		parsed, key = append(parsed, next), append(append(append(key, byte(next.access)), next.filter...), 0)
 	}
-	return s.sets.get(string(key), func() *Set {
+	return s.sets.Get(string(key), func() *Set {
 		set := &Set{fixed: Policy{fromSet: true}}
 		for _, r := range parsed {
 			switch {
@@ -67,7 +66,7 @@ func (s *Set) For(user, clientID string) *Policy {
 	case user == clientID: // only one client is such, so a fleet of them needs no entry each
 		p = p.with(s.byUser, user, "")
 	default:
-		p = s.users.get(user, func() *Policy { return s.fixed.with(s.byUser, user, "") })
+		p = s.users.Get(user, func() *Policy { return s.fixed.with(s.byUser, user, "") })
 	}
 	if s.byClient != nil {
 		p = p.with(s.byClient, user, clientID)
@@ -104,33 +103,4 @@ func (p *Policy) IsFromSet() bool {
 		return p.mounted.inner.IsFromSet()
 	}
 	return p.fromSet
-}
-
-// A pool has one value for each key, until nothing else refers to the value.
-type pool[K comparable, T any] struct {
-	mu     sync.Mutex
-	values map[K]weak.Pointer[T]
-}
-
-func (p *pool[K, T]) get(key K, create func() *T) *T {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if value := p.values[key].Value(); value != nil {
-		return value
-	}
-	if p.values == nil {
-		p.values = make(map[K]weak.Pointer[T])
-	}
-	value := create()
-	p.values[key] = weak.Make(value)
-	runtime.AddCleanup(value, p.forget, key)
-	return value
-}
-
-func (p *pool[K, T]) forget(key K) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.values[key].Value() == nil { // or it has been made again since
-		delete(p.values, key)
-	}
 }

@@ -8,7 +8,7 @@ import (
 
 // These go by the types within an answer, so that a new route or field cannot be forgotten.
 
-// Hide takes the payloads and the user properties out of an answer, and leaves their sizes.
+// Hide takes payloads, response topics and user properties out of an answer, and leaves their sizes.
 func Hide[T any](answer *T) {
 	walk(reflect.ValueOf(answer), func(v reflect.Value) {
 		if p, ok := reflect.TypeAssert[*api.Payload](v.Addr()); ok {
@@ -37,7 +37,9 @@ func walk(v reflect.Value, visit func(reflect.Value)) {
 		}
 	case t.Kind() == reflect.Struct:
 		for i := range v.NumField() {
-			if field := v.Field(i); field.CanSet() {
+			if field := v.Field(i); t.Field(i).Name == "ResponseTopic" { // whoever knows it can forge the reply
+				visit(field)
+			} else if field.CanSet() {
 				walk(field, visit)
 			}
 		}

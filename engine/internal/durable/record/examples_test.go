@@ -91,7 +91,7 @@ func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
 func TestMalformedRecordsAreRefused(t *testing.T) {
 	for name, text := range map[string]string{
 		"object of kind 0":      "0c 01 00 0162 00",
-		"unknown object":        "0c 01 05 0162 00",
+		"unknown object":        "0c 01 3f 0162 00",
 		"nothing":               "",
 		"kind 0":                "00",
 		"number past 64 bits":   "03 ffffffffffffffffff7f",
