@@ -86,7 +86,7 @@ func TestARoleIsRefusedWhatNeedsAHigherOne(t *testing.T) {
 			if answer := open(token, line); i < slices.Index(roles, needed) {
 				wantAnswer(t, answer, 403, "needs the role "+needed)
 				refused++
-			} else if answer.StatusCode == 403 || answer.StatusCode == 401 {
+			} else if answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized {
 				t.Errorf("%s with the role %s: %s", line, role, answer.Status)
 			}
 		}

@@ -16,7 +16,7 @@ func TestLogIn(t *testing.T) {
 	p.failures = []string{"status of 401"}
 	p.see("main", "admin.token")
 	p.fill("#token", "wröng→"+enterKey)
-	p.see(".login [role=alert]", "token is missing or wrong")
+	p.see(".login [role=alert]", "token is missing, wrong or deleted")
 	if kept := evaluate[int](p, "return sessionStorage.length"); kept != 0 {
 		t.Error("a wrong token was kept")
 	}

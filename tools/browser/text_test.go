@@ -64,7 +64,7 @@ func TestTopicsAndPayloadsAreText(t *testing.T) {
 	p.checkNothingRan()
 
 	p.visit("retained", "filter", "#")
-	p.seeOnly("tbody .name", shownTopic, shownPayload)
+	p.seeOnly("tbody .name", shownTopic, shownPayload, "publisher")
 	p.checkNothingRan()
 	p.click("tbody a", shownTopic)
 	p.seeOnly("pre", shownPayload)

@@ -24,7 +24,8 @@ func TestCtlShowsWhoHoldsWhat(t *testing.T) {
 	panel.subscribe("alerts", 1)
 	publisher.sendSeries(series{"meters/7", 92}, 0, 5)
 	publisher.sendSeries(series{"frames", 2042}, 0, 1)
-	publisher.send("alerts", "fire", true)
+	publisher.send("alerts", "fire", false)
+	publisher.send("state", "heated", true)
 	panel.expect(codec.PUBLISH)
 	publisher.leave()
 

@@ -20,6 +20,8 @@ const (
 	// A session that is online keeps up, if it has no more than the room over keptUpShare or mostKeptUp.
 	keptUpShare = 16
 	mostKeptUp  = 16 << 20
+	// A tiny store allows up to twice its share, since a burst and the lag of its progress can take leastKeptUp.
+	leastKeptUp = 1 << 20
 	// judgeSteps divides the room into the steps at which the backlogs are looked at.
 	judgeSteps = 256
 	// judgedAtOnce is how many sessions are looked at under one hold of the lock. More than that are
@@ -94,7 +96,7 @@ func (s *Store) judge(always bool) {
 	case !always && used < o.judgedAt+room/judgeSteps:
 		return
 	}
-	most, keptUp := overgrownFactor*(room/20*19-used), min(room/keptUpShare, mostKeptUp)
+	most, keptUp := overgrownFactor*(room/20*19-used), max(min(room/keptUpShare, mostKeptUp), min(2*room/keptUpShare, leastKeptUp))
 	found := &Overgrown{make(map[uint64]bool), bound}
 	looked := 0
 	for b := range s.state.Backlogs() {

@@ -55,9 +55,10 @@ func Load(directory *users.Directory, from *store.Store) error {
 	var failed error
 	err := from.Objects(func(o record.Object) {
 		var err error
-		if o.Kind == record.UserObject {
+		switch o.Kind {
+		case record.UserObject:
 			err = draft.LoadUser(o.Name, o.Value)
-		} else if o.Kind == record.RoleObject {
+		case record.RoleObject:
 			err = draft.LoadRole(o.Name, o.Value)
 		}
 		if err != nil && failed == nil {
