@@ -81,7 +81,11 @@ func (c *Config) tuning() *tuning.Settings {
 	return settings
 }
 
-func (c *Config) shardConfig(rules *auth.Rules) *tuning.Config { return c.tuning().Config(rules) }
+func (c *Config) shardConfig(rules *auth.Rules) *tuning.Config {
+	config := c.tuning().Config(rules)
+	config.InCluster = c.Cluster.Process != nil
+	return config
+}
 
 func (c *Config) serverSettings(listeners []transport.ListenerSettings) *transport.Settings {
 	limits := &c.Limits

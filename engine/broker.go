@@ -20,11 +20,11 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/access"
 	"github.com/weirmq/weir/engine/internal/access/certs"
+	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
-	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
 	"github.com/weirmq/weir/engine/internal/egress/bridge/sessions"
 	"github.com/weirmq/weir/engine/internal/egress/embedded"
 	"github.com/weirmq/weir/engine/internal/egress/watch"
@@ -58,6 +58,8 @@ type Broker struct {
 	store     *store.Store
 	bridges   *bridge.Set
 	webhooks  *webhook.Set
+	node      *node.Node // nil outside a cluster
+	logReady  func()
 
 	tokens   *admintoken.Set
 	metrics  *metrics.Metrics
@@ -72,6 +74,7 @@ type Broker struct {
 	loaded    atomic.Pointer[loaded]
 	reloading sync.Mutex
 	current   Config // under reloading
+	stewards  bool   // under reloading: this node of a cluster runs its bridges and webhooks
 	capacity  capacity
 
 	closeOnce sync.Once
@@ -105,16 +108,9 @@ func Start(cfg Config) (_ *Broker, err error) {
 	files.access.LogWarnings(b.logger)
 	cfg.Shards = cfg.shardCount()
 	// The addresses are bound before the log is opened, so that a port in use changes nothing stored.
-	var addresses []string
-	for _, l := range cfg.allListeners() {
-		addresses = append(addresses, l.Address)
-	}
-	b.listeners, err = transport.Bind(addresses, cfg.Admin.Listen)
-	if err != nil {
+	if err := b.bind(&cfg); err != nil {
 		return nil, err
 	}
-	b.describe(&cfg)
-	b.serveAdmin()
 	if err := b.recover(&cfg); err != nil {
 		b.listeners.Close()
 		b.closeAdmin()
@@ -125,18 +121,26 @@ func Start(cfg Config) (_ *Broker, err error) {
 	b.watchConnections(cfg.Hooks)
 	settings := cfg.serverSettings(files.listeners)
 	b.server = transport.NewServer(b.listeners.MQTT, b.loops, b.conns, settings)
-	b.webhooks.Apply(files.webhooks)
-	b.bridges.Apply(bridgeoptions.Settings(cfg.bridgeOptions()), files.bridgeTLS) // before any client can publish
+	b.runEgress(&cfg, files) // before any client can publish
 	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
 	b.server.Accept()
+	b.logReady = sync.OnceFunc(func() {
+		b.logger.Info("ready", "listen", strings.Join(b.listeners.Names(), ","), "admin", b.listeners.Admin.String(),
+			"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
+	})
+	err = b.serveAPI(&cfg)
+	if b.node != nil {
+		b.node.Start() // which says when it is ready
+	}
 	go b.supervise()
-	if err := b.serveAPI(&cfg); err != nil {
+	if err != nil {
 		return nil, cmp.Or(b.Close(), err)
 	}
-	b.logDisallowed(&cfg)
-	b.setReady(true)
-	b.logger.Info("ready", "listen", strings.Join(b.listeners.Names(), ","), "admin", b.listeners.Admin.String(),
-		"shards", cfg.Shards, "max_connections", settings.MaxConnections, "sync", cfg.Store.Sync)
+	if b.node == nil {
+		b.logDisallowed(&cfg)
+		b.setReady(true)
+		b.logReady()
+	}
 	return b, nil
 }
 
@@ -164,6 +168,9 @@ func (b *Broker) recover(cfg *Config) error {
 	b.conns = conn.NewServer(b.hub, &b.metrics.Attempts)
 	b.operator = operator.New(b.conns)
 	b.accounts = accounts.New(b.conns)
+	if settings.InCluster {
+		b.becomeNode(cfg)
+	}
 	if err := accounts.Load(settings.Auth.Directory, b.store); err != nil { // before any session is judged
 		b.log.Fail(err)
 	} else if err := cmp.Or(b.restoreBansAndTokens(), b.conns.Restore()); err != nil {
@@ -175,7 +182,9 @@ func (b *Broker) recover(cfg *Config) error {
 		b.loops.Loop(i).Bind(b.hub.Shards[i].Turn)
 	}
 	var stats stats.Totals
-	err = b.hub.Quiesce()
+	if err = b.log.Err(); b.node == nil {
+		err = b.hub.Quiesce()
+	}
 	if err == nil {
 		stats, err = b.hub.Stats()
 	}
@@ -186,7 +195,7 @@ func (b *Broker) recover(cfg *Config) error {
 	b.bridges = bridge.NewSet(bridge.Broker{Hub: sessions.Hub{Server: b.conns}, Dial: b.dialLocal, Logger: b.logger})
 	b.webhooks = webhook.NewSet(b.conns, b.logger)
 	b.metrics.Attach(b.operator, b.store, b.bridges, b.webhooks, took)
-	if b.log.OnDisk() {
+	if b.log.OnDisk() && b.node == nil {
 		b.logger.Info("recovered", "dir", cfg.Store.Dir, "sessions", stats.Offline, "queued", stats.Queued+stats.Inflight,
 			"retained", stats.Retained, "took", took.Round(time.Millisecond))
 	}
@@ -249,6 +258,9 @@ func (b *Broker) supervise() {
 	case <-b.log.Failed():
 		failed = true
 	}
+	if b.node != nil {
+		b.node.BeginStop()
+	}
 	b.setReady(false)
 	b.stopAPI()
 	b.bridges.Close()
@@ -261,6 +273,9 @@ func (b *Broker) supervise() {
 		b.logger.Info("stopping")
 		_ = b.conns.Shutdown() // fails only with the store, which stopEngine reports
 	}
+	if b.node != nil && b.log.Err() != nil {
+		b.conns.SendAway("this node is out of its cluster for now; use another")
+	}
 	b.err = b.stopEngine()
 	b.endWatch()
 	b.closeAdmin()
@@ -270,6 +285,9 @@ func (b *Broker) supervise() {
 }
 
 func (b *Broker) stopEngine() error {
+	if b.node != nil {
+		b.node.Stop()
+	}
 	b.store.StopKeeping()
 	loopsErr := b.loops.Stop()
 	b.hub.Stop()

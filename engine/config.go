@@ -34,6 +34,7 @@ type Config struct {
 	Limits    LimitsConfig    `toml:"limits"`
 	Sys       SysConfig       `toml:"sys"`
 	Metrics   MetricsConfig   `toml:"metrics"`
+	Cluster   ClusterConfig   `toml:"cluster"`
 
 	// Bridges connect this broker to others.
 	Bridges []BridgeConfig `toml:"bridge"`

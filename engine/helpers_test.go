@@ -12,10 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/cluster/node"
+	"github.com/weirmq/weir/engine/internal/testkit/memcluster"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 	"github.com/weirmq/weir/engine/logqueue"
 )
@@ -27,11 +30,27 @@ type testBroker struct {
 	tb     testing.TB
 	config engine.Config // what the next start uses
 	log    *logBuffer    // of all its runs
+
+	member *memcluster.Member // nil outside a cluster
+	// spread is the cluster that this node stands for under -spread, and dials counts the connections to that.
+	spread *testCluster
+	dials  atomic.Int32
 }
 
 // startBroker starts a broker with four shards on an empty directory.
 func startBroker(tb testing.TB, configure ...func(*engine.Config)) *testBroker {
 	tb.Helper()
+	if *spread {
+		c := startCluster(tb, node.DefaultTiming, configure...)
+		c.nodes[0].spread = c
+		return c.nodes[0]
+	}
+	b := newTestBroker(tb, configure...)
+	b.start()
+	return b
+}
+
+func newTestBroker(tb testing.TB, configure ...func(*engine.Config)) *testBroker {
 	b := &testBroker{tb: tb, config: engine.DefaultConfig(), log: new(logBuffer)}
 	b.config.Listen = []string{"127.0.0.1:0"}
 	b.config.Admin.Listen = "127.0.0.1:0"
@@ -47,7 +66,6 @@ func startBroker(tb testing.TB, configure ...func(*engine.Config)) *testBroker {
 			tb.Logf("the end of the broker's log:\n%s", log[max(0, len(log)-4000):])
 		}
 	})
-	b.start()
 	return b
 }
 
@@ -60,6 +78,9 @@ func (b *testBroker) start() {
 	}
 	b.Broker = broker
 	b.tb.Cleanup(func() { _ = broker.Close() }) // a test that cares calls stop
+	if b.member != nil {
+		b.awaitReady(true)
+	}
 }
 
 // stop stops the broker as SIGTERM does.
@@ -72,14 +93,25 @@ func (b *testBroker) stop() {
 
 func (b *testBroker) restart() {
 	b.tb.Helper()
-	b.stop()
-	b.start()
+	for _, node := range b.all() {
+		node.stop()
+		node.start()
+	}
 }
 
 // crash starts the broker again on what kill -9 would have left of its data now.
 // Clients of the old run are not told: they should be dropped.
 func (b *testBroker) crash() {
 	b.tb.Helper()
+	if b.member != nil {
+		for _, node := range b.all() {
+			node.die()
+		}
+		for _, node := range b.all() {
+			node.revive()
+		}
+		return
+	}
 	b.config.Store.Dir = copyLiveDirectory(b.tb, b.config.Store.Dir)
 	old := b.Broker
 	go func() { _ = old.Close() }() // the clean-up waits for it
@@ -110,7 +142,10 @@ func copyLiveDirectory(tb testing.TB, dir string) string {
 	}
 }
 
-func (b *testBroker) address() string { return b.Addrs()[0].String() }
+func (b *testBroker) address() string {
+	nodes := b.all()
+	return nodes[int(b.dials.Add(1))%len(nodes)].Addrs()[0].String()
+}
 
 // dial opens a connection and sends nothing.
 func (b *testBroker) dial() *mqtttest.Client {
@@ -145,7 +180,17 @@ func (b *testBroker) get(path string) (int, string) {
 }
 
 // metric returns one series, named with its labels: weir_sessions{state="offline"}.
-func (b *testBroker) metric(series string) float64 {
+func (b *testBroker) metric(series string) (sum float64) {
+	b.tb.Helper()
+	for _, node := range b.all() {
+		if sum += node.ownMetric(series); strings.HasPrefix(series, "weir_retained_") { // which every node has
+			break
+		}
+	}
+	return sum
+}
+
+func (b *testBroker) ownMetric(series string) float64 {
 	b.tb.Helper()
 	_, body := b.get("/metrics")
 	for line := range strings.Lines(body) {

@@ -77,6 +77,7 @@ func (b *Broker) stopAPI() {
 }
 
 func (b *Broker) setReady(ready bool) {
+	ready = ready && !b.stopping()
 	b.metrics.SetReady(ready)
 	if b.admin != nil {
 		b.admin.SetReady(ready)
@@ -99,6 +100,9 @@ func (b *Broker) startMonitor(cfg *Config) {
 
 // describe tells the metrics of the settings that are in force.
 func (b *Broker) describe(cfg *Config) {
+	if b.node != nil {
+		b.node.Describe(cfg.digests())
+	}
 	b.metrics.Describe(metrics.Settings{
 		Version: cfg.version(), Listeners: b.listeners.Names(),
 		Users:          b.loaded.Load().access.Rules.Directory,

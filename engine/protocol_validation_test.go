@@ -184,7 +184,7 @@ func TestBadPacketsAreAllCountedAndSomeLogged(t *testing.T) {
 	t.Parallel()
 	const total, linesPerSecond = 60, 10
 	log := new(logBuffer)
-	b := startBroker(t, func(c *engine.Config) { c.Logger = log.logger(slog.LevelInfo) })
+	b := startBroker(t, func(c *engine.Config) { c.Logger = log.logger(slog.LevelInfo) }).oneNode()
 	start := time.Now()
 	for range total {
 		c := b.connect("device")

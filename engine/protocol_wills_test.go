@@ -136,7 +136,7 @@ func TestDelayedWillAndTheNextConnection(t *testing.T) {
 
 func TestShutdownPublishesWillsAndThenDisconnects(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t)
+	b := startBroker(t).oneNode()
 	b.subscriber("blocked", "flood", 0)
 	flooder := b.connect("flooder")
 	for range 16 {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
-	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
 )
 
 // Reload applies the settings that source returns, and reads again the files that
@@ -52,6 +50,11 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 		return nil, errors.New("the broker is stopping")
 	default:
 	}
+	if b.node != nil { // or the shards would have the new settings, and the rest the old
+		if err := b.log.Flush(); err != nil {
+			return nil, err
+		}
+	}
 	fitted := cfg.fittedTo(b.capacity)
 	disconnected, err = b.conns.Reload(fitted.shardConfig(files.access.Rules), func() {
 		b.loaded.Store(files)
@@ -62,8 +65,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	}
 	files.access.LogWarnings(b.logger)
 	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
-	b.webhooks.Apply(files.webhooks)
-	b.bridges.Apply(bridgeoptions.Settings(cfg.bridgeOptions()), files.bridgeTLS)
+	b.runEgress(&cfg, files)
 	cfg.Listen, cfg.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.current = cfg
 	b.describe(fitted)
@@ -95,6 +97,13 @@ func (c *Config) keepFixed(old *Config) (keys []string) {
 	keep(&keys, "limits.max_input_memory", &c.Limits.MaxInputMemory, old.Limits.MaxInputMemory)
 	keep(&keys, "limits.max_session_memory", &c.Limits.MaxSessionMemory, old.Limits.MaxSessionMemory)
 	keep(&keys, "sys.interval", &c.Sys.Interval, old.Sys.Interval)
+	keep(&keys, "cluster.listen", &c.Cluster.Listen, old.Cluster.Listen)
+	keep(&keys, "cluster.advertise", &c.Cluster.Advertise, old.Cluster.Advertise)
+	keep(&keys, "cluster.secret_file", &c.Cluster.SecretFile, old.Cluster.SecretFile)
+	if !slices.Equal(c.Cluster.Peers, old.Cluster.Peers) {
+		keys = append(keys, "cluster.peers")
+	}
+	c.Cluster = old.Cluster
 	return append(keys, c.keepListeners(old)...)
 }
 

@@ -111,6 +111,7 @@ func (c *Config) check() *setting.Error {
 		setting.Within("shards", c.Shards, maxShards),
 		c.tuning().Check(),
 		store.Settings(c.Store).Check(),
+		c.checkCluster(),
 		tuning.Limits(c.Limits).Check(),
 		monitor.CheckSysInterval(c.Sys.Interval),
 		operator.CheckNamed(c.Metrics.Sessions),

@@ -23,9 +23,12 @@ func (h *Hello) Identify(id *auth.Identity, scram []byte) error {
 	return h.check()
 }
 
-// authorise returns the policy of a client that may connect, or why it may not.
-// It runs on the shard, so that a reload cannot come between it and the session.
-func (s *Set) authorise(hello *Hello) (policy *acl.Policy, cause hangup.Cause, detail string) {
+// judge returns the policy of a client that may connect, or why it may not. holder is the user of the session
+// with its id, if there is one. It runs on the shard, so that a reload cannot come between it and the session.
+func (s *Set) judge(hello *Hello, holder string) (policy *acl.Policy, cause hangup.Cause, detail string) {
+	if ban := s.server.banOn(hello); ban != nil {
+		return nil, hangup.Banned, ban.Detail()
+	}
 	rules := s.Config.Auth.On(int(hello.Listener))
 	if rules == nil || hello.identity == auth.Local {
 		return nil, 0, ""
@@ -35,8 +38,7 @@ func (s *Set) authorise(hello *Hello) (policy *acl.Policy, cause hangup.Cause, d
 	}
 	// A session without a user is nobody's, or an anonymous client could keep a
 	// device from its own client id. One that is won from another user is ended as the winner attaches.
-	if old := s.ByID[hello.ClientID]; old != nil && old.User != "" && old.User != hello.User && (rules.OwnsSessions() || old.IsLocal()) &&
-		!rules.Wins(hello.User, old.User, hello.ClientID) {
+	if holder != "" && holder != hello.User && (rules.OwnsSessions() || holder == auth.LocalUser) && !rules.Wins(hello.User, holder, hello.ClientID) {
 		return nil, hangup.ForeignSession, "the client id has a session of another user"
 	}
 	policy = rules.PolicyWith(hello.Rights, hello.User, hello.ClientID)

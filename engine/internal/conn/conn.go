@@ -168,6 +168,9 @@ func (c *Conn) closeTelling(cause hangup.Cause, code codec.Reason, detail, told 
 	// A client that sees the close knows that its will is gone for good.
 	c.outputTicket = 0
 	s.conns[sess.Index] = nil
+	if s.InCluster {
+		c.retire(sess, cause)
+	}
 	c.Await(s.Detach(sess, cause, detail))
 	c.announceEnd(sess, cause)
 	c.tellWatcherOfEnd(sess, cause)
@@ -197,6 +200,7 @@ func (c *Conn) finishClosing() {
 func (c *Conn) release() {
 	c.closed, c.broken = true, true
 	c.replies, c.holds = nil, nil
+	delete(c.set.closing, c)
 	c.unblock()
 	c.link.Close()
 	c.set.Timers.Stop(&c.timer)

@@ -28,11 +28,14 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	s.Counts.Connections++
 	s.Counts.Sockets++
 	s.Counts.Listener(conn.listener).Connections++
-	if ban := srv.banOn(hello); ban != nil {
-		conn.refuse(hello, hangup.Banned, ban.Detail())
-		return conn
+	var holder string
+	if old := s.ByID[hello.ClientID]; old != nil {
+		holder = old.User
 	}
-	policy, cause, detail := s.authorise(hello)
+	policy, cause, detail := s.judge(hello, holder)
+	if detail == "" {
+		cause, detail = s.clusterRefusal(hello)
+	}
 	if detail == "" && s.wouldSwampLog(&hello.Attachment) {
 		cause, detail = hangup.MaxInputMemory, "the log is too far behind to take a will, a persistent session or an event"
 	}

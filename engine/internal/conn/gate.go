@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -19,7 +20,7 @@ func (srv *Server) Admit(ctx context.Context, connect *codec.Connect, peer *tran
 	rules := srv.rules.Load().On(peer.Listener)
 	hello, err := srv.greetUnder(rules, connect, peer.Remote)
 	if err == nil {
-		err = srv.checkBansEarly(hello, rules, connect, peer)
+		err = cmp.Or(srv.checkCluster(peer.Local), srv.checkBansEarly(hello, rules, connect, peer))
 	}
 	if err != nil {
 		return 0, nil, err
@@ -35,6 +36,9 @@ func (srv *Server) Admit(ctx context.Context, connect *codec.Connect, peer *tran
 	}
 	if err == nil {
 		err = srv.assignID(hello, rules)
+	}
+	if err == nil && srv.Cluster != nil {
+		err = srv.acquire(ctx, hello)
 	}
 	if err != nil {
 		return 0, nil, err
@@ -77,6 +81,9 @@ func (srv *Server) Refused(remote net.Addr, clientID []byte, err error) {
 	}
 	if banned, ok := errors.AsType[*bannedError](err); ok {
 		user = banned.user
+	}
+	if away, ok := errors.AsType[*awayError](err); ok {
+		cause = away.cause
 	}
 	for _, known := range handshakeCauses {
 		if errors.Is(err, known.err) {

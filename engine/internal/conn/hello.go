@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/auth"
+	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
@@ -37,6 +38,9 @@ type Hello struct {
 	imposed      bool
 	maxPacket    int
 	topicAliases int
+	// refusal is empty unless the client may not have the session that another node has.
+	refusal    string
+	refusedFor hangup.Cause
 }
 
 func protocolError(reason codec.Reason, cause string) error {

@@ -62,7 +62,11 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 		c.exchanges++
 	}
 	if packet.QoS > 0 {
-		c.hold(result.Ticket)
+		if s.InCluster && c.wire.Version == codec.V5 && result.Code == codec.Success && result.Ticket != 0 && !c.broken {
+			c.holdVerdict(result.Ticket, m)
+		} else {
+			c.hold(result.Ticket)
+		}
 		c.accept(reply, packet.ID, result.Code)
 	}
 	switch {

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 )
 
@@ -24,12 +25,14 @@ const keptReplies = 1024
 type hold struct {
 	ticket log.Ticket
 	from   int
+	// message is nil unless holdVerdict has made the hold, which may then have the ticket of the one before.
+	message *message.Message
 }
 
 // hold makes all replies that are added from now on wait for a ticket.
 func (c *Conn) hold(ticket log.Ticket) {
 	if ticket > max(c.set.Synced, c.lastHold()) {
-		c.holds = append(c.holds, hold{ticket, len(c.replies)})
+		c.holds = append(c.holds, hold{ticket: ticket, from: len(c.replies)})
 		c.listAwaiting()
 	}
 }
@@ -64,6 +67,9 @@ func (c *Conn) confirm(synced log.Ticket) bool {
 	lifted := 0
 	for lifted < len(c.holds) && c.holds[lifted].ticket <= synced {
 		lifted++
+	}
+	if c.set.InCluster {
+		c.addVerdicts(lifted)
 	}
 	if lifted > 0 || c.outputTicket != 0 && c.outputTicket <= synced {
 		c.holds = slices.Delete(c.holds, 0, lifted)

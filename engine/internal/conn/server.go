@@ -24,6 +24,8 @@ type Server struct {
 
 	// Bans is set before the first handshake, or is nil.
 	Bans *bans.List
+	// Cluster is set before the first handshake, or is nil.
+	Cluster Cluster
 
 	sets        []*Set
 	inputBudget budget
@@ -40,7 +42,7 @@ func NewServer(hub *shard.Hub, attempts *AuthCounts) *Server {
 	srv.inputBudget.limit, srv.inputBudget.wake = config.MaxInputMemory, hub.Wake
 	for _, s := range hub.Shards {
 		set := &Set{Shard: s, server: srv, events: announce.New(s), earlyTurns: earlyTurns{stride: leastStride}}
-		set.claims, set.review.Owner = make(map[*Conn]*claim), claimReviewer{set}
+		set.claims, set.closing, set.review.Owner = make(map[*Conn]*claim), make(map[*Conn]uint64), claimReviewer{set}
 		set.inputPart = config.MaxInputMemory / int64(len(hub.Shards))
 		s.Bind(set)
 		srv.sets = append(srv.sets, set)

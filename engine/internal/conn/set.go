@@ -24,6 +24,9 @@ type Set struct {
 	awaiting []*Conn  // wait for a ticket
 	stalled  []*stall // have input that must wait
 
+	// closing has, in a cluster, those that have replies held and no session, with the number of the one they had.
+	closing map[*Conn]uint64
+
 	claims  map[*Conn]*claim
 	review  wheel.Timer[shard.Timed]
 	transit transit

@@ -23,7 +23,7 @@ const leastSwamped = 32 << 20
 // wouldSwampLog reports whether a CONNECT must be logged, and the log is far behind. Stalling its
 // connection would not help: a client can add a record with each new one.
 func (s *Set) wouldSwampLog(a *shard.Attachment) bool {
-	return !a.Local && (a.Expiry > 0 || a.Will != nil || s.Config.Events) && s.Log.Pending() > max(leastSwamped, s.server.inputBudget.limit/2)
+	return !a.Local && (a.Expiry > 0 || a.Will != nil || s.Config.Events || s.InCluster) && s.Log.Pending() > max(leastSwamped, s.server.inputBudget.limit/2)
 }
 
 // A backlog is what must catch up: mailbox if it is not nil, and the log if log is set.

@@ -3,22 +3,21 @@ package route
 import (
 	"iter"
 	"math"
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state"
 )
 
-// Strategy is how a shared group spreads messages over its online members.
-type Strategy uint8
+// Strategy is record.Strategy, for the choices that a publisher makes itself.
+type Strategy record.Strategy
 
+// The strategies.
 const (
-	// RoundRobin takes members in turn, passing over those with a full window.
-	RoundRobin Strategy = iota
-	// Sticky keeps each publisher with one member while that one is online.
-	Sticky
-	// LeastInflight takes the member with the fewest messages outstanding.
-	LeastInflight
+	RoundRobin    = Strategy(record.RoundRobin)
+	Sticky        = Strategy(record.Sticky)
+	LeastInflight = Strategy(record.LeastInflight)
 )
 
 // Group is the members of a shared group at one moment.
@@ -100,9 +99,8 @@ func (s Strategy) rank(member *Recipient, publisher uint64) int64 {
 		return offline
 	case limit == 0:
 		return math.MaxInt64
-	case s == Sticky: // rendezvous hashing: a change of members moves few publishers
-		high, low := bits.Mul64(publisher^0x9e3779b97f4a7c15, member.Session*0xbf58476d1ce4e5b9|1)
-		return int64((high ^ low) * 0x94d049bb133111eb >> 2)
+	case s == Sticky:
+		return state.StickyRank(publisher, member.Session)
 	case s == LeastInflight:
 		return int64(max(0, member.Load()))
 	}

@@ -60,7 +60,7 @@ func (s *Session) Restore(logged *record.Snapshot, last uint64, hold func(number
 		s.endSifting()
 	}
 	for _, r := range logged.Replays {
-		s.lastReplay = max(s.lastReplay, r.ID)
+		s.lastReplay, r.Through = max(s.lastReplay, r.ID), min(r.Through, last)
 		s.replays = append(s.replays, &replay{Cursor: journal.Cursor{Replay: r}, behind: r.Through})
 	}
 	for _, r := range logged.Replays {

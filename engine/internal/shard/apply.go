@@ -52,12 +52,15 @@ func (s *Shard) deliver(run []message.Delivery) {
 		if target.Session == first.Except {
 			continue
 		}
-		sess := s.find(target.Index, target.Session)
-		if target.Options.IsStored() && target.Options.QoS() == 0 {
-			s.notify(sess, target.Options, run)
+		if target.Options.IsNotice() {
+			s.notice(target, run)
 			continue
 		}
+		sess := s.find(target.Index, target.Session)
 		if sess == nil || sess.State.Ended() {
+			if sess == nil && s.isElsewhere(target.Session) {
+				continue
+			}
 			sess = s.remnantFor(target, first.Message)
 			if sess == nil {
 				s.Env.Dropped[drop.SessionEnded] += uint64(len(run))
@@ -94,7 +97,7 @@ func (s *Shard) deliver(run []message.Delivery) {
 			continue
 		}
 		sess.State.Settle(false)
-		if batch.Shared && (sess.State.Ended() || s.Hub.hasOnlineMember(target.Via.Share)) {
+		if batch.Shared && (sess.State.Ended() || s.hasOnlineMember(target.Via.Share)) {
 			s.continueHandOver(sess)
 		}
 		s.Changed(sess)
@@ -110,20 +113,6 @@ func (s *Shard) deliver(run []message.Delivery) {
 		if unused > 0 {
 			s.Table.ReleaseMany(slot, uint32(unused))
 		}
-	}
-}
-
-// notify takes a run that is not for delivery: see message.Expiring and message.Passed. sess may be nil.
-func (s *Shard) notify(sess *Session, what message.Options, run []message.Delivery) {
-	switch {
-	case sess == nil || sess.State.Ended():
-	case what == message.Expiring:
-		for i := range run {
-			sess.expiresAt(run[i].Message.Expires)
-		}
-	case !sess.dormant:
-		sess.State.Pass(run[len(run)-1].Message.Number)
-		s.Changed(sess)
 	}
 }
 

@@ -48,7 +48,7 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess, present := s.sessionFor(a)
 	sess.listener = refTo(int(a.Listener))
 	s.Enrol(sess, a.Rights)
-	if s.setPolicy(sess, policy) && !present {
+	if s.setPolicy(sess, policy) && !present && !(s.InCluster && policy.AsksProgram()) {
 		sess.State.Restrict(policy) // nothing has been routed to it
 	}
 	if !present {
@@ -95,7 +95,7 @@ func (s *Shard) sessionFor(a *Attachment) (sess *Session, present bool) {
 		s.End(sess, drop.SessionEnded) // [MQTT-3.1.2-4]
 	}
 	persistent := a.Expiry > 0
-	sess = s.newSession(s.Log.NewSession(), caps, persistent && s.Log.OnDisk())
+	sess = s.newSession(s.Log.NewSession(), caps, persistent && s.Log.OnDisk() || s.InCluster)
 	// An id that is the user's name can be found again, though the client sent none.
 	sess.User, sess.assigned, sess.Persistent = a.User, a.Assigned && a.ClientID != a.User, persistent
 	s.name(sess, a.ClientID)
@@ -116,7 +116,7 @@ func (s *Shard) resume(sess *Session) (ticket log.Ticket) {
 		if route.IsShared(sub.Filter) {
 			s.recallGroup(sub.Filter)
 		} else if s.Config.ReplayOnResume {
-			ticket = max(ticket, s.routeTo(sess, sub, true, false))
+			ticket = max(ticket, s.routeTo(sess, sub, true, s.InCluster))
 		}
 	}
 	return ticket
@@ -180,6 +180,9 @@ func (s *Shard) Detach(sess *Session, cause hangup.Cause, detail string) log.Tic
 	sess.Online, sess.OfflineSince = false, s.Env.Now
 	sess.Limit.Store(0)
 	s.Counts.Online--
+	if sess == s.evicting {
+		return 0
+	}
 	sess.pubrelLoop.Disconnected(sess.State.AwaitsPubcomp)
 	if sess.Expiry == 0 {
 		return s.End(sess, sess.EndReason)

@@ -6,6 +6,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
@@ -14,7 +15,7 @@ import (
 // opens is 0, the same record opens that packet id in the session.
 func (s *Shard) SendTo(to *Session, m *message.Message, options message.Options, opens uint16) {
 	p := s.beginPublication()
-	p.Numbered = true // also without a disk
+	p.Numbered, p.Record.Spread.From = true, to.Session // also without a disk
 	if to.Durable {
 		options |= message.Stored
 	}
@@ -37,6 +38,15 @@ func (h *Hub) listBridge(sess *Session, exists bool) {
 	h.Values.Order.Lock()
 	defer h.Values.Order.Unlock()
 	h.bridges.Set(first, suffix, sess)
+	h.hasBridges.Store(true)
+}
+
+// noteHeard is noteChange for a change that a cluster has applied.
+func (s *Shard) noteHeard(heard *state.Heard) {
+	h := s.Hub
+	h.Values.Order.Lock()
+	defer h.Values.Order.Unlock()
+	s.noteChange(h.bridges.First(heard.From.ClientID), heard.Message)
 }
 
 // noteChange comes before the record of a change to a retained value: see package notes.
@@ -63,7 +73,10 @@ func (s *Shard) reachesAtQoS0(sess *Session, m *message.Message) bool {
 func (h *Hub) CutNotes(bridge string) (through uint64, noted bool) {
 	h.Values.Order.Lock()
 	defer h.Values.Order.Unlock()
-	return h.Values.Newest(), h.bridges.Cut(bridge)
+	if through = h.Values.Newest(); h.Log.InCluster() { // where a note follows its change
+		through = h.Log.Posted()
+	}
+	return through, h.bridges.Cut(bridge)
 }
 
 // NewestChange returns the number and the ticket of the last change to a retained value.

@@ -35,6 +35,10 @@
 // authority on what is durable, and the shard reads it at a start and for the rest of a queue
 // whose head it has. A session's window runs ahead of it, and reports its progress.
 //
+// # A cluster
+//
+// There a shard has only its node's sessions (tenure.go), and logs every publish for Apply to route (spread.go).
+//
 // # Locks
 //
 // The retained values' Order comes first, then a shard's routing, the lock of the $SYS values,

@@ -11,17 +11,20 @@ import (
 // PublishEvent publishes in the broker's name, under the client's id for the sake of sticky groups.
 // The fence that all events share keeps them in order.
 func (s *Shard) PublishEvent(e *presence.Event, m *message.Message, r *route.Route, mark record.Objects) Outcome {
-	if r.WantsOrigin && len(m.PackedOrigin()) == 0 {
-		s.addTimedOrigin(&s.self, m)
+	how := origin{event: true, owed: mark != nil && e.Reason != ""}
+	s.self.ID, s.mark = e.ClientID, mark
+	defer func() { s.self.ID, s.mark = "", nil }()
+	if sess := s.ByID[e.ClientID]; sess != nil {
+		how.about = sess.Session
+	}
+	if s.InCluster {
+		return s.spread(&s.self, m, how)
 	}
 	m.Follows, m.At = s.Log.Posted(), uint32(s.Env.Now/1000)
 	if r.WantsOrigin {
 		s.addTimedOrigin(&s.self, m)
 	}
-	s.self.ID, s.mark = e.ClientID, mark
-	result := s.routeInFull(&s.self, m, origin{event: true, owed: mark != nil && e.Reason != ""}, r)
-	s.self.ID, s.mark = "", nil
-	return result
+	return s.routeInFull(&s.self, m, how, r)
 }
 
 // KeepBehind keeps what the session publishes from now on behind the record with a ticket.

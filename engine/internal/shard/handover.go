@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/session"
 	"github.com/weirmq/weir/engine/internal/session/quota"
@@ -57,7 +58,7 @@ func (s *Shard) startHandOver(sess *Session) {
 }
 
 func (s *Shard) continueHandOver(sess *Session) {
-	if !sess.handing && sess.State.HoldsShared() {
+	if !sess.handing && sess.State.HoldsShared() && !s.IsAdopting(sess) {
 		sess.handing = true
 		s.handing = append(s.handing, sess)
 	}
@@ -66,13 +67,21 @@ func (s *Shard) continueHandOver(sess *Session) {
 	}
 }
 
-func (h *Hub) hasOnlineMember(share string) bool {
-	group := h.Router.Group(share)
+// hasOnlineMember may be called from any goroutine.
+func (s *Shard) hasOnlineMember(share string) (online bool) {
+	if s.InCluster {
+		s.Store.WithState(func(st *state.State) { online = st.Takers(share, nil, 0).Online })
+		return online
+	}
+	group := s.Hub.Router.Group(share)
 	return group != nil && group.HasOnline()
 }
 
-// recallGroup tells a group's absent members that one is online.
+// recallGroup tells a group's absent members that one is online. In a cluster Apply does.
 func (s *Shard) recallGroup(filter string) {
+	if s.InCluster {
+		return
+	}
 	for member := range s.Hub.Router.Group(filter).Members() {
 		if member.Limit.Load() != 0 || member.Load() <= 0 {
 			continue
@@ -113,11 +122,10 @@ func (s *Shard) handOver() {
 func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) session.Verdict {
 	e, share := s.Table.At(ref.Slot), s.Table.Via(ref.Slot).Share
 	ended := from.State.Ended()
-	group := s.Hub.Router.Group(share)
-	switch {
-	case group == nil && ended:
+	switch takers, _ := s.findTaker(share, nil, 0); {
+	case !takers.Any && ended:
 		return session.Abandoned
-	case group == nil || !ended && !group.HasOnline():
+	case !ended && !takers.Online:
 		return session.Stays
 	case s.Hub.StoredDisallowed.Messages[e.Number] != nil: // the next member may hang up on it too
 		return session.Stays
@@ -127,21 +135,24 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 		s.RequestBodies(from)
 		return session.Later
 	}
-	group = group.For(e.Message.Topic())
-	if group == nil && ended {
+	takers, choice := s.findTaker(share, e.Message.Topic(), e.Number)
+	switch {
+	case !takers.Any && ended:
 		return session.Abandoned
-	} else if group == nil || !ended && !group.HasOnline() {
+	case !ended && !takers.Online:
 		return session.Stays
-	}
-	choice := group.Choose(s.Config.Strategy, e.Number)
-	if !s.hasRoom(choice.Recipient, ended) {
+	case !takers.Room && (takers.Online || !s.InCluster):
 		return session.Later
 	}
 	m := e.Message.Copy()
 	m.Expires = s.Table.Expires(ref.Slot)
 	p := s.beginPublication()
-	s.addChoice(m, choice)
-	choice.Recipient.Routed.Add(1)
+	if s.InCluster {
+		p.Record.Spread = record.Spread{From: from.Session, Group: share, Strategy: record.Strategy(s.Config.Strategy), Key: e.Number}
+	} else {
+		s.addChoice(m, choice)
+		choice.Recipient.Routed.Add(1)
+	}
 	if moved != nil {
 		s.LogProgress(from)
 		p.Record.Moved = *moved
@@ -151,15 +162,24 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 	return session.Moved
 }
 
-// hasRoom reports whether a member should be handed a message now. An absent one
-// takes only what an ended session leaves.
-func (s *Shard) hasRoom(member *route.Recipient, ended bool) bool {
-	if s.Hub.Shards[member.Shard].mailbox.IsBehind() {
-		return false
+// findTaker says what a group's members could take of a message with a topic, or with none of any. Outside
+// a cluster it also chooses one for the former, and Room is that one's.
+func (s *Shard) findTaker(share string, topic []byte, key uint64) (t state.Takers, choice route.Choice) {
+	ahead := min(handOverAhead, s.Config.Caps.MaxMessages)
+	if s.InCluster {
+		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, int64(ahead)) })
+		return t, choice
 	}
+	group := s.Hub.Router.Group(share)
+	if group != nil && topic != nil {
+		group = group.For(topic)
+	}
+	if t = (state.Takers{Any: group != nil, Online: group != nil && group.HasOnline()}); group == nil || topic == nil {
+		return t, choice
+	}
+	choice = group.Choose(s.Config.Strategy, key)
+	member := choice.Recipient
 	limit := member.Limit.Load()
-	if limit == 0 {
-		return ended
-	}
-	return member.Load() < limit+min(handOverAhead, s.Config.Caps.MaxMessages)
+	t.Room = !s.Hub.Shards[member.Shard].mailbox.IsBehind() && (limit == 0 && !t.Online || limit != 0 && member.Load() < limit+ahead)
+	return t, choice
 }

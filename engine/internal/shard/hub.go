@@ -60,6 +60,12 @@ type Hub struct {
 	StoredDisallowed refusal.Stored
 	system           system.Values
 
+	// In a cluster, Curious counts the sessions of all nodes that want origins, and Crowded is nil or has those
+	// for which their nodes have no memory left.
+	Curious    atomic.Int64
+	Crowded    atomic.Pointer[store.Overgrown]
+	hasBridges atomic.Bool
+
 	// slowMailbox is the last that a commit has found to be behind, or nil.
 	slowMailbox atomic.Pointer[mailbox.Mailbox]
 	queueBudget memory.Budget
@@ -69,7 +75,7 @@ type Hub struct {
 	refusedMu sync.Mutex
 	refused   hangup.Counts
 
-	reader reads.Reader
+	Reader reads.Reader
 	Done   chan struct{}
 }
 
@@ -82,7 +88,7 @@ func NewHub(config *tuning.Config, st *store.Store, loops []Loop) *Hub {
 	}
 	h.Settings.Store(config)
 	h.system.Retained = h.Values
-	h.reader.Store, h.reader.Done = st, h.Done
+	h.Reader.Store, h.Reader.Done = st, h.Done
 	var cache int64
 	if h.Log.OnDisk() {
 		cache = min(bodyCacheBytes, config.MaxQueueMemory/4)
@@ -124,7 +130,7 @@ func (h *Hub) Wake(shard int) { h.Shards[shard].Loop.Wake() }
 // Stop says that no shard will take another turn, and waits for their reads.
 func (h *Hub) Stop() {
 	close(h.Done)
-	h.reader.Wait()
+	h.Reader.Wait()
 }
 
 // Call runs f in a turn of s, after all that is now in its mailbox, and waits.

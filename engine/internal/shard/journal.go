@@ -91,13 +91,14 @@ func (s *Shard) LogAllProgress() {
 // logSession logs the facts about a session that has state or a will to keep. The will is
 // written only if it is new.
 func (s *Shard) logSession(sess *Session, newWill bool) log.Ticket {
+	creates := s.InCluster && !sess.stored
 	sess.stored = sess.stored || s.Log.OnDisk() && (sess.State.Durable() || sess.Will != nil)
 	if !sess.stored {
 		return 0
 	}
 	s.LogProgress(sess)
 	header := sess.header()
-	header.KeepsWill = sess.Will != nil && !newWill
+	header.KeepsWill, header.Creates = sess.Will != nil && !newWill, creates
 	if newWill {
 		header.Will = sess.Will
 	}

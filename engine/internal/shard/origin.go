@@ -9,10 +9,10 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
-// wantsOrigin reports whether a session is told who published its messages: those of an
+// WantsOrigin reports whether a session is told who published its messages: those of an
 // embedding program and of webhooks are.
-func (sess *Session) wantsOrigin() bool {
-	return sess.IsLocal() && (strings.HasPrefix(sess.ID, auth.LocalUser+"/") || strings.HasPrefix(sess.ID, tuning.WebhookPrefix))
+func WantsOrigin(clientID, user string) bool {
+	return user == auth.LocalUser && (strings.HasPrefix(clientID, auth.LocalUser+"/") || strings.HasPrefix(clientID, tuning.WebhookPrefix))
 }
 
 // OriginOf returns the packed origin of a session's messages, which is good until the next call.

@@ -44,7 +44,7 @@ func (s *Shard) storeRequest(r *pageRead) store.Request {
 	request := store.Request{Session: r.session.Session, Range: stream.Range{After: r.After, Through: r.Through}, Most: r.Most, Bodies: r.Topics}
 	if r.Purpose == session.ForGroups {
 		ended := r.session.State.Ended()
-		request.Groups = func(share string) bool { return ended || s.Hub.hasOnlineMember(share) }
+		request.Groups = func(share string) bool { return ended || s.hasOnlineMember(share) }
 	}
 	return request
 }
@@ -63,6 +63,7 @@ func (s *Shard) readPages() {
 		wanted, ok := sess.State.NextPage()
 		if !ok {
 			sess.awaitsPage = false
+			s.finishAdoption(sess)
 			continue
 		}
 		read := pageRead{sess, wanted}
@@ -91,7 +92,7 @@ func (s *Shard) readPages() {
 			hook(s.Index)
 		}
 	}
-	s.Hub.reader.Pages(requests, unsure, before, func(pages []store.Page) {
+	s.Hub.Reader.Pages(requests, unsure, before, func(pages []store.Page) {
 		s.Post(func() {
 			s.paging = false
 			for i := range asking {
@@ -107,6 +108,7 @@ func (s *Shard) paged(read *pageRead, page *store.Page) {
 	sess.awaitsPage = false
 	if sess.State.Awaits(&read.PageRequest) {
 		s.fill(sess, &read.PageRequest, page)
+		s.finishAdoption(sess)
 		if !sess.Online {
 			s.continueHandOver(sess)
 		}

@@ -32,7 +32,7 @@ func (s *Shard) fitHeads() {
 func (s *Shard) beginQueueing(sess *Session) {
 	if sess.Durable {
 		sess.Queueing = route.Streamed
-		if sess.Policy.AsksProgram() {
+		if sess.Policy.AsksProgram() && !s.InCluster {
 			sess.Queueing = route.Listed
 		}
 		s.seat(sess, true)
@@ -47,8 +47,11 @@ func (sess *Session) StreamsTooMuch() bool {
 
 // sources returns what the log is to feed a subscription from, under a policy.
 func (sess *Session) sources(filter string, policy *acl.Policy) []acl.Source {
-	if sess.Queueing != route.Streamed || route.IsShared(filter) {
+	switch shared := route.IsShared(filter); {
+	case sess.Queueing != route.Streamed || shared && !sess.Home.InCluster:
 		return nil
+	case shared:
+		return state.MemberSources(filter, policy)
 	}
 	return policy.Sources(filter)
 }

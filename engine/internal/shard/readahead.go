@@ -41,7 +41,7 @@ func (s *Shard) readAhead() {
 	clients := slices.Clone(s.awaitingBodies[:served])
 	s.awaitingBodies = slices.Delete(s.awaitingBodies, 0, served)
 	s.reading = true
-	s.Hub.reader.Bodies(s.Table, slots, s.Unread.Logged, func(bodies reads.Bodies) {
+	s.Hub.Reader.Bodies(s.Table, slots, s.Unread.Logged, func(bodies reads.Bodies) {
 		s.Post(func() { s.loaded(clients, bodies) })
 	})
 }

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/replies"
 )
@@ -18,9 +19,22 @@ func (s *Shard) offerReply(from *Session, m *message.Message) bool {
 	return s.Hub.Replies.Offer(replies.Reply{Message: m, ClientID: from.ID, User: from.User}, mount)
 }
 
+// offerHeard is offerReply for a message that a cluster has applied.
+func (h *Hub) offerHeard(heard *state.Heard) {
+	rules := h.Settings.Load().Auth
+	var mount string
+	if heard.From.ClientID != "" {
+		mount = rules.On(rules.ListenerAt(heard.From.Listener)).MountPoint()
+	}
+	h.Replies.Offer(replies.Reply{Message: heard.Message, ClientID: heard.From.ClientID, User: heard.From.User}, mount)
+}
+
 // publishPrivately takes a message to a private response topic, which only its request sees.
 func (s *Shard) publishPrivately(from *Session, m *message.Message, id uint16) Outcome {
 	m.Retain = false
+	if s.InCluster { // whose request may wait on any node
+		return s.spread(from, m, origin{id: id, private: true})
+	}
 	return s.routeInFull(from, m, origin{id: id, answers: s.offerReply(from, m)}, &nowhere)
 }
 

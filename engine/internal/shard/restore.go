@@ -11,12 +11,13 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/shard/reads"
 )
 
 // Restore gives the shards the store's sessions, before its log is started. It reads no more of a
 // queue than a crash or a cap calls for. Sessions that were online go offline now. What is due, such
 // as their wills, happens in the shards' first turns. It calls first once the shards know the time,
-// and before they have any session.
+// and before they have any session. A cluster's node starts with none, and adopts them.
 func (h *Hub) Restore(first func() error) (err error) {
 	h.Shards[0].sweepRetained(0)
 	h.StoredDisallowed.Messages, err = h.Store.Disallowed()
@@ -26,14 +27,20 @@ func (h *Hub) Restore(first func() error) (err error) {
 	for _, s := range h.Shards {
 		s.Tick()
 	}
+	if h.Log.InCluster() {
+		return nil
+	}
 	if err := first(); err != nil {
 		return err
 	}
 	r := restorer{last: h.Log.Posted(), disallowed: slices.Sorted(maps.Keys(h.StoredDisallowed.Messages))}
-	return h.Store.EachSession(func(logged *record.Snapshot) error {
+	return h.Store.EachSession(func(logged *record.Snapshot) (err error) {
 		h.StoredDisallowed.NoteSession(&logged.Header)
 		r.Shard = h.Shards[h.Home(logged.Header.ClientID)]
-		return r.restore(logged)
+		if r.window, err = h.Reader.Window(logged.Window); err == nil {
+			_, err = r.restore(logged)
+		}
+		return err
 	})
 }
 
@@ -44,26 +51,31 @@ type restorer struct {
 	last uint64
 	// disallowed has the numbers of the messages with a disallowed character, ascending.
 	disallowed []uint64
+	// window is that of the session.
+	window reads.Window
+	// adopts says that the loop is running, so that pages come as they do for any session.
+	adopts bool
 }
 
-func (s *restorer) restore(logged *record.Snapshot) error {
+func (s *restorer) restore(logged *record.Snapshot) (*Session, error) {
 	header := &logged.Header
 	if header.ClientID == "" {
 		sess := s.newRemnant(header.Number, true)
-		err := s.restoreMessages(sess, logged)
-		s.startHandOver(sess)
-		s.Changed(sess)
-		return err
+		s.restoreState(sess, logged)
+		return sess, s.restorePages(sess, func() {
+			s.startHandOver(sess)
+			s.Changed(sess)
+		})
 	}
-	sess := s.newSession(header.Number, s.Config.CapsFor(header.ClientID, header.User), header.Durable)
+	sess := s.newSession(header.Number, s.Config.CapsFor(header.ClientID, header.User), header.Durable || s.adopts)
 	sess.listener = refTo(s.Config.Auth.ListenerAt(header.Listener))
 	sess.ID, sess.User, sess.assigned, sess.Window, sess.Will = header.ClientID, header.User, header.Assigned, header.Window, header.Will
-	sess.Expiry, sess.Persistent, sess.stored = sess.CappedExpiry(header.Expiry), header.Durable, true
+	sess.Expiry, sess.Persistent, sess.stored = sess.CappedExpiry(header.Expiry), header.Durable && header.Expiry > 0, true
 	if old := s.ByID[sess.ID]; old != nil { // a repair has lost the record of one's end
 		if old.Session > sess.Session {
 			s.Append(&record.End{Session: sess.Session})
 			s.forget(sess)
-			return nil
+			return nil, nil
 		}
 		old.Will = nil
 		s.End(old, drop.StoreDamaged)
@@ -71,17 +83,19 @@ func (s *restorer) restore(logged *record.Snapshot) error {
 	s.name(sess, sess.ID)
 	s.Enrol(sess, (*auth.Rights)(header.Rights))
 	sess.Policy = sess.duePolicy()
-	if sess.Durable { // first, since logged counts what has arrived
-		s.reported = s.reported.Plus(s.Store.Seat(sess.Session, state.Seat{Shard: sess.Shard, Index: sess.Index}, true).Tally)
-	}
 	s.beginQueueing(sess)
-	if !sess.Durable && logged.Waiting.Messages > 0 {
+	if !header.Durable && logged.Waiting.Messages > 0 {
 		s.dropSpilled(sess, logged)
 	}
-	if err := s.restoreMessages(sess, logged); err != nil {
-		return err
+	// A queue with disallowed messages is kept in memory, so that an operator can see those and take them out.
+	if logged.Waiting.Messages > 0 {
+		if disallowed, err := s.Hub.Reader.QueueHoldsAny(sess.Session, s.disallowed); err != nil {
+			return nil, err
+		} else if disallowed {
+			sess.State.KeepInMemory()
+		}
 	}
-	sess.State.Restrict(sess.Policy) // the rules may not be those of the last run
+	s.restoreState(sess, logged)
 	for _, sub := range logged.Subscriptions {
 		s.Hub.Router.Subscribe(&sess.Recipient, sub.Subscription)
 		sess.noLocal = sess.noLocal || sub.NoLocal
@@ -91,10 +105,20 @@ func (s *restorer) restore(logged *record.Snapshot) error {
 			s.Counts.SharedSubscriptions++
 		}
 	}
-	if header.OfflineSince == 0 {
+	return sess, s.restorePages(sess, func() { s.finish(sess, logged) })
+}
+
+// finish follows the pages that a session needs.
+func (s *restorer) finish(sess *Session, logged *record.Snapshot) {
+	if sess.StreamsTooMuch() {
+		sess.State.RecheckACL(sess.Policy)
+	} else {
+		sess.State.Restrict(sess.Policy) // the rules may not be those of the last run
+	}
+	if since := logged.Header.OfflineSince; since == 0 {
 		s.logSession(sess, false)
 	} else {
-		sess.OfflineSince = min(header.OfflineSince, s.Env.Now)
+		sess.OfflineSince = min(since-s.Config.Clock.Skew(), s.Env.Now)
 	}
 	if logged.MayExpire {
 		sess.sweepAt, sess.mayExpire = s.Env.Now, true
@@ -105,7 +129,6 @@ func (s *restorer) restore(logged *record.Snapshot) error {
 		s.scheduleReview()
 	}
 	s.wentOffline(sess)
-	return nil
 }
 
 // dropSpilled drops the queue of a session that does not persist. Not even its groups' messages go to
@@ -124,23 +147,19 @@ func (s *restorer) dropSpilled(sess *Session, logged *record.Snapshot) {
 	logged.Waiting, logged.Shared = message.Tally{}, message.Tally{}
 }
 
-func (s *restorer) restoreMessages(sess *Session, logged *record.Snapshot) error {
-	if logged.Waiting.Messages > 0 {
-		// A queue with disallowed messages is kept in memory, so that an operator can see those and take them out.
-		if disallowed, err := s.Hub.reader.QueueHoldsAny(sess.Session, s.disallowed); err != nil {
-			return err
-		} else if disallowed {
-			sess.State.KeepInMemory()
-		}
-	}
-	window, err := s.Hub.reader.Window(logged.Window)
-	if err != nil {
-		return err
-	}
+func (s *restorer) restoreState(sess *Session, logged *record.Snapshot) {
 	sess.State.Restore(logged, s.last, func(number uint64, via *message.Via) message.Slot {
-		return window.Hold(s.Table, number, via, s.Config.Clock.Skew())
+		return s.window.Hold(s.Table, number, via, s.Config.Clock.Skew())
 	})
-	for sess.State.Restoring() && sess.State.WantsPage() {
+}
+
+// restorePages reads those that a session needs, and then calls finish.
+func (s *restorer) restorePages(sess *Session, finish func()) error {
+	s.adopting[sess] = func() {
+		sess.State.Restored()
+		finish()
+	}
+	for !s.adopts && sess.State.Restoring() && sess.State.WantsPage() {
 		wanted, _ := sess.State.NextPage()
 		pages, err := s.Store.ReadPages([]store.Request{s.storeRequest(&pageRead{sess, wanted})})
 		if err != nil {
@@ -149,6 +168,8 @@ func (s *restorer) restoreMessages(sess *Session, logged *record.Snapshot) error
 		s.fill(sess, &wanted, &pages[0])
 		s.Table.Evict()
 	}
-	sess.State.Restored()
+	if s.finishAdoption(sess); s.IsAdopting(sess) {
+		s.requestPage(sess)
+	}
 	return nil
 }

@@ -49,6 +49,10 @@ type origin struct {
 	answers bool
 	// event says that it is a connect or a disconnect, and owed that no bound may refuse it.
 	event, owed bool
+	// about is, for an event, the number of its client's session.
+	about uint64
+	// private says that no subscription gets it.
+	private bool
 }
 
 // Outcome is what became of a publish.
@@ -81,7 +85,7 @@ func (s *Shard) publish(from *Session, m *message.Message, how origin) Outcome {
 	values.Order.Lock()
 	defer values.Order.Unlock()
 	reason := values.Check(m)
-	if deletes && !values.Has(m.Topic()) {
+	if deletes && !values.Has(m.Topic()) && !s.InCluster {
 		// There is nothing to log, once the deletion that may have come first is durable.
 		from.fence = max(from.fence, s.Hub.retainedTicket)
 		return s.route(from, m, how)
@@ -105,6 +109,9 @@ func (s *Shard) publish(from *Session, m *message.Message, how origin) Outcome {
 		return s.route(from, m, how)
 	}
 	how.retains = true
+	if s.InCluster { // where the change is known only once it has been applied
+		return s.spread(from, m, how)
+	}
 	s.noteChange(from, m)
 	result := s.route(from, m, how)
 	if result.Rejection != nil {
@@ -123,18 +130,23 @@ func (s *Shard) publish(from *Session, m *message.Message, how origin) Outcome {
 func (s *Shard) deleteRetained(from *Session, topic []byte) {
 	// The newer one must not overtake an older value that is still in the log.
 	from.fence = max(from.fence, s.Hub.retainedTicket)
-	if !s.Hub.Values.Has(topic) {
+	if !s.Hub.Values.Has(topic) && !s.InCluster {
 		return
 	}
 	deletion := message.New(topic, nil, nil)
 	deletion.Retain = true
 	s.beginPublication().Record.Retains = true
 	from.fence = s.dispatch(deletion, from.fence).Ticket
-	s.Hub.Values.Reserve(deletion)
-	s.Hub.retainedTicket = from.fence
+	if !s.InCluster {
+		s.Hub.Values.Reserve(deletion)
+		s.Hub.retainedTicket = from.fence
+	}
 }
 
 func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
+	if s.InCluster {
+		return s.spread(from, m, how)
+	}
 	if s.Hub.Replies.WatchesRoutes() {
 		how.answers = s.offerReply(from, m)
 	}
@@ -302,6 +314,10 @@ func (s *Shard) dispatch(m *message.Message, fence log.Ticket) (result Outcome) 
 	p := &s.publication
 	for i := range p.Deliveries {
 		result.SlowMailbox = cmp.Or(s.chargeMailbox(int(p.Deliveries[i].Shard), &p.Deliveries[i].Delivery), result.SlowMailbox)
+	}
+	if s.InCluster {
+		s.dispatchInCluster(m)
+		return Outcome{Ticket: s.appended}
 	}
 	if slow := s.Hub.slowMailbox.Load(); slow != nil && p.Record.Streamed && slow.IsBehind() {
 		result.SlowMailbox = slow

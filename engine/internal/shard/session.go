@@ -81,19 +81,26 @@ func (s *Shard) newSession(number uint64, caps *quota.Caps, durable bool) *Sessi
 	sess.Session, sess.Shard, sess.Durable = number, uint16(s.Index), durable
 	sess.timer.Owner = sess
 	sess.State.Init(&s.Env, caps, durable)
+	sess.Index = s.nextIndex()
 	if n := len(s.freeIndexes); n > 0 {
-		sess.Index, s.freeIndexes = s.freeIndexes[n-1], s.freeIndexes[:n-1]
-		s.sessions[sess.Index] = sess
+		s.sessions[sess.Index], s.freeIndexes = sess, s.freeIndexes[:n-1]
 	} else {
-		sess.Index, s.sessions = uint32(len(s.sessions)), append(s.sessions, sess)
+		s.sessions = append(s.sessions, sess)
 	}
 	return sess
+}
+
+func (s *Shard) nextIndex() uint32 {
+	if n := len(s.freeIndexes); n > 0 {
+		return s.freeIndexes[n-1]
+	}
+	return uint32(len(s.sessions))
 }
 
 // name gives a new session its client id.
 func (s *Shard) name(sess *Session, clientID string) {
 	sess.ID, sess.State.Name, s.ByID[clientID] = clientID, clientID, sess
-	sess.WantsOrigin = sess.wantsOrigin()
+	sess.WantsOrigin = WantsOrigin(clientID, sess.User)
 	s.Hub.listBridge(sess, true)
 	if _, suffix := tuning.SplitBridgeID(clientID, sess.User); suffix != "" {
 		sess.State.KeepInMemory()
@@ -102,8 +109,8 @@ func (s *Shard) name(sess *Session, clientID string) {
 
 // find returns the session with this number, if it is still at this index.
 func (s *Shard) find(index uint32, number uint64) *Session {
-	if sess := s.sessions[index]; sess != nil && sess.Session == number {
-		return sess
+	if int(index) < len(s.sessions) && s.sessions[index] != nil && s.sessions[index].Session == number {
+		return s.sessions[index]
 	}
 	return nil
 }
@@ -139,7 +146,7 @@ func (s *Shard) Changed(sess *Session) {
 	empty := sess.State.Backlog() == 0
 	if sess.offline != nil {
 		s.Hub.offline.SetEmpty(sess.offline, empty && sess.State.Received() == 0)
-	} else if empty && s.remnants[sess.Session] == sess {
+	} else if empty && s.remnants[sess.Session] == sess && !s.IsAdopting(sess) {
 		s.forget(sess)
 	}
 }
@@ -160,19 +167,13 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 	if sess.dormant { // so that what arrives before the end is applied is counted too
 		s.seat(sess, true)
 	}
-	s.Hub.offline.Remove(&sess.offline)
-	s.Timers.Stop(&sess.timer)
-	delete(s.ByID, sess.ID)
-	s.Hub.listBridge(sess, false)
+	s.unname(sess)
 	if !sess.assigned { // nobody will ask about such an id
 		s.Hub.History.Ended(sess.ID, history.End{At: s.Env.Now, Reason: reason, Messages: sess.State.Backlog(), Persistent: sess.Expiry > 0, Closed: sess.lastClose})
 	}
-	for sub := range sess.State.Subscriptions() {
-		s.Hub.Router.Unsubscribe(&sess.Recipient, sub.Filter)
-	}
-	s.Counts.SharedSubscriptions -= int64(sess.groups)
-	sess.groups = 0
-	if sess.Will != nil {
+	if sess.Will != nil && s.InCluster {
+		s.Retire(sess, true)
+	} else if sess.Will != nil {
 		s.publishWill(sess)
 	}
 	if sess.stored {
@@ -181,6 +182,7 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 		s.lastEnd = ticket
 	}
 	sess.State.End(reason)
+	delete(s.adopting, sess)
 	s.Roster.Set(sess.Index, "", nil)
 	s.book.Set(sess.Index, ledger.Account{})
 	s.churn.Forget(sess.Index)
@@ -188,6 +190,19 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 	s.startHandOver(sess)
 	s.Changed(sess)
 	return ticket
+}
+
+// unname takes a session out of all that leads to it by its client id or its filters.
+func (s *Shard) unname(sess *Session) {
+	s.Hub.offline.Remove(&sess.offline)
+	s.Timers.Stop(&sess.timer)
+	delete(s.ByID, sess.ID)
+	s.Hub.listBridge(sess, false)
+	for sub := range sess.State.Subscriptions() {
+		s.Hub.Router.Unsubscribe(&sess.Recipient, sub.Filter)
+	}
+	s.Counts.SharedSubscriptions -= int64(sess.groups)
+	sess.groups = 0
 }
 
 // forget removes an ended session that holds nothing.
@@ -251,6 +266,9 @@ func (sess *Session) ExpireWhole() {
 // Timeout implements Timed, for the session's expiry, its will's delay and its messages' expiry.
 func (sess *Session) Timeout() {
 	s, now := sess.Home, sess.Home.Env.Now
+	if s.IsAdopting(sess) { // whose end sets the timer again
+		return
+	}
 	if now >= sess.Deadline(sess.Expiry) {
 		sess.Refresh()
 		s.Counts.Expired++

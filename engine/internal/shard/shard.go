@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/base/wheel"
 	"github.com/weirmq/weir/engine/internal/durable/log"
@@ -16,6 +17,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
+	"github.com/weirmq/weir/engine/internal/shard/refusal"
 	"github.com/weirmq/weir/engine/internal/shard/roster"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
@@ -51,6 +53,12 @@ type Connections interface {
 	EndTurn() (more bool)
 	// WaitsForBroker reports whether input waits for something that will not wake the shard.
 	WaitsForBroker() bool
+	// TakeOver closes a session's connection in favour of one on another node.
+	TakeOver(*Session)
+	// Evict does that for a session that is no longer this node's, and Void to the connections that it has had: they
+	// are not sent the replies that wait for the log.
+	Evict(sess *Session, cause hangup.Cause, detail string)
+	Void(session uint64)
 }
 
 // Bind gives the shard its connections, before its first turn.
@@ -65,6 +73,8 @@ type Shard struct {
 	Index       int
 	Loop        Loop
 	connections Connections
+	// InCluster says that the log is a cluster's. Every session is then durable, and fed by streams.
+	InCluster bool
 
 	mailbox  mailbox.Mailbox
 	inbox    []message.Delivery
@@ -90,6 +100,9 @@ type Shard struct {
 	Roster      roster.Roster
 	// remnants has the ended sessions that still hold shared groups' messages.
 	remnants map[uint64]*Session
+	// adopting has what is left to do for each session that IsAdopting, and evicting is the one that is leaving.
+	adopting map[*Session]func()
+	evicting *Session
 
 	// Synced is the newest ticket whose deliveries have been applied here, and
 	// appended the newest under which this shard has appended.
@@ -151,6 +164,7 @@ type Shard struct {
 	choices      []route.Choice
 	// backlogRefusal is kept to be used again.
 	backlogRefusal backlogRefusal
+	reached        [2]refusal.Reached
 	pageRefs       []message.Ref
 }
 
@@ -165,7 +179,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		Table:    table, Output: message.NewOutput(table), Routes: route.NewCache(&h.Router),
 		Timers: wheel.New[Timed](now), alarm: Never, journalDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
 		ByID: make(map[string]*Session), remnants: make(map[uint64]*Session),
-		topicKeys: config.NeedsTopicKeys(),
+		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
 	s.mailbox.Init(config.MaxQueueMemory, shards)
 	s.book.Ledger, s.reviewTimer.Owner = h.ledger, churnReviewer{s}

@@ -6,6 +6,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
@@ -85,6 +86,9 @@ func (s *Shard) routeTo(sess *Session, sub record.Subscription, replay, logs boo
 		h.Router.Subscribe(&sess.Recipient, sub)
 	case system.IsSystem(sub.Filter):
 		s.subscribeSystem(sess, sub)
+	case s.InCluster:
+		h.Router.Subscribe(&sess.Recipient, sub)
+		sess.State.Replay(sub, state.OpenCursor, false)
 	default:
 		h.Values.Order.RLock()
 		defer h.Values.Order.RUnlock()
@@ -93,7 +97,7 @@ func (s *Shard) routeTo(sess *Session, sub record.Subscription, replay, logs boo
 		sess.State.Replay(sub, h.Values.Newest(), ticket <= s.Synced)
 	}
 	if logs {
-		if sess.WantsOrigin {
+		if sess.WantsOrigin && !s.InCluster {
 			h.awaitRouting()
 		}
 		s.LogProgress(sess) // the cursor first: without its subscription, recovery drops it

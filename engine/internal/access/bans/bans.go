@@ -126,16 +126,32 @@ func NewList(store Store) *List {
 
 // Restore takes up a ban that the Store was given in an earlier run.
 func (l *List) Restore(name string, value []byte) error {
-	kind, text, _ := strings.Cut(name, "=")
-	banned, err := parseTarget(Kind(kind), text)
-	ban := &Ban{id: banned.id(), target: banned}
-	if err := cmp.Or(err, json.Unmarshal(value, &ban.terms)); err != nil {
-		return fmt.Errorf("the stored ban %.200q cannot be read: %w", name, err)
-	}
+	_, err := l.Absorb(func() map[string][]byte { return map[string][]byte{name: value} })
+	return err
+}
+
+// Absorb takes up what the Store has been given by others, and returns the bans that are new or changed.
+func (l *List) Absorb(take func() map[string][]byte) (added []*Ban, err error) {
 	l.changing.Lock()
 	defer l.changing.Unlock()
-	l.put(ban)
-	return nil
+	for name, value := range take() {
+		kind, text, _ := strings.Cut(name, "=")
+		banned, err := parseTarget(Kind(kind), text)
+		ban := &Ban{id: banned.id(), target: banned}
+		if err == nil && len(value) > 0 {
+			err = json.Unmarshal(value, &ban.terms)
+		}
+		switch old := l.byID[ban.id]; {
+		case err != nil:
+			return added, fmt.Errorf("the stored ban %.200q cannot be read: %w", name, err)
+		case len(value) == 0 && old != nil:
+			l.remove(old)
+		case len(value) > 0 && (old == nil || old.terms != ban.terms):
+			l.put(ban)
+			added = append(added, ban)
+		}
+	}
+	return added, nil
 }
 
 func (l *List) put(ban *Ban) {

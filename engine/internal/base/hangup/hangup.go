@@ -55,6 +55,8 @@ const (
 	MaxSessionMemory
 	StoreMaxBytes
 	StoreMinFree
+	NoMajority
+	Drained
 	causeCount
 )
 
@@ -110,6 +112,8 @@ var causes = [causeCount]struct {
 	MaxSessionMemory:    {"limits_max_session_memory", codec.QuotaExceeded, slog.LevelWarn},
 	StoreMaxBytes:       {"store_max_bytes", codec.QuotaExceeded, slog.LevelWarn},
 	StoreMinFree:        {"store_min_free", codec.QuotaExceeded, slog.LevelWarn},
+	NoMajority:          {"cluster_unavailable", codec.UseAnotherServer, slog.LevelInfo},
+	Drained:             {"cluster_drain", codec.UseAnotherServer, slog.LevelDebug},
 }
 
 func (c Cause) String() string { return causes[c].name }

@@ -26,6 +26,29 @@ const (
 	Passed = Stored | retainFlag
 )
 
+// The notices that Apply gives in a cluster. They too are the whole options of a Target.
+const (
+	// Lost says that the session may have gone to another node.
+	Lost = Stored | (iota+1)<<idShift
+	// Asked says that another node wants the session.
+	Asked
+	// Subscribed has the filter as its message's topic, and the last message before the subscription as its number.
+	Subscribed
+	// Recalled says that another member of one of the session's groups is online.
+	Recalled
+	// Voided says that a record of the session's has been passed over, since it is another node's.
+	Voided
+	// Unsent is Voided for the session's message at QoS 0.
+	Unsent
+	// Unmatched says that no subscription matched the session's message.
+	Unmatched
+	// Unclaimed says that a message which the session has handed over has no member left to take it.
+	Unclaimed
+)
+
+// IsNotice reports whether the options deliver nothing.
+func (o Options) IsNotice() bool { return o&(Stored|qosMask) == Stored }
+
 // NewOptions packs options. An id of 0 is none.
 func NewOptions(qos byte, retain bool, id uint32) Options {
 	o := Options(qos) | Options(id)<<idShift

@@ -31,6 +31,8 @@ type Message struct {
 	// Instant marks a Message Expiry Interval of 0: the message is for those who
 	// can take it in the turn in which it reaches their shard.
 	Instant bool
+	// Unheard says, to its publisher in a cluster and once its ticket is synced, that no subscription matched.
+	Unheard bool
 	// At is when the broker took it, in Unix seconds.
 	At uint32
 }

@@ -48,6 +48,11 @@ func (a *Announcer) Recover(mark record.Object) {
 	a.owe(presence.AfterCrash(mark, time.UnixMilli(a.shard.Wall(now)).UTC()), now)
 }
 
+// Lost publishes the disconnect of a mark that another node of a cluster has left.
+func (a *Announcer) Lost(mark record.Object) {
+	a.Disconnect(presence.AfterCrash(mark, time.UnixMilli(a.shard.Wall(a.shard.Env.Now)).UTC()))
+}
+
 // Connect publishes a connect. The CONNACK waits for the ticket, and what the client publishes
 // stays behind it.
 func (a *Announcer) Connect(sess *shard.Session, e *presence.Event) (presence.State, log.Ticket) {
@@ -117,13 +122,14 @@ func (a *Announcer) publishDisconnect(d *presence.Owed) bool {
 		}
 		return true
 	}
-	return a.shard.Store.AdmitSession(2*m.Size(), store.Resumes) == drop.None &&
+	// In a cluster it cannot wait, since its session may leave.
+	return (a.shard.InCluster || a.shard.Store.AdmitSession(2*m.Size(), store.Resumes) == drop.None) &&
 		a.shard.PublishEvent(&d.Event, m, r, presence.Mark(d.ClientID, nil)).Rejection == nil
 }
 
 // glimpse deals with an event that has been refused.
 func (a *Announcer) glimpse(e *presence.Event, m *message.Message, r *route.Route, refused *refusal.Rejection) {
-	if len(r.Shards)+len(r.Groups) > 0 {
+	if len(r.Shards)+len(r.Groups) > 0 || a.shard.InCluster {
 		a.dropEvent(e, m, refused)
 		m.QoS = 0
 		a.shard.PublishEvent(e, m, presence.Fleeting(r, a.shard.Log.OnDisk()), nil)

@@ -36,6 +36,10 @@ type Batch struct {
 	// Places is where the items lie, and End is behind the last. Without a disk both are zero.
 	Places []wal.Place
 	End    wal.Position
+	// Contents is nil outside a cluster. It has each record's content, stored or not, from which Apply can make
+	// another node's message. Time is then the Commit's, and Skew what the wall clock is ahead of the shards'.
+	Contents   [][]byte
+	Time, Skew int64
 }
 
 // Applier gives batches their meaning.
@@ -54,6 +58,13 @@ type committer struct {
 	// deliveries has each shard's share of a commit, and uncharged the cost of the effects in it.
 	deliveries [][]message.Delivery
 	uncharged  []int64
+	// posting has the shards that have been posted something, and have yet to be woken.
+	posting []bool
+}
+
+func (l *Log) newCommitter() *committer {
+	shards := l.opts.Shards
+	return &committer{Log: l, deliveries: make([][]message.Delivery, shards), uncharged: make([]int64, shards), posting: make([]bool, shards)}
 }
 
 func (l *Log) runCommitter() {
@@ -64,7 +75,7 @@ func (l *Log) runCommitter() {
 		defer ticker.Stop()
 		interval = ticker.C
 	}
-	c := committer{Log: l, deliveries: make([][]message.Delivery, l.opts.Shards), uncharged: make([]int64, l.opts.Shards)}
+	c := l.newCommitter()
 	spare := newProposal(l.opts.Shards)
 	for stopping := false; !stopping; {
 		var err error
@@ -92,10 +103,7 @@ func (c *committer) commit(next *proposal) (*proposal, error) {
 	if c.opts.BeforeCommit != nil {
 		c.opts.BeforeCommit()
 	}
-	c.mu.Lock()
-	p := c.open
-	c.open, next.ticket, p.lastMessage = next, p.ticket+1, c.lastMessage
-	c.mu.Unlock()
+	p := c.swap(next)
 
 	if p.size > 0 {
 		if err := c.persist(p); err != nil {
@@ -105,25 +113,50 @@ func (c *committer) commit(next *proposal) (*proposal, error) {
 	if err := c.Err(); err != nil { // a checkpoint or a reader found the disk broken
 		return nil, err
 	}
+	c.finish(p)
+	return p, nil
+}
+
+// swap opens next in place of the open proposal, and returns that one.
+func (l *Log) swap(next *proposal) *proposal {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := l.open
+	l.open, next.ticket = next, p.ticket+1
+	if l.replicated == nil {
+		p.lastMessage = l.lastMessage
+	}
+	return p
+}
+
+// finish hands out a proposal that has been applied, and empties it.
+func (c *committer) finish(p *proposal) {
 	// Every shard has its messages before any shard can see the ticket. Otherwise
 	// a publisher released by it could overtake them on the direct path.
-	c.post(p)
+	c.post(p.routed)
 	c.posted.Store(p.lastMessage)
 	c.synced.Store(uint64(p.ticket))
 	for shard, wake := range p.wake {
-		if wake || p.wakeAll {
-			c.mailboxes.Wake(shard)
-		}
+		c.posting[shard] = c.posting[shard] || wake
 	}
+	c.wake(p.wakeAll)
 	if p.done != nil {
 		close(p.done)
 	}
 	p.reset()
-	return p, nil
+}
+
+func (c *committer) wake(all bool) {
+	for shard, wake := range c.posting {
+		if wake || all {
+			c.mailboxes.Wake(shard)
+		}
+	}
+	clear(c.posting)
 }
 
 // persist writes a proposal's records and applies them.
-func (c *committer) persist(p *proposal) (err error) {
+func (c *committer) persist(p *proposal) error {
 	b := &c.batch
 	b.ID, b.Messages = c.lastBatch+1, p.messages
 	b.Items = p.appendItems(b.Items, &record.Commit{ID: b.ID, Time: c.opts.Now()})
@@ -132,13 +165,22 @@ func (c *committer) persist(p *proposal) (err error) {
 			return err
 		}
 	}
+	if err := c.applyBatch(); err != nil {
+		return err
+	}
+	c.pending.Add(-p.size)
+	return nil
+}
+
+// applyBatch applies the batch, which has been written, and empties it.
+func (c *committer) applyBatch() (err error) {
+	b := &c.batch
 	c.effects, err = c.applier.Apply(b, c.effects)
 	if err != nil {
 		return fmt.Errorf("applying a commit: %w", err)
 	}
 	c.lastBatch = b.ID
-	c.pending.Add(-p.size)
-	*b = Batch{Items: emptied(b.Items), Places: emptied(b.Places)}
+	*b = Batch{Items: emptied(b.Items), Places: emptied(b.Places), Contents: emptied(b.Contents)}
 	return nil
 }
 
@@ -166,8 +208,8 @@ func (c *committer) write(sync bool) (err error) {
 
 // post hands each shard its deliveries. Of one record, the effects come first: a queue has a
 // message for a subscription before it has the same for a group.
-func (c *committer) post(p *proposal) {
-	for effects, routed := c.effects, p.routed; len(effects)+len(routed) > 0; {
+func (c *committer) post(routed []Routed) {
+	for effects := c.effects; len(effects)+len(routed) > 0; {
 		var next *Routed
 		if len(routed) == 0 || len(effects) > 0 && effects[0].Record <= routed[0].Record {
 			next, effects = &effects[0], effects[1:]
@@ -181,7 +223,7 @@ func (c *committer) post(p *proposal) {
 	for shard, deliveries := range c.deliveries {
 		if len(deliveries) > 0 {
 			c.deliveries[shard] = c.mailboxes.Post(shard, deliveries, c.uncharged[shard])
-			c.uncharged[shard], p.wake[shard] = 0, true
+			c.uncharged[shard], c.posting[shard] = 0, true
 		}
 	}
 }

@@ -4,7 +4,7 @@
 //
 // The package knows nothing of what records mean (package state) or of how their space is
 // reclaimed (package store). It reaches the disk through Disk, the state through Applier and the
-// shards through Mailboxes, so replication would go before the first.
+// shards through Mailboxes. In a cluster, an Order comes before the first: see replicated.go.
 //
 // # Invariants
 //

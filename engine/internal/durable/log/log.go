@@ -1,7 +1,9 @@
 package log
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +25,7 @@ const (
 // ErrStopped reports work that the shards can no longer do.
 var ErrStopped = errors.New("the broker is stopping")
 
-var errClosed = errors.New("the store is closed")
+var errClosed = fmt.Errorf("the store is closed: %w", ErrStopped)
 
 // Disk is what this package needs of a wal.Log.
 type Disk interface {
@@ -45,6 +47,8 @@ type Options struct {
 	Shards int
 	// Now tells the wall clock's time.
 	Now func() int64
+	// Skew tells what that is ahead of the shards' clock. Only a cluster needs it.
+	Skew func() int64
 	// SyncInterval, if not 0, lets commits go on before their sync.
 	SyncInterval time.Duration
 	// Committed is told how many records a commit had, and Synced how long a
@@ -74,6 +78,8 @@ type Log struct {
 	opts      Options
 	mailboxes Mailboxes
 	applier   Applier
+	// replicated is nil outside a cluster. In one, lastMessage is the follower's own.
+	replicated *replicated
 
 	mu          sync.Mutex
 	open        *proposal
@@ -92,6 +98,7 @@ type Log struct {
 	failed    chan struct{}
 	failure   error
 	failOnce  sync.Once
+	stopOnce  sync.Once
 }
 
 // New returns a log that goes on from the counters that recovery has found. With a nil disk
@@ -112,7 +119,11 @@ func New(disk Disk, applier Applier, from Counters, opts Options) *Log {
 // Start runs the committer.
 func (l *Log) Start(mailboxes Mailboxes) {
 	l.mailboxes = mailboxes
-	go l.runCommitter()
+	if l.replicated != nil {
+		go l.runReplicated()
+	} else {
+		go l.runCommitter()
+	}
 }
 
 // OnDisk reports whether records are kept.
@@ -219,6 +230,21 @@ func (l *Log) Publish(shard int, p *Publication) Ticket {
 	return open.ticket
 }
 
+// Spread is Publish for a cluster, in which every message is logged, and the order numbers it.
+func (l *Log) Spread(shard int, p *Publication) Ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	open := l.open
+	p.Record.Body.Number, p.Record.Spread.InCluster = record.Unnumbered, true
+	l.propose(&p.Record, p.Message, true)
+	for _, d := range p.Deliveries {
+		d.Record = int32(len(open.ends) - 1)
+		open.routed = append(open.routed, d)
+	}
+	open.wake[shard] = true
+	return open.ticket
+}
+
 // set returns the number of a list, and writes the list once a commit.
 func (l *Log) set(list record.RecipientList) uint64 {
 	sets := l.open.sets
@@ -243,8 +269,15 @@ func (l *Log) RequestCommit() {
 	}
 }
 
-// Flush waits until all that has been appended is committed and posted.
-func (l *Log) Flush() error {
+// Flush waits until all that has been appended is committed and posted. In a cluster, so then is all
+// that any node had committed before the call.
+func (l *Log) Flush() error { return l.FlushWithin(context.Background()) }
+
+// FlushWithin is Flush for a caller who may give up.
+func (l *Log) FlushWithin(ctx context.Context) error {
+	if l.replicated != nil && !l.replicated.hasJoined() {
+		return ErrNotJoined
+	}
 	l.mu.Lock()
 	if l.open.done == nil {
 		l.open.done = make(chan struct{})
@@ -259,6 +292,8 @@ func (l *Log) Flush() error {
 		return l.failure
 	case <-l.done:
 		return errClosed
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -292,8 +327,8 @@ func (l *Log) Fail(err error) {
 	})
 }
 
-// Stop commits what has been appended, and ends the committer.
+// Stop ends the committer. Outside a cluster, that first commits what has been appended.
 func (l *Log) Stop() {
-	close(l.stop)
+	l.stopOnce.Do(func() { close(l.stop) })
 	<-l.done
 }

@@ -78,7 +78,7 @@ func (p *proposal) reset() {
 }
 
 // emptied returns a list with no members, which pins none.
-func emptied[T int | *message.Message | Routed | wal.Item | wal.Place](list []T) []T {
+func emptied[T int | *message.Message | Routed | wal.Item | wal.Place | []byte](list []T) []T {
 	if cap(list) > keptRecords {
 		return nil
 	}

@@ -60,7 +60,17 @@ func (d *Decoder) Decode(b []byte) (Record, error) {
 	case KindProgress:
 		r = d.readProgress()
 	case KindCommit:
-		r = &Commit{d.Number(), d.Int64()}
+		r = &Commit{ID: d.Number(), Time: d.Int64()}
+	case KindEntry:
+		r = &Commit{d.Number(), d.Int64(), d.entry()}
+	case KindSpread:
+		r = d.readSpread()
+	case KindJoin:
+		r = &Join{d.Text(), d.Number(), d.Number()}
+	case KindFence:
+		r = &Fence{d.Number()}
+	case KindMove:
+		r = &Move{Step(d.ByteUpTo(byte(Adopt))), d.Number(), d.Number()}
 	case KindCopy:
 		r = &Copy{d.body()}
 	case KindObjects:
@@ -77,7 +87,11 @@ func (d *Decoder) Decode(b []byte) (Record, error) {
 // DecodeBody returns the body in a Publish or a Copy, and reads no further.
 func DecodeBody(b []byte) (body Body, ok bool) {
 	d := Decoder{Reader: field.Reader{Rest: b}}
-	if kind := Kind(d.Byte()); kind != KindCopy && (kind != KindPublish || d.Byte()&publishBody == 0) {
+	kind := Kind(d.Byte())
+	if kind == KindSpread && d.Byte()&spreadFleeting == 0 {
+		kind = KindPublish
+	}
+	if kind != KindCopy && (kind != KindPublish || d.Byte()&publishBody == 0) {
 		return body, false
 	}
 	body = d.body()
@@ -156,6 +170,7 @@ func (d *Decoder) session() *Session {
 	s := &Session{Number: d.Number()}
 	flags := d.ByteUpTo(sessionFlags)
 	s.Durable, s.Assigned, s.KeepsWill = flags&sessionDurable != 0, flags&sessionAssigned != 0, flags&sessionKeepsWill != 0
+	s.Creates = flags&sessionCreates != 0
 	s.ClientID, s.User, s.Listener = d.Text(), d.Text(), d.Text()
 	s.Expiry, s.Window, s.OfflineSince = d.Uint32(), d.Uint16(), d.Int64()
 	if flags&sessionHasRights != 0 {

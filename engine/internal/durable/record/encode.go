@@ -12,6 +12,7 @@ const (
 	sessionHasWill
 	sessionKeepsWill
 	sessionHasRights
+	sessionCreates
 	sessionFlags = 1<<iota - 1
 )
 
@@ -78,6 +79,9 @@ func (r *Mark) Append(dst []byte) []byte {
 
 // Append implements Record.
 func (r *Commit) Append(dst []byte) []byte {
+	if r.Entry.Cluster != 0 {
+		return r.Entry.appendFields(field.AppendNumber(field.AppendNumber(append(dst, byte(KindEntry)), r.ID), r.Time))
+	}
 	return field.AppendNumber(field.AppendNumber(append(dst, byte(KindCommit)), r.ID), r.Time)
 }
 
@@ -85,7 +89,8 @@ func (r *Commit) Append(dst []byte) []byte {
 func (r *Session) Append(dst []byte) []byte {
 	dst = field.AppendNumber(append(dst, byte(KindSession)), r.Number)
 	dst = append(dst, field.BitIf(r.Durable, sessionDurable)|field.BitIf(r.Assigned, sessionAssigned)|
-		field.BitIf(r.Will != nil, sessionHasWill)|field.BitIf(r.KeepsWill, sessionKeepsWill)|field.BitIf(r.Rights != nil, sessionHasRights))
+		field.BitIf(r.Will != nil, sessionHasWill)|field.BitIf(r.KeepsWill, sessionKeepsWill)|field.BitIf(r.Rights != nil, sessionHasRights)|
+		field.BitIf(r.Creates, sessionCreates))
 	dst = field.AppendText(field.AppendText(field.AppendText(dst, r.ClientID), r.User), r.Listener)
 	dst = field.AppendNumber(field.AppendNumber(field.AppendNumber(dst, r.Expiry), r.Window), r.OfflineSince)
 	if r.Rights != nil {
@@ -161,8 +166,19 @@ func (r *Publish) flags() byte {
 
 // Append implements Record.
 func (r *Publish) Append(dst []byte) []byte {
+	if !r.Spread.InCluster {
+		return r.appendFields(append(dst, byte(KindPublish)))
+	}
+	if r.Spread.Fleeting {
+		defer func(number uint64) { r.Body.Number = number }(r.Body.Number)
+		r.Body.Number = Unnumbered
+	}
+	return r.Spread.appendFields(r.appendFields(append(dst, byte(KindSpread), r.Spread.flags())))
+}
+
+func (r *Publish) appendFields(dst []byte) []byte {
 	flags := r.flags()
-	dst = append(dst, byte(KindPublish), flags)
+	dst = append(dst, flags)
 	if flags&publishBody != 0 {
 		dst = r.Body.appendFields(dst)
 	}

@@ -65,7 +65,7 @@ var examples = []struct {
 		},
 		LastID: 9, Replays: []Replay{{1, "#", 1, 9, "t"}}, Drops: []drop.Total{{Reason: drop.ACL, Count: 5, At: 128}},
 	}, "09 07  02 00000902ac02 01670e0f0101  01 0102  01 0304  02 100201 07 01  09010a016700 09 00  09  01 01 0123 01 09 0174  01 0d617574685f61636c5f66696c65 05 8001"},
-	{"commit", &Commit{5, 128}, "0a 05 8001"},
+	{"commit", &Commit{ID: 5, Time: 128}, "0a 05 8001"},
 	{"copy", &Copy{Body{Number: 9, QoS: 1, Topic: []byte("t"), PayloadSize: 1}}, "0b 09 01 0174 00 01"},
 	{"objects", Objects{{BanObject, "b", []byte("v")}, {TokenObject, "t", nil}}, "0c 02  03 0162 0176  04 0174 00"},
 }
@@ -115,7 +115,7 @@ func TestMalformedRecordsAreRefused(t *testing.T) {
 }
 
 func TestNewerFormatsAreToldFromDamage(t *testing.T) {
-	for _, text := range []string{"01 03", "01 03 00 00 ff", "0d", "ff 00"} {
+	for _, text := range []string{"01 03", "01 03 00 00 ff", "12", "ff 00"} {
 		if _, err := new(Decoder).Decode(unhex(text)); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%s: got %v", text, err)
 		}

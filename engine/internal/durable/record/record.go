@@ -43,6 +43,12 @@ const (
 	KindCommit
 	KindCopy
 	KindObjects
+	// KindEntry is a Commit with an Entry, and KindSpread a Publish with a Spread.
+	KindEntry
+	KindSpread
+	KindJoin
+	KindFence
+	KindMove
 )
 
 // Record is any kind of record.
@@ -62,7 +68,8 @@ type Mark struct {
 type Commit struct {
 	ID uint64
 	// Time holds for the records up to the next Commit.
-	Time int64
+	Time  int64
+	Entry Entry
 }
 
 // Session creates a session, or replaces these facts about it. A session that
@@ -88,6 +95,8 @@ type Session struct {
 	// Will replaces the session's will. If it is nil the session has none, unless KeepsWill.
 	Will      *Will
 	KeepsWill bool
+	// Creates marks, in a cluster, the session's first record. No other can make one there.
+	Creates bool
 }
 
 // Rights is what a token or a service has allowed a client. It does not change.
@@ -244,7 +253,8 @@ type Publish struct {
 	// WillOf is the session whose will this is, and which no longer has one.
 	WillOf uint64
 	// Moved is the message that this one replaces, if its Session is not 0.
-	Moved Moved
+	Moved  Moved
+	Spread Spread
 }
 
 // Moved names a shared group's message that a member gives up.

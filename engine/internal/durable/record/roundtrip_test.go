@@ -83,7 +83,7 @@ func listOf(recipients []Recipient) (list RecipientList) {
 }
 
 func (d drawer) session() Session {
-	s := Session{d.number(), d.text(), d.text(), d.text(), nil, d.long(), d.short(), d.flag(), d.flag(), d.time(), nil, d.flag()}
+	s := Session{d.number(), d.text(), d.text(), d.text(), nil, d.long(), d.short(), d.flag(), d.flag(), d.time(), nil, d.flag(), d.flag()}
 	if d.flag() {
 		s.Rights = &Rights{several(d, d.text), several(d, d.rule)}
 	}
@@ -140,7 +140,7 @@ func (d drawer) record(kind Kind) Record {
 		return &Progress{d.number(), several(d, d.removal), several(d, d.ids), several(d, d.ids),
 			several(d, d.flight), d.short(), several(d, d.replay), several(d, d.total)}
 	case KindCommit:
-		return &Commit{d.number(), d.time()}
+		return &Commit{ID: d.number(), Time: d.time()}
 	case KindObjects:
 		return Objects(several(d, func() Object {
 			return Object{rapid.SampledFrom([]ObjectKind{UserObject, RoleObject, BanObject, TokenObject}).Draw(d.T, "kind"), d.text(), []byte(d.text())}

@@ -65,18 +65,22 @@ type mixtures struct {
 func (in *interval) listIfAwake() {
 	st, sess := in.stream, in.session
 	awake := in.isOpen() && !in.isPrivate() && sess.seated && (sess.awake || !in.queues())
+	if dormant := in.isOpen() && !in.isPrivate() && sess.isDormant() && in.queues(); dormant != in.dormant {
+		in.dormant, st.version = dormant, st.version+1
+		if dormant {
+			st.dormant++
+		} else {
+			st.dormant--
+		}
+	}
 	if awake == (in.inAwake >= 0) {
 		return
 	}
-	sign := int32(1)
 	if last := len(st.awake) - 1; awake {
 		in.inAwake, st.awake = int32(last+1), append(st.awake, in)
 	} else {
 		st.awake[in.inAwake], st.awake[last].inAwake = st.awake[last], in.inAwake
-		st.awake, in.inAwake, sign = slices.Delete(st.awake, last, last+1), -1, -1
-	}
-	if in.queues() {
-		st.awakeQueuing += sign
+		st.awake, in.inAwake = slices.Delete(st.awake, last, last+1), -1
 	}
 	st.version, st.audience = st.version+1, nil
 }
@@ -94,20 +98,16 @@ func (s *State) post(body *record.Body, out *output) {
 		}
 		s.add(st, body)
 		own.posted(st)
-		if dormant := st.queuing - st.awakeQueuing; dormant > 0 {
-			s.unreported = s.unreported.Plus(one.Times(int(dormant)))
+		if st.dormant > 0 {
+			s.unreported = s.unreported.Plus(one.Times(int(st.dormant)))
 			s.noticeExpiry(st, body, out)
 		}
 	}
 	mixed := s.mixture(streams)
 	if len(mixed.overlaps) > 0 {
 		s.correctLater(mixed, one)
-		out.deliver(mixed.to, own.except())
-	} else {
-		for _, st := range streams {
-			out.deliver(st.awakeTargets(), own.except())
-		}
 	}
+	out.deliverMixed(mixed, streams, own.except())
 	if own.session != nil {
 		s.deliverOwn(&own, one, out)
 	}
@@ -119,7 +119,7 @@ func (s *State) correct(sess *session, extra message.Tally) {
 		return
 	}
 	sess.streamed = sess.streamed.Minus(extra)
-	if !sess.awake {
+	if sess.isDormant() {
 		s.unreported = s.unreported.Minus(extra)
 	}
 	s.changes.session(sess)
@@ -273,7 +273,7 @@ func mix(streams []*postings) *audience {
 		if intervals := open[sess]; len(intervals) > 1 {
 			extra := max(0, countQueuing(intervals)-1)
 			all, mixed.overlaps = all.withMerged(sess, intervals), append(mixed.overlaps, overlap{sess, extra})
-			if !sess.awake {
+			if sess.isDormant() {
 				mixed.dormantExtra += extra
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
+	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
 )
 
@@ -99,6 +100,13 @@ type Capture struct {
 	values        map[uint64]storedValue
 	removedValues []uint64
 	objects       changedObjects
+	// wills has those that their sessions keep in memory until the checkpoint has them.
+	wills []capturedWill
+}
+
+type capturedWill struct {
+	of   *session
+	will *record.Will
 }
 
 // A put with a nil value is a deletion.
@@ -126,7 +134,7 @@ type capturedStream struct {
 func (s *State) Capture() *Capture {
 	s.settle()
 	c := &Capture{puts: []put{{checkpoint.Meta, MetaKey, s.encodeMeta()}}, values: s.changes.values, removedValues: s.changes.removedValues}
-	c.objects = s.changes.objects
+	c.objects, s.savingObjects = s.changes.objects, s.changes.objects
 	for _, sess := range s.changes.sessions {
 		s.captureSession(c, sess)
 	}
@@ -158,6 +166,9 @@ func (s *State) captureSession(c *Capture, sess *session) {
 	var value, intervals []byte
 	if sess.hasEnded() && len(sess.intervals)+len(sess.window) == 0 {
 		delete(s.sessions, number)
+		if s.cluster != nil {
+			delete(s.cluster.orphans, sess)
+		}
 	} else {
 		value = sess.encode()
 	}
@@ -170,8 +181,9 @@ func (s *State) captureSession(c *Capture, sess *session) {
 	}
 	if sess.willChanged {
 		c.puts = append(c.puts, put{checkpoint.Wills, number, encodeWill(sess.will)})
+		c.wills = append(c.wills, capturedWill{sess, sess.will})
 	}
-	sess.will, sess.changed, sess.willChanged, sess.intervalsChanged, sess.advanced = nil, false, false, false, false
+	sess.changed, sess.willChanged, sess.intervalsChanged, sess.advanced = false, false, false, false
 }
 
 func (st *postings) capture(copies map[*lane]stream.Ranges) capturedStream {
@@ -261,6 +273,12 @@ func (c *Capture) writePostings(w checkpoint.Writer) {
 
 // Written says that the transaction with a capture has been committed.
 func (s *State) Written(c *Capture) {
+	s.savingObjects = nil
+	for _, saved := range c.wills {
+		if saved.of.will == saved.will {
+			saved.of.will = nil
+		}
+	}
 	for i := range c.streams {
 		st, h := c.streams[i].of, &c.streams[i].header
 		n, _ := slices.BinarySearch(st.fresh, h.last+1)

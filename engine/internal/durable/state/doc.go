@@ -14,6 +14,11 @@
 // Where a filter cannot say who receives a message, as in a shared group, the record lists the
 // sessions. Each of those has private streams for that, one for each way of delivery.
 //
+// # A cluster
+//
+// There Apply also decides which node's records count for a session (cluster.go), sends the messages at
+// QoS 0 (spread.go), and chooses the members of shared groups (groups.go).
+//
 // # Invariants
 //
 //   - What is durable follows from the records alone, in their order. Apply reads no setting, clock

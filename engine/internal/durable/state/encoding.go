@@ -27,6 +27,13 @@ func (s *State) encodeMeta() (b []byte) {
 	for _, n := range []uint64{record.Format, c.LastSession, c.LastMessage, c.LastSet, c.LastBatch, s.lastStream, uint64(s.now)} {
 		b = field.AppendNumber(b, n)
 	}
+	if s.cluster == nil {
+		return b
+	}
+	b = append(field.AppendText(b, (&record.Commit{Entry: s.cluster.entry}).Append(nil)), field.BitIf(s.cluster.founded, 1))
+	for _, run := range s.cluster.runs {
+		b = field.AppendText(field.AppendNumber(field.AppendNumber(field.AppendNumber(b, run.Number), run.Node), run.sequence), run.Name)
+	}
 	return b
 }
 
@@ -36,6 +43,19 @@ func (s *State) decodeMeta(in *record.Decoder) error {
 	}
 	c := &s.counters
 	c.LastSession, c.LastMessage, c.LastSet, c.LastBatch, s.lastStream, s.now = in.Number(), in.Number(), in.Number(), in.Number(), in.Number(), in.Int64()
+	if len(in.Rest) == 0 {
+		return nil
+	}
+	decoded, _ := s.decoder.Decode(in.Bytes())
+	last, ok := decoded.(*record.Commit)
+	if !ok {
+		return errMalformed
+	}
+	s.cluster = &cluster{entry: last.Entry, founded: in.ByteUpTo(1) != 0}
+	for len(in.Rest) > 0 {
+		s.cluster.runs = append(s.cluster.runs, Run{in.Number(), in.Number(), in.Number(), in.Text()})
+	}
+	s.cluster.noteProposer()
 	return nil
 }
 
@@ -112,10 +132,36 @@ func (s *session) encode() []byte {
 	for _, id := range sortedKeys(s.received) {
 		b = field.AppendNumber(b, id)
 	}
+	if s.tenure != nil {
+		b = s.tenure.encode(append(b, 0)) // which is no packet id
+	}
 	return b
 }
 
-func sortedKeys[K cmp.Ordered, V *lane | struct{}](m map[K]V) []K {
+func (t *tenure) encode(b []byte) []byte {
+	b = field.AppendNumber(field.AppendNumber(field.AppendNumber(b, t.owner), t.epoch), t.load)
+	for _, share := range sortedKeys(t.members) {
+		m := t.members[share]
+		b = field.AppendNumber(field.AppendNumber(field.AppendText(b, share), m.turn), len(m.sources))
+		for _, source := range m.sources {
+			b = field.AppendTexts(field.AppendText(b, source.Filter), source.Denied)
+		}
+	}
+	return b
+}
+
+func (s *session) decodeTenure(in *record.Decoder) {
+	s.tenure = &tenure{owner: in.Number(), epoch: in.Number(), load: in.Int64(), flying: -1}
+	for len(in.Rest) > 0 {
+		m := s.member(in.Text())
+		m.turn = in.Number()
+		for n := in.Count(); n > 0 && !in.Failed; n-- {
+			m.sources = append(m.sources, acl.Source{Filter: in.Text(), Denied: in.Texts()})
+		}
+	}
+}
+
+func sortedKeys[K cmp.Ordered, V *lane | *member | struct{}](m map[K]V) []K {
 	if len(m) == 0 { // as nearly always, and then with no allocation
 		return nil
 	}
@@ -142,7 +188,11 @@ func (s *State) decodeSession(number uint64, in *record.Decoder) error {
 		sess.shared[share] = new(decodeLane(in))
 	}
 	for len(in.Rest) > 0 {
-		sess.receive(in.Uint16())
+		if id := in.Uint16(); id != 0 {
+			sess.receive(id)
+		} else {
+			sess.decodeTenure(in)
+		}
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ type interval struct {
 	via     *message.Via
 	grant   message.Options
 	noLocal bool
+	// dormant says that it counts among its stream's dormant ones.
+	dormant bool
 	// inStream is its index among the stream's intervals, and inAwake that among the awake ones, or -1.
 	inStream, inAwake int32
 }
@@ -72,6 +74,12 @@ func (in *interval) releaseFresh() {
 func (s *State) subscribe(sess *session, r *record.Subscribe) {
 	key := subscriptionKey{r.Session, r.Filter}
 	sub := s.subscriptions[key]
+	if isShared(r.Filter) { // whose sources feed nothing
+		if s.cluster != nil || sess.tenure != nil {
+			sess.member(r.Filter).sources = r.Sources
+		}
+		r.Sources = nil
+	}
 	switch {
 	case sub == nil:
 		sub = &subscription{place: len(sess.subscriptions)}
@@ -101,6 +109,7 @@ func (s *State) unsubscribe(sess *session, sub *subscription) {
 	for _, in := range sub.intervals {
 		s.close(in)
 	}
+	s.leaveGroup(sess, sub.Filter)
 	last := len(sess.subscriptions) - 1
 	sess.subscriptions[sub.place], sess.subscriptions[last].place = sess.subscriptions[last], sub.place
 	sess.subscriptions, sess.intervalsChanged = slices.Delete(sess.subscriptions, last, last+1), true

@@ -78,6 +78,9 @@ func (s *State) Load(r checkpoint.Reader, damaged func(error) error) error {
 		s.noteWindow(sess)
 	}
 	s.streamCount = len(streams)
+	if s.cluster != nil {
+		s.survey()
+	}
 	for _, id := range slices.Sorted(maps.Keys(streams)) {
 		if st := streams[id]; st.mustTrim || len(st.intervals) == 0 {
 			s.trimLater(st)

@@ -57,11 +57,14 @@ func (o *ownPart) posted(st *postings) {
 	}
 }
 
+// others returns, in place of the intervals, those that No Local does not apply to.
+func (o *ownPart) others() []*interval { return slices.DeleteFunc(o.intervals, hasNoLocal) }
+
 // deliverOwn sends the publisher what its other subscriptions grant. If that queues nothing, and a
 // stream of its own has the posting, it is told to pass that, or it would keep it on the disk.
 func (s *State) deliverOwn(own *ownPart, one message.Tally, out *output) {
 	asOverlap := max(0, countQueuing(own.intervals)-1) // for which its mixture corrects
-	sess, others := own.session, slices.DeleteFunc(own.intervals, hasNoLocal)
+	sess, others := own.session, own.others()
 	queued := min(1, countQueuing(others))
 	s.correct(sess, one.Times(own.counted-queued-asOverlap))
 	to := roster(nil).withMerged(sess, others)

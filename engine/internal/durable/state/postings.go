@@ -30,9 +30,9 @@ type postings struct {
 	intervals []*interval
 	// awake has the open intervals whose sessions are sent each message.
 	awake []*interval
-	// Of the open intervals, queuing need postings, and awakeQueuing of those are awake; noLocal
+	// Of the open intervals, queuing need postings, and dormant of those are of dormant sessions; noLocal
 	// have that option, and doubled are beyond the first of their session.
-	open, queuing, awakeQueuing, noLocal, doubled int32
+	open, queuing, dormant, noLocal, doubled int32
 	// slowest is the index of the interval that wanted the most, when that was last asked.
 	slowest int32
 	// version rises whenever the open or the awake intervals change, which voids audience.

@@ -17,6 +17,9 @@ type Arrivals struct {
 // not been returned before. The session's first record may have yet to be applied.
 func (s *State) Seat(number uint64, seat Seat, awake bool) Arrivals {
 	sess := s.session(number)
+	if sess.lost {
+		return Arrivals{Through: s.counters.LastMessage}
+	}
 	arrivals := Arrivals{Tally: s.report(sess), Through: s.counters.LastMessage}
 	sess.seat, sess.seated, sess.awake = seat, true, awake
 	for _, in := range sess.intervals {
@@ -31,7 +34,7 @@ func (s *State) Seat(number uint64, seat Seat, awake bool) Arrivals {
 func (s *State) report(sess *session) (unreported message.Tally) {
 	s.settle()
 	arrived := sess.arrived()
-	if !sess.awake {
+	if sess.isDormant() {
 		unreported = arrived.Minus(sess.reported)
 	}
 	sess.reported, s.unreported = arrived, s.unreported.Minus(unreported)

@@ -33,11 +33,15 @@ type session struct {
 	lastPrivate *interval
 	lastID      uint16
 	hasWill     bool
+	// tenure is nil unless the session has been in a cluster.
+	tenure *tenure
 
 	// The rest is not durable.
 
 	seated, awake bool
-	seat          Seat
+	// lost says that it has gone to another node, and that its shard has yet to let go.
+	lost bool
+	seat Seat
 	// reported is what had been streamed when the session became dormant, or was last asked about.
 	reported message.Tally
 	// These say what the next checkpoint must write, and that streams may have postings to trim.
@@ -68,7 +72,19 @@ func (s *session) receive(id uint16) {
 	s.received[id] = struct{}{}
 }
 
+// isDormant reports whether the session's shard must ask for what arrives.
+func (s *session) isDormant() bool { return s.seated && !s.awake }
+
+func (s *session) windowChanged() {
+	if s.tenure != nil {
+		s.tenure.flying = -1
+	}
+}
+
 func (s *session) remove(r *record.Removal) {
+	if s.tenure != nil && r.Share != "" {
+		s.tenure.load = max(0, s.tenure.load-r.Messages)
+	}
 	if l := s.lane(r.Share); l != nil {
 		l.gone.Add(stream.Range{After: r.After, Through: r.Through})
 		l.left, s.advanced = l.left.Plus(r.Tally), true
@@ -94,7 +110,11 @@ func (s *session) progress(p *record.Progress) {
 		s.changeFlights(ids, false)
 	}
 	s.window, s.lastID = append(s.window, p.Added...), p.LastID
+	s.windowChanged()
 	for _, r := range p.Replays {
+		if known, ok := s.replays[r.ID]; ok && r.Through == OpenCursor {
+			r.Through = known.Through
+		}
 		switch {
 		case r.Filter == "":
 			delete(s.replays, r.ID)
@@ -156,6 +176,11 @@ func (s *State) end(sess *session) {
 	}
 	s.dropIntervals(sess, func(in *interval) bool { return in.via.Group() == "" })
 	sess.window = slices.DeleteFunc(sess.window, func(f record.Flights) bool { return f.Via.Group() == "" || f.Options.QoS() != 1 })
+	sess.windowChanged()
+	s.countCurious(sess, -1)
+	if c := s.cluster; c != nil && c.named[sess.header.ClientID] == sess {
+		delete(c.named, sess.header.ClientID)
+	}
 	sess.header = record.Session{Number: sess.header.Number}
 	sess.ordinary, sess.streamed, sess.reported = lane{}, message.Tally{}, message.Tally{}
 	sess.received, sess.replays, sess.drops = nil, nil, nil

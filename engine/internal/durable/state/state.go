@@ -35,6 +35,13 @@ type State struct {
 	// unreported is what has arrived for dormant sessions since their shards last asked.
 	unreported message.Tally
 	changes    changes
+	// savingObjects has those of the checkpoint that is being written.
+	savingObjects changedObjects
+
+	// cluster is nil unless the last batch was of one.
+	cluster *cluster
+	local   Local
+	news    News
 
 	// Noted, unless it is nil, is told of each body, with the index of its record in the batch.
 	Noted func(index int, body *record.Body, at int64)
@@ -70,9 +77,12 @@ func (s *State) Apply(batch *log.Batch, effects []log.Routed) ([]log.Routed, err
 	case batch.ID > last+1:
 		return effects, fmt.Errorf("batch %d comes after batch %d, without those between", batch.ID, last)
 	}
-	out := output{effects: effects}
+	out := output{effects: effects, skew: batch.Skew, at: uint32(batch.Time / 1000)}
 	for i, item := range batch.Items {
-		out.record = int32(i)
+		out.record, out.message = int32(i), nil
+		if batch.Contents != nil {
+			out.content = batch.Contents[i]
+		}
 		if batch.Messages != nil {
 			out.message = batch.Messages[i]
 		}
@@ -93,19 +103,57 @@ type output struct {
 	record  int32
 	// message is nil unless the record's is in memory.
 	message *message.Message
+
+	// Another node's message is made of these, if somebody here wants it. content is nil in a replay.
+	body    *record.Body
+	content []byte
+	follows uint64
+	skew    int64
+	at      uint32
+	instant bool
+	// voided is the session that this node's shards have last been told of.
+	voided uint64
+}
+
+// inMemory returns the record's message, or nil if it is only in the log.
+func (o *output) inMemory() *message.Message {
+	if o.message == nil && o.content != nil {
+		m := o.body.Message(o.content)
+		o.message, m.Follows, m.At, m.Instant = m, o.follows, o.at-uint32(o.skew/1000), o.instant
+		if o.body.Expires != 0 {
+			m.Expires = o.body.Expires - o.skew
+		}
+	}
+	return o.message
 }
 
 func (o *output) deliver(to []message.ShardTargets, except uint64) {
 	for _, part := range to {
 		o.effects = append(o.effects, log.Routed{
-			Shard: int32(part.Shard), Record: o.record, Delivery: message.Delivery{Message: o.message, Targets: part.Targets, Except: except},
+			Shard: int32(part.Shard), Record: o.record, Delivery: message.Delivery{Message: o.inMemory(), Targets: part.Targets, Except: except},
 		})
+	}
+}
+
+// deliverMixed sends a message to the sessions that are awake on some streams.
+func (o *output) deliverMixed(mixed *audience, streams []*postings, except uint64) {
+	if len(mixed.overlaps) > 0 {
+		o.deliver(mixed.to, except)
+		return
+	}
+	for _, st := range streams {
+		o.deliver(st.awakeTargets(), except)
 	}
 }
 
 // applyRecord leaves out what a record says of a session that has ended, or that a repair has lost.
 func (s *State) applyRecord(head []byte, out *output) error {
 	decoded, err := s.decoder.Decode(head)
+	if s.cluster != nil && s.cluster.entry.Records > 0 { // a repair applies records of its own
+		if taken, err := s.takeInCluster(decoded, out); taken {
+			return err
+		}
+	}
 	switch r := decoded.(type) {
 	case *record.Publish:
 		s.publish(r, out)
@@ -116,11 +164,12 @@ func (s *State) applyRecord(head []byte, out *output) error {
 	case *record.Commit:
 		s.counters.LastBatch, s.now = r.ID, r.Time
 		clear(s.sets)
+		s.begin(r.Entry)
 	case *record.Mark:
 		s.counters.LastSession = max(s.counters.LastSession, r.LastSession)
 		s.counters.LastMessage = max(s.counters.LastMessage, r.LastMessage)
 	case *record.Session:
-		s.define(r)
+		s.define(r, out)
 	case *record.End:
 		if sess := s.change(r.Session); sess != nil {
 			s.end(sess)
@@ -128,6 +177,9 @@ func (s *State) applyRecord(head []byte, out *output) error {
 	case *record.Subscribe:
 		if sess := s.change(r.Session); sess != nil && !sess.hasEnded() {
 			s.subscribe(sess, r)
+			if s.cluster != nil {
+				s.subscribed(sess, r.Filter, out)
+			}
 		}
 	case *record.Unsubscribe:
 		if sub := s.subscriptions[subscriptionKey{r.Session, r.Filter}]; sub != nil {
@@ -164,15 +216,22 @@ func (s *State) change(number uint64) *session {
 	return sess
 }
 
-func (s *State) define(r *record.Session) {
+func (s *State) define(r *record.Session, out *output) {
 	sess := s.session(r.Number)
 	s.changes.session(sess)
 	s.counters.LastSession = max(s.counters.LastSession, r.Number)
 	if !r.KeepsWill {
 		s.setWill(sess, r.Will)
 	}
+	s.countCurious(sess, -1)
 	sess.header = *r
-	sess.header.Will, sess.header.KeepsWill = nil, false
+	sess.header.Will, sess.header.KeepsWill, sess.header.Creates = nil, false, false
+	s.countCurious(sess, 1)
+	if s.cluster != nil && sess.tenure != nil && r.OfflineSince == 0 {
+		for share := range sess.tenure.members {
+			s.recall(share, out)
+		}
+	}
 }
 
 func (s *State) setWill(sess *session, will *record.Will) {
@@ -195,7 +254,7 @@ func (s *State) publish(p *record.Publish, out *output) {
 			s.postToListed(p)
 		}
 		if p.Retains {
-			s.retain(body, out.message)
+			s.retain(body, out.inMemory())
 		}
 	}
 	if p.Received.Session|p.WillOf|p.Moved.Session == 0 {
@@ -209,6 +268,7 @@ func (s *State) publish(p *record.Publish, out *output) {
 	}
 	if sess := s.change(p.Moved.Session); sess != nil && p.Moved.ID != 0 {
 		sess.changeFlights(record.IDs{First: p.Moved.ID, Count: 1}, false)
+		sess.windowChanged()
 	} else if sess != nil {
 		sess.remove(&p.Moved.Removal)
 	}

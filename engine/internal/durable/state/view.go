@@ -32,7 +32,7 @@ func (s *State) Sessions() []uint64 {
 // messages that other members of its groups may take.
 func (s *State) Session(number uint64) *record.Snapshot {
 	sess := s.sessions[number]
-	if sess == nil || sess.hasEnded() && len(sess.window) == 0 && !slices.ContainsFunc(sess.intervals, func(in *interval) bool { return !in.isSpent() }) {
+	if sess == nil || sess.isGone() {
 		return nil
 	}
 	v := &record.Snapshot{
@@ -47,6 +47,9 @@ func (s *State) Session(number uint64) *record.Snapshot {
 		r := record.Subscribe{Session: number, Subscription: sub.Subscription, Sources: make([]acl.Source, len(sub.intervals))}
 		for i, in := range sub.intervals {
 			r.Sources[i] = in.stream.source
+		}
+		if sess.tenure != nil && sess.tenure.members[sub.Filter] != nil {
+			r.Sources = append(r.Sources, sess.tenure.members[sub.Filter].sources...)
 		}
 		v.Subscriptions = append(v.Subscriptions, r)
 	}

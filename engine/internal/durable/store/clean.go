@@ -70,7 +70,7 @@ func (k *keeper) sweepOnce() (finished bool, err error) {
 		return false, err
 	}
 	// A shard has the checkpoint's messages in memory, if at all, once they have been posted.
-	if err := s.log.Flush(); err != nil {
+	if err := s.log.Settle(); err != nil {
 		return false, err
 	}
 	start, now := time.Now(), s.wallTime()
@@ -79,7 +79,7 @@ func (k *keeper) sweepOnce() (finished bool, err error) {
 	}
 	// A message that a window has taken and finished since the checkpoint has no pin. A crash must
 	// not keep the first of those records alone.
-	if err := cmp.Or(s.log.Flush(), s.disk.Sync()); err != nil {
+	if err := cmp.Or(s.log.Settle(), s.disk.Sync()); err != nil {
 		return false, err
 	}
 	k.catalog.Review(&pins, now)

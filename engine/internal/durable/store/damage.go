@@ -40,6 +40,9 @@ func (s *Store) Damaged() uint64 { return s.damage.found.Load() }
 
 // noteDamaged reports a message. body is what its record's head has given, if anything.
 func (s *Store) noteDamaged(e *bodies.Entry, body *record.Body, problem error) {
+	if s.replaceIfDamaged(e.Number, problem) {
+		return
+	}
 	d := &s.damage
 	d.mu.Lock()
 	defer d.mu.Unlock()

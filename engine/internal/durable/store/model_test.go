@@ -149,7 +149,9 @@ func (m *model) stream(s *modelSession, msg *message.Message, publisher uint64) 
 	if s.seated && (s.awake || qos == 0) {
 		m.effects = append(m.effects, effect{m.last, s.number, qos})
 	} else if qos > 0 {
-		s.unreported = s.unreported.Plus(m.size(m.last))
+		if s.seated { // the snapshot that a shard restores it from has the rest
+			s.unreported = s.unreported.Plus(m.size(m.last))
+		}
 	}
 	return true
 }

@@ -31,7 +31,7 @@ func (s *Store) betweenSteps(ctx context.Context, f func() error) <-chan error {
 		return result
 	}
 	request := func() {
-		err := s.log.Flush()
+		err := s.log.Settle()
 		if err == nil {
 			err = f()
 			s.keeper.survives(err)

@@ -10,6 +10,7 @@ package store
 //     all the sessions of a shard.
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -153,7 +154,7 @@ func (s *Store) merge(tx checkpoint.Reader, r *reader, q *state.Query, request *
 		budget -= int64(e.Size)
 		return true
 	})
-	if r.merger.Damaged {
+	if r.merger.Damaged && !s.replaceIfDamaged(0, errors.New("part of a queue's index fails its checksum")) {
 		s.logger.Error("part of a queue's index is damaged, and the messages that it names are lost; run weir store verify", "after_message", request.After)
 	}
 	return page

@@ -181,8 +181,10 @@ func (k *keeper) vacate(segments []uint64, live int64) error {
 // if none came, each start would read them all.
 func (k *keeper) passCopies(bytes int64) error {
 	s := k.store
-	s.log.Append(0, &record.Mark{Format: record.Format}, false)
-	err := s.log.Flush()
+	if s.replica == nil { // a cluster's log never stands still
+		s.log.Append(0, &record.Mark{Format: record.Format}, false)
+	}
+	err := s.log.Settle()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsaved += bytes

@@ -30,6 +30,7 @@ func (k *keeper) checkpoint(pins *bodies.Numbers) error {
 	}
 	s.space.saving.Store(s.state.UnsavedText())
 	capture, cut, at, through := s.state.Capture(), s.tail.Cut(), s.end, s.state.Counters().LastMessage
+	position := s.position()
 	s.unsaved, k.abandoned = 0, true
 	s.mu.Unlock()
 
@@ -55,6 +56,7 @@ func (k *keeper) checkpoint(pins *bodies.Numbers) error {
 	s.space.owed.Store(s.state.UnsavedText())
 	s.mu.Unlock()
 	k.saved, k.savedThrough, k.savedAt, k.uncleaned = at, through, time.Now(), true
+	s.saved.Store(position)
 	k.checkpoints.Add(1)
 	return k.markDamaged()
 }

@@ -149,7 +149,7 @@ func (c *scrubber) unlessDamage(err error) error {
 }
 
 func (c *scrubber) report(cause string) {
-	if c.reported[cause] || len(c.reported) == reportedParts {
+	if c.store.replaceIfDamaged(0, errors.New(cause)) || c.reported[cause] || len(c.reported) == reportedParts {
 		return
 	}
 	c.reported[cause] = true

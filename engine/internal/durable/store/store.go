@@ -72,6 +72,10 @@ type Store struct {
 	// is farBehind.
 	tailBytes int64
 	farBehind atomic.Bool
+	// replica is nil outside a cluster.
+	replica *Replica
+	saved   atomic.Uint64
+
 	space     space
 	overgrown overgrown
 	damage    damage
@@ -101,7 +105,7 @@ func InMemory(opts Options) *Store {
 
 // begin makes the log that goes on from the state.
 func (s *Store) begin(disk Disk, opts log.Options) {
-	opts.Now = s.wallTime
+	opts.Now, opts.Skew = s.wallTime, s.clock.Skew
 	if disk == nil {
 		s.log = log.New(nil, s, s.state.Counters(), opts)
 		return
@@ -132,12 +136,16 @@ func (s *Store) Apply(batch *log.Batch, effects []log.Routed) ([]log.Routed, err
 	if s.disk != nil {
 		s.measure()
 	}
+	var news state.News
+	if s.replica != nil {
+		defer s.replica.Tell(&news)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	isNew := batch.ID > s.state.Counters().LastBatch
 	s.batch = batch
 	effects, err := s.state.Apply(batch, effects)
-	s.batch = nil
+	s.batch, news = nil, s.state.TakeNews()
 	if s.disk == nil || err != nil || !isNew {
 		return effects, err
 	}

@@ -40,10 +40,7 @@ type Set struct {
 // NewSet returns a set in which each webhook of an earlier run counts as removed. No client is connected yet.
 func NewSet(srv *conn.Server, logger *slog.Logger) *Set {
 	s := &Set{srv: srv, logger: logger, closed: make(chan struct{}), hooks: make(map[string]*hook), removed: make(map[string]api.Webhook)}
-	names, _ := storedNames(srv) // a failure stops the broker, which says why
-	for _, name := range names {
-		s.removed[name] = removedNow(name)
-	}
+	s.NoteStored()
 	s.measuring.Go(func() {
 		for tick := time.Tick(time.Second); ; {
 			select {
@@ -55,6 +52,16 @@ func NewSet(srv *conn.Server, logger *slog.Logger) *Set {
 		}
 	})
 	return s
+}
+
+// NoteStored has each webhook that has a session here count as removed, until Apply names it.
+func (s *Set) NoteStored() {
+	names, _ := storedNames(s.srv) // a failure stops the broker, which says why
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range names {
+		s.removed[name] = removedNow(name)
+	}
 }
 
 func removedNow(name string) api.Webhook {

@@ -10,6 +10,8 @@
 package accounts
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -20,6 +22,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/access/users"
 	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 )
@@ -120,4 +123,36 @@ func pageSize(limit int) int {
 		return defaultPage
 	}
 	return min(limit, api.MaxUserPage)
+}
+
+// Absorb takes up the changes that a cluster has made, and judges the sessions that they concern.
+func (a *Accounts) Absorb(take func(record.ObjectKind) map[string][]byte) (err error) {
+	a.changing.Lock()
+	defer a.changing.Unlock()
+	draft := a.directory.Draft()
+	var names, roles []string
+	for name, value := range take(record.UserObject) {
+		if !bytes.Equal(users.EncodeUser(draft.User(name)), value) || draft.User(name) == nil && !draft.WasDeleted(name) {
+			names, err = append(names, name), cmp.Or(err, draft.LoadUser(name, value))
+		}
+	}
+	for name, value := range take(record.RoleObject) {
+		if roles = append(roles, name); len(value) == 0 {
+			draft.DeleteRole(name)
+		} else {
+			err = cmp.Or(err, draft.LoadRole(name, value))
+		}
+	}
+	if err != nil || len(names)+len(roles) == 0 {
+		return err
+	}
+	draft.Commit()
+	_, err = a.server.Rejudge(names, "")
+	for i := 0; i < len(roles) && err == nil; i++ {
+		_, err = a.server.Rejudge(draft.Holders(roles[i]), roles[i])
+	}
+	if errors.Is(err, log.ErrNotJoined) { // so it has no session
+		return nil
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package admintoken
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -98,17 +99,39 @@ func NewSet(store Store) *Set {
 
 // Restore takes up a token that the Store was given in an earlier run.
 func (s *Set) Restore(name string, value []byte) error {
-	t := &Token{Name: name}
-	if json.Unmarshal(value, &t.stored) == nil { // whose error could quote the hash
-		t.Role, _ = parseRole(t.stored.Role)
-	}
-	if t.Role == 0 || len(t.stored.SHA256) != sha256.Size {
-		return fmt.Errorf("the stored admin token %.100q cannot be read", name)
-	}
+	return s.Absorb(func() map[string][]byte { return map[string][]byte{name: value} })
+}
+
+// Absorb takes up what the Store has been given by others.
+func (s *Set) Absorb(take func() map[string][]byte) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	s.put(t)
+	for name, value := range take() {
+		t, old := &Token{Name: name}, s.byName[name]
+		if json.Unmarshal(value, &t.stored) == nil { // whose error could quote the hash
+			t.Role, _ = parseRole(t.stored.Role)
+		}
+		switch {
+		case len(value) > 0 && (t.Role == 0 || len(t.stored.SHA256) != sha256.Size):
+			return fmt.Errorf("the stored admin token %.100q cannot be read", name)
+		case old != nil && bytes.Equal(old.stored.SHA256, t.stored.SHA256):
+			continue
+		case old != nil:
+			s.remove(old)
+		}
+		if len(value) > 0 {
+			s.put(t)
+		}
+	}
 	return nil
+}
+
+func (s *Set) remove(t *Token) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byName, t.Name)
+	delete(s.byHash, hash(t.stored.SHA256))
+	t.end()
 }
 
 func (s *Set) put(t *Token) {
@@ -174,11 +197,7 @@ func (s *Set) Delete(name string) (*Token, error) {
 	if err := s.store(map[string][]byte{name: nil}); err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.byName, name)
-	delete(s.byHash, hash(t.stored.SHA256))
-	t.end()
+	s.remove(t)
 	return t, nil
 }
 

@@ -61,5 +61,8 @@ func publish(hub *shard.Hub, messages []*message.Message, begin func()) ([]api.P
 			return nil, err
 		}
 	}
+	for i := range accepted {
+		accepted[i].Matched = accepted[i].Matched && !messages[i].Unheard
+	}
 	return accepted, refusal
 }

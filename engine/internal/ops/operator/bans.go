@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
@@ -19,6 +21,22 @@ func (o *Operator) Ban(wanted api.Ban) (api.Banned, error) {
 	if err != nil {
 		return api.Banned{}, err
 	}
+	return o.enforce(ban)
+}
+
+// AbsorbBans takes up and enforces the bans that a cluster has made.
+func (o *Operator) AbsorbBans(take func() map[string][]byte) error {
+	added, err := o.Bans.Absorb(take)
+	for i := 0; i < len(added) && err == nil; i++ {
+		_, err = o.enforce(added[i])
+	}
+	if errors.Is(err, log.ErrNotJoined) { // so it has no session
+		return nil
+	}
+	return err
+}
+
+func (o *Operator) enforce(ban *bans.Ban) (_ api.Banned, err error) {
 	result := api.Banned{Ban: ban.Describe()}
 	enforce := func(sess *shard.Session) int {
 		if !o.Enforce(ban, sess) {

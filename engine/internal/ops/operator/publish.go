@@ -23,5 +23,8 @@ func (o *Operator) publish(m *message.Message, anyDepth bool) (matched bool, err
 	if err == nil && result.Rejection != nil {
 		return false, &codec.Error{Reason: result.Rejection.Code, Cause: result.Rejection.Detail}
 	}
-	return result.Code != codec.NoMatchingSubscribers, cmp.Or(err, o.Quiesce())
+	if err := cmp.Or(err, o.Quiesce()); err != nil {
+		return false, err
+	}
+	return result.Code != codec.NoMatchingSubscribers && !m.Unheard, nil
 }

@@ -67,3 +67,11 @@ func (all Bridges[S]) Cut(first string) (noted bool) {
 	}
 	return noted
 }
+
+// First returns the first session of the bridge with an id, or nil.
+func (all Bridges[S]) First(id string) *S {
+	if b := all[id]; b != nil {
+		return b.first
+	}
+	return nil
+}

@@ -59,6 +59,7 @@ type Wait struct {
 type Table struct {
 	// ordinary counts the waits whose topics are not private, and hashed all by their topics' hashes.
 	ordinary atomic.Int32
+	all      atomic.Int32
 	hashed   [buckets]atomic.Int32
 
 	mu sync.Mutex
@@ -99,10 +100,14 @@ func (t *Table) remove(w *Wait) {
 
 func (t *Table) count(w *Wait, change int32) {
 	t.hashed[xxhash.Sum64String(w.ResponseTopic)%buckets].Add(change)
+	t.all.Add(change)
 	if !IsPrivate([]byte(w.ResponseTopic)) {
 		t.ordinary.Add(change)
 	}
 }
+
+// Waits reports whether any request does.
+func (t *Table) Waits() bool { return t.all.Load() != 0 }
 
 // WatchesRoutes reports whether a message with an ordinary topic could be a reply.
 func (t *Table) WatchesRoutes() bool { return t.ordinary.Load() != 0 }

@@ -23,6 +23,8 @@ type Config struct {
 	Overrides []Override
 	Retained  retained.Caps
 	Strategy  route.Strategy
+	// InCluster counts only at a start.
+	InCluster bool
 	// Auth is nil if anyone may do anything.
 	Auth *auth.Rules
 

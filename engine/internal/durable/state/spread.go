@@ -1,0 +1,125 @@
+package state
+
+import (
+	"math"
+
+	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/durable/record"
+)
+
+// OpenCursor is the Through of a cursor over retained values whose Subscribe has yet to be applied. In a
+// cluster, only that record's place in the order divides the values into those before and those after.
+const OpenCursor = math.MaxUint64
+
+// spread applies a cluster's Publish: to the streams and the groups, at any QoS.
+func (s *State) spread(p *record.Publish, out *output) {
+	c, how := s.cluster, &p.Spread
+	out.body, out.instant = &p.Body, how.Instant
+	from := s.owned(how.From)
+	if c.from == 0 || how.From != 0 && (from == nil || from.hasEnded() && p.Moved.Session == 0) {
+		s.counters.LastMessage = max(s.counters.LastMessage, p.Body.Number)
+		s.void(how.From, out)
+		if p.Body.QoS == 0 && p.WillOf == 0 && !how.Quiet {
+			s.tellPublisher(nil, message.Unsent, out)
+		}
+		return
+	}
+	out.follows = s.counters.LastMessage
+	if out.message != nil {
+		out.message.Follows = out.follows
+	}
+	streamed := p.Streamed
+	p.Streamed = streamed && p.Body.QoS > 0
+	s.publish(p, out)
+	if len(how.Mark) > 0 {
+		s.changes.putObjects(how.Mark)
+	}
+	if p.Retains && p.Body.Expires != 0 && (s.news.Expires == 0 || p.Body.Expires-out.skew < s.news.Expires) {
+		s.news.Expires = p.Body.Expires - out.skew
+	}
+	if how.Group != "" {
+		if g := c.groups[how.Group]; g == nil || !s.postToGroup(g, p, out) {
+			s.tellPublisher(from, message.Unclaimed, out)
+		}
+		return
+	}
+	if len(p.List) == 0 && s.local.Overhears != nil && s.local.Overhears(&p.Body) {
+		heard := Heard{Message: out.inMemory(), Retains: p.Retains}
+		if from != nil {
+			heard.From = from.header
+		}
+		s.news.Heard = append(s.news.Heard, heard)
+	}
+	if !streamed {
+		return
+	}
+	matched := s.offer(&p.Body, out)
+	for _, g := range c.match(p.Body.Topic) {
+		matched = s.postToGroup(g, p, out) || matched
+	}
+	if !matched && !how.Quiet && !p.Body.Retain && s.isOwnBatch() && out.message != nil {
+		out.message.Unheard = true
+		s.tellPublisher(from, message.Unmatched, out)
+	}
+}
+
+// tellPublisher gives a notice with the message to the shard that has proposed it, or to the first. from may be nil.
+func (s *State) tellPublisher(from *session, what message.Options, out *output) {
+	switch {
+	case !s.isOwnBatch() || out.message == nil:
+	case from != nil && from.seated:
+		out.notify(from, what, out.message)
+	default:
+		out.tell(math.MaxUint64, Seat{Index: math.MaxUint32}, what, out.message)
+	}
+}
+
+// offer reports whether a subscription matches a message, and sends one at QoS 0 to the sessions that are awake.
+func (s *State) offer(body *record.Body, out *output) (matched bool) {
+	streams := s.match(body.Topic)
+	if len(streams) == 0 {
+		return false
+	}
+	own, open := s.ownPart(body, streams), 0
+	for _, st := range streams {
+		open += int(st.open)
+	}
+	for _, in := range own.intervals {
+		if in.noLocal {
+			open--
+		}
+	}
+	if body.QoS > 0 {
+		return open > 0
+	}
+	missed := 0
+	for _, st := range streams {
+		missed += int(st.dormant)
+	}
+	mixed := s.mixture(streams)
+	s.news.Missed += uint64(missed - mixed.dormantExtra)
+	out.deliverMixed(mixed, streams, own.except())
+	if own.session != nil {
+		out.deliver(roster(nil).withMerged(own.session, own.others()).byShard(), 0)
+	}
+	return open > 0
+}
+
+// subscribed follows a Subscribe in a cluster.
+func (s *State) subscribed(sess *session, filter string, out *output) {
+	if isShared(filter) {
+		s.cluster.enlist(sess.member(filter))
+		s.recall(filter, out)
+		return
+	}
+	for _, r := range sess.sortedReplays() {
+		if r.Filter == filter && r.Through == OpenCursor {
+			r.Through = s.counters.LastMessage
+			sess.replays[r.ID] = r
+			notice := message.New([]byte(filter), nil, nil)
+			notice.Number = r.Through
+			out.notify(sess, message.Subscribed, notice)
+			return
+		}
+	}
+}

@@ -1,0 +1,40 @@
+package session
+
+import (
+	"github.com/weirmq/weir/engine/internal/session/quota"
+)
+
+// Leave lets go of everything, for a session that lives on in another node of a cluster. Nothing is
+// dropped, and nothing is left to log.
+func (s *Session) Leave() {
+	table, w := s.env.Table, &s.window
+	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
+		if f := w.flights.At(p); f.is(flightLive) {
+			s.finish(f)
+		}
+	}
+	for q := range s.queues {
+		for p, ref := range q.all() {
+			s.unlink(q, p, ref, table.At(ref.Slot))
+			table.Release(ref.Slot)
+		}
+	}
+	if s.backlog != nil {
+		s.countStored(s.backlog.stored.Times(-1), false)
+	}
+	for _, r := range s.replays {
+		r.releaseBatch(table)
+	}
+	s.Drops.Clear(&s.env.dropBook)
+	*s = Session{Name: s.Name, env: s.env, caps: quota.Uncapped, ended: true}
+}
+
+// CloseCursor says where the values end for the first of a filter's cursors that Replay was given open for.
+func (s *Session) CloseCursor(filter string, open, through uint64) {
+	for _, r := range s.replays {
+		if r.Filter == filter && r.Through == open {
+			r.Through, r.behind = through, through
+			return
+		}
+	}
+}
