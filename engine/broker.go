@@ -291,7 +291,9 @@ func (b *Broker) stopEngine() error {
 	b.store.StopKeeping()
 	loopsErr := b.loops.Stop()
 	b.hub.Stop()
-	if err := b.store.Close(); err != nil {
+	if err := b.store.Close(); err != nil && b.node != nil {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("the log has failed, and nothing has been acknowledged since: %w; mend the cause and start again to recover", err)
 	}
 	return loopsErr

@@ -72,6 +72,14 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	return needRestart, nil
 }
 
+// Config returns the settings in force: those of the start, or of the last reload. The caller must not change
+// what they refer to.
+func (b *Broker) Config() Config {
+	b.reloading.Lock()
+	defer b.reloading.Unlock()
+	return b.current
+}
+
 // closeRevoked disconnects the clients whose token's key has left the issuer's set.
 func (b *Broker) closeRevoked() {
 	if disconnected, _ := b.conns.CloseRevoked(); disconnected > 0 { // it fails only with the store, which stops the broker
@@ -82,7 +90,7 @@ func (b *Broker) closeRevoked() {
 // keepFixed gives the settings that cannot change the values that they have in old,
 // and returns the keys of those that differed.
 func (c *Config) keepFixed(old *Config) (keys []string) {
-	c.Logger, c.Version = old.Logger, old.Version
+	c.Logger, c.Version, c.OnReload = old.Logger, old.Version, old.OnReload
 	keep(&keys, "shards", &c.Shards, old.Shards)
 	keep(&keys, "admin.listen", &c.Admin.Listen, old.Admin.Listen)
 	keep(&keys, "auth.max_hashes", &c.Auth.MaxHashes, old.Auth.MaxHashes)

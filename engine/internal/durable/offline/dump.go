@@ -86,6 +86,18 @@ func (p *printer) record(r record.Record) {
 		p.Word("kind", "commit")
 		p.Number("commit", r.ID)
 		p.Number("time", uint64(r.Time))
+		p.entry(&r.Entry)
+	case *record.Join:
+		p.Word("kind", "join")
+		p.Text("node", r.Name)
+		p.Number("after", r.After)
+	case *record.Fence:
+		p.Word("kind", "fence")
+		p.Number("run", r.Run)
+	case *record.Move:
+		p.Word("kind", [...]string{record.Ask: "ask", record.Yield: "yield", record.Seize: "seize", record.Adopt: "adopt"}[r.Step])
+		p.Number("session", r.Session)
+		p.Optional("epoch", r.Epoch)
 	case record.Objects:
 		p.objectRecord(r)
 	case *record.Copy:
@@ -93,6 +105,14 @@ func (p *printer) record(r record.Record) {
 		p.body(&r.Body)
 	default:
 		p.Record(r)
+	}
+}
+
+func (p *printer) entry(e *record.Entry) {
+	if e.Cluster != 0 {
+		p.Number("position", e.Position)
+		p.Optional("node", e.Node)
+		p.Optional("sequence", e.Sequence)
 	}
 }
 
@@ -123,6 +143,15 @@ func (p *printer) publish(r *record.Publish) {
 		p.body(&r.Body)
 	}
 	p.Effects(r)
+	if how := &r.Spread; how.InCluster {
+		p.Optional("from", how.From)
+		if how.Fleeting {
+			p.Text("topic", string(r.Body.Topic))
+		}
+		if how.Group != "" {
+			p.Text("group", how.Group)
+		}
+	}
 	if m := r.Moved; m.Session != 0 {
 		p.Object("moved", func() {
 			p.Number("session", m.Session)

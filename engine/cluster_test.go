@@ -1,0 +1,186 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/cluster/node"
+	"github.com/weirmq/weir/engine/internal/testkit/memcluster"
+	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
+)
+
+func TestASessionResumesOnAnotherNodeWithItsWindowQueueAndExchanges(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"yielded", "seized"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			n := startCluster(t, node.DefaultTiming).nodes
+			publisher, watcher := n[2].connect("publisher"), n[2].subscriber("watcher", "up", 2)
+			old := n[0].subscriber("device", "down", 2, mqtttest.Persistent, mqtttest.Property(codec.ReceiveMaximum, 1))
+			publisher.Publish("down", "in flight", 2)
+			publisher.Publish("down", "queued", 1)
+			sent := old.ExpectMessage("down", "in flight")
+			once := mqtttest.Message{Topic: "up", Payload: "once", QoS: 2}.Packet(7)
+			old.Send(once)
+			old.ExpectAck(codec.PUBREC, 7)
+			if how == "seized" {
+				n[0].die()
+			}
+			moved := n[1].connect("device", mqtttest.Persistent)
+			if how == "yielded" {
+				old.ExpectDisconnect(codec.SessionTakenOver)
+			}
+			again := moved.ExpectMessage("down", "in flight")
+			if again.ID != sent.ID || !again.Dup {
+				t.Errorf("it was sent as %v, and again as %v", sent, again)
+			}
+			moved.ExpectMessage("down", "queued")
+			once.Dup = true
+			moved.Send(once)
+			moved.ExpectAck(codec.PUBREC, 7)
+			watcher.Receive("up", "once")
+			expectNothingBefore(t, publisher, watcher, "up")
+		})
+	}
+}
+
+func TestADeadNodesClientsAreLostOnceAndItsGroupsMessagesGoOn(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, hasty, func(c *engine.Config) { c.Sys.Events = true }).nodes
+	n[0].subscriber("member-1", "$share/g/jobs", 1, presenceWill("status/1"))
+	publisher := n[2].connect("publisher")
+	publisher.Publish("jobs", "taken", 1)
+	member := n[1].subscriber("member-2", "$share/g/jobs", 1)
+	wills, events := n[2].subscriber("wills", "status/+", 1), n[1].subscriber("events", "$SYS/broker/events/disconnected", 1)
+	n[0].die()
+	wills.Receive("status/1", "down")
+	member.Receive("jobs", "taken")
+	if event := events.Expect(codec.PUBLISH); !strings.Contains(event.Payload, `"member-1"`) {
+		t.Errorf("the disconnect is %v", event)
+	}
+	n[0].revive()
+	expectNothingBefore(t, n[0].connect("publisher-2"), wills, "status/end")
+	events.Ping()
+}
+
+func TestANodeThatIsCutOffAcknowledgesNothingAndSendsItsClientsAway(t *testing.T) {
+	t.Parallel()
+	for name, cut := range map[string][2]bool{"mute": {true, false}, "deaf": {false, true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := startCluster(t, hasty).nodes
+			n[1].subscriber("away", "t", 1, mqtttest.Persistent).Disconnect()
+			c := n[0].connect("device")
+			n[0].member.Cut(cut[0], cut[1])
+			c.Send(mqtttest.Message{Topic: "unsure", QoS: 1}.Packet(1))
+			n[0].awaitReady(false)
+			n[0].expectRefused(codec.ServerUnavailable, "newcomer")
+			n[2].connect("publisher").Publish("t", "meanwhile", 1)
+			c.ExpectDisconnect(codec.UseAnotherServer)
+			n[0].revive()
+			n[0].connect("away", mqtttest.Persistent).Receive("t", "meanwhile")
+		})
+	}
+}
+
+func TestAClientThatIsRefusedTakesNothingFromAnotherNode(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, node.DefaultTiming, secured(t, "")).nodes
+	owner := n[0].connect("device", login("alice"), mqtttest.Persistent)
+	n[1].expectRefused(codec.NotAuthorized, "device", login("bob"))
+	owner.Ping()
+}
+
+func TestAWebhookAndABridgeMoveWhenTheirNodeDies(t *testing.T) {
+	t.Parallel()
+	e, remote := startHookEndpoint(t, answering(200)), playRemote(t, nil, nil)
+	n := startCluster(t, hasty, hookTo(e), bridgeTo(remote.address(), "5", outgoing("t"))).nodes
+	publisher := n[2].connect("publisher")
+	publisher.Publish("t", "before", 1)
+	wantEqual(t, "the publisher", e.expect("before")[0].ClientID, "publisher")
+	remote.awaitTaken("t:before")
+	n[0].die()
+	publisher.Publish("t", "between", 1)
+	remote.awaitTaken("t:before t:between")
+	if !eventually(func() bool { _, got := e.seen(); return *got[len(got)-1].Text == "between" }) {
+		t.Error("the webhook has not posted what came while no node ran it")
+	}
+	wantEqual(t, "the stewards", n[0].log.count("is the steward"), 2)
+}
+
+func TestASingleBrokersDataBecomesAClustersAndANodesASingleBrokers(t *testing.T) {
+	t.Parallel()
+	single := startBroker(t)
+	single.subscriber("away", "t", 1, mqtttest.Persistent).Disconnect()
+	single.subscriber("member", "$share/g/t", 1, mqtttest.Persistent).Disconnect()
+	retain(single.connect("publisher"), "t", "alone", 1)
+	single.stop()
+	seeded := func(c *engine.Config) { c.Store.Dir = copyLiveDirectory(t, single.config.Store.Dir) }
+	n := startCluster(t, node.DefaultTiming, seeded).nodes
+	n[1].connect("publisher").Publish("t", "together", 1)
+	n[2].subscriber("late", "t", 1).Receive("t", "alone")
+
+	single.config.Store.Dir = copyLiveDirectory(t, n[2].config.Store.Dir)
+	var report strings.Builder
+	err := errors.Join(engine.VerifyStore(single.config.Store.Dir, &report), engine.DumpStore(single.config.Store.Dir, &report, true))
+	if err != nil || !strings.Contains(report.String(), `"kind":"adopt"`) {
+		t.Errorf("%v:\n%s", err, &report)
+	}
+	single.start()
+	single.connect("publisher").Publish("t", "alone again", 1)
+	for _, id := range []string{"away", "member"} {
+		c := single.connect(id, mqtttest.Persistent)
+		for _, payload := range []string{"alone", "together", "alone again"} {
+			c.Receive("t", payload)
+		}
+	}
+}
+
+func TestANodeWithOtherDataThanTheClustersStops(t *testing.T) {
+	t.Parallel()
+	single := startBroker(t)
+	retain(single.connect("publisher"), "t", "mine", 1)
+	single.stop()
+	c := &testCluster{Cluster: memcluster.New(), tb: t, timing: node.DefaultTiming}
+	c.add()
+	single.config.Cluster.Process = &node.Process{Member: c.Add(), Timing: node.DefaultTiming, Life: t.Context()}
+	single.start()
+	<-single.Done()
+	if err := single.Close(); !strings.Contains(fmt.Sprint(err), "not the cluster's") {
+		t.Errorf("it has stopped with %v", err)
+	}
+}
+
+func TestNodesWarnOfDifferingSettings(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, hasty)
+	wantEqual(t, "warnings", c.nodes[0].log.count("other settings"), 0)
+	c.nodes[1].config.Session.MaxMessages = 5
+	c.nodes[1].reload()
+	c.nodes[0].awaitLog("other settings", "node=node-1:1", "[session]")
+}
+
+func TestAQueueInOneNodesMemoryIsBoundedForPublishersOnAnother(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, hasty, func(c *engine.Config) {
+		c.Limits.MaxQueueMemory, c.Session.KeepLatest = 1<<20, []string{"state/#"}
+	}).nodes
+	n[0].subscriber("away", "#", 1, mqtttest.Persistent).Disconnect()
+	for sent := 0; ; sent += 1000 {
+		if sent > 1_000_000 {
+			t.Fatal("nothing is refused")
+		}
+		body := `{"topic":"t","qos":1}`
+		answer := n[1].apiOpen("POST /publish [" + strings.Repeat(body+",", 999) + body + "]")
+		if answer.StatusCode != http.StatusOK {
+			wantAnswer(t, answer, http.StatusInsufficientStorage, "max_queue_memory")
+			return
+		}
+		wantAnswer(t, answer, http.StatusOK, "")
+	}
+}
