@@ -45,6 +45,7 @@ linters:
             - {pkg: github.com/weirmq/weir/engine/internal/transport}
             - {pkg: github.com/weirmq/weir/engine/internal/conn}
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         access:
@@ -57,6 +58,7 @@ linters:
             - {pkg: github.com/weirmq/weir/engine/internal/transport}
             - {pkg: github.com/weirmq/weir/engine/internal/conn}
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         durable:
@@ -68,6 +70,7 @@ linters:
             - {pkg: github.com/weirmq/weir/engine/internal/transport}
             - {pkg: github.com/weirmq/weir/engine/internal/conn}
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         route:
@@ -78,6 +81,7 @@ linters:
             - {pkg: github.com/weirmq/weir/engine/internal/transport}
             - {pkg: github.com/weirmq/weir/engine/internal/conn}
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         session:
@@ -87,6 +91,7 @@ linters:
             - {pkg: github.com/weirmq/weir/engine/internal/transport}
             - {pkg: github.com/weirmq/weir/engine/internal/conn}
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         shard:
@@ -95,6 +100,7 @@ linters:
             - {pkg: github.com/weirmq/weir/engine/internal/transport}
             - {pkg: github.com/weirmq/weir/engine/internal/conn}
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         transport:
@@ -107,10 +113,17 @@ linters:
           files: ["**/engine/internal/conn/**", "!$test"]
           deny:
             - {pkg: github.com/weirmq/weir/engine/internal/egress}
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}
         egress:
           files: ["**/engine/internal/egress/**", "!$test"]
+          deny:
+            - {pkg: github.com/weirmq/weir/engine/internal/cluster}
+            - {pkg: github.com/weirmq/weir/engine/internal/ops}
+            - {pkg: github.com/weirmq/weir/engine/internal/testkit}
+        cluster:
+          files: ["**/engine/internal/cluster/**", "!$test"]
           deny:
             - {pkg: github.com/weirmq/weir/engine/internal/ops}
             - {pkg: github.com/weirmq/weir/engine/internal/testkit}

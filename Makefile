@@ -13,7 +13,7 @@ RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test
 # Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
 TEST = -count=1 -parallel 6 -timeout 12m
 
-.PHONY: build install dist run test lint bench profile crashtest soak clean
+.PHONY: build install dist run cluster test lint bench profile crashtest soak clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -29,6 +29,9 @@ dist:
 
 run: build
 	bin/weir serve $(ARGS)
+
+cluster: build
+	tools/packaging/cluster bin/weir weir-cluster
 
 # With a release's flags, all steps and the tests' own builds share compiled packages.
 test lint: export GOFLAGS += -trimpath

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"sync"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/cmd/weir/internal/settings"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/cluster"
 	"github.com/weirmq/weir/engine/logqueue"
 )
 
@@ -60,27 +62,41 @@ func serve(p Process, flags *settingFlags, loaded *settings.Loaded, profile stri
 		defer reloading.Unlock()
 		return reload(broker, logger, &level, loaded.Settings, config.Shards, func() (*settings.Loaded, error) { return flags.load(p) })
 	}
+	life, end := context.WithCancel(context.Background())
+	defer end()
+	go func() {
+		select {
+		case <-stop:
+			end()
+		case <-life.Done():
+		}
+	}()
+	manager := notifier{logger}
+	attend := func(broker *engine.Broker) {
+		defer announce(p.Environment, broker, &config, logger)()
+		for manager.ready(); ; manager.ready() {
+			select {
+			case <-hangups:
+				manager.reloading()
+				_, _ = config.OnReload(broker) // the outcome has been logged
+			case <-life.Done():
+				manager.stopping()
+				return
+			case <-broker.Done():
+				return
+			}
+		}
+	}
+	if config.Cluster.Listen != "" {
+		manager.ready() // or it would time out while the node waits for its peers
+		return loaded.Explain(cluster.Run(life, config, attend))
+	}
 	broker, err := engine.Start(config)
 	if err != nil {
 		return loaded.Explain(err)
 	}
-	withdraw := announce(p.Environment, broker, &config, logger)
-	manager := notifier{logger}
-	manager.ready()
-	for {
-		select {
-		case <-hangups:
-			manager.reloading()
-			_, _ = config.OnReload(broker) // the outcome has been logged
-			manager.ready()
-			continue
-		case <-stop:
-		case <-broker.Done():
-		}
-		withdraw()
-		manager.stopping()
-		return broker.Close()
-	}
+	attend(broker)
+	return broker.Close()
 }
 
 // reload has the broker apply the settings as they are now. shards is the number
