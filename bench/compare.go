@@ -18,16 +18,17 @@ import (
 	"github.com/weirmq/weir/bench/internal/host"
 	"github.com/weirmq/weir/bench/internal/launch"
 	"github.com/weirmq/weir/bench/internal/report"
+	"github.com/weirmq/weir/bench/internal/workload"
 )
 
 // CompareOptions configures Compare.
 type CompareOptions struct {
 	Options
-	// Brokers names those to compare, among weir, mosquitto and flashmq.
-	// None means Weir and whichever of the others are installed.
+	// Brokers names those to compare, among weir, weir-cluster, mosquitto, flashmq and floor.
+	// None means Weir and whichever of its two peers are installed.
 	Brokers []string
-	// WeirPath, MosquittoPath and FlashMQPath are the programs. An empty one is looked for.
-	WeirPath, MosquittoPath, FlashMQPath string
+	// These are the programs, that of the floor being weir-bench. An empty one is looked for.
+	WeirPath, MosquittoPath, FlashMQPath, FloorPath string
 	// WeirArguments are added to those of "weir serve".
 	WeirArguments []string
 	// Roles has Weir keep the user in its store, with a role. Without a User it makes one up.
@@ -84,6 +85,20 @@ func Compare(ctx context.Context, o CompareOptions) error {
 	var notes []string
 	if plan.Brokers, notes, err = o.findBrokers(); err != nil {
 		return usageError{err}
+	}
+	for _, broker := range plan.Brokers {
+		for _, w := range plan.Workloads {
+			if err := broker.Kind.Check(w); err != nil {
+				return usageError{err}
+			}
+		}
+	}
+	if slices.ContainsFunc(plan.Workloads, func(w workload.Workload) bool { return w.Lockstep() && w.Persistent }) {
+		sync, err := host.SyncTime(plan.Placement.Parent)
+		if err != nil {
+			return err
+		}
+		notes = append(notes, fmt.Sprintf("On this disk a bare append and sync takes %d microseconds.", sync.Microseconds()))
 	}
 	if inMemory {
 		notes = append(notes, "Warning: "+plan.Placement.Parent+" is on tmpfs, where a sync is free, which flatters Weir on durable workloads.")
@@ -168,13 +183,15 @@ func (o *CompareOptions) chooseProcessors(usable []int) error {
 func (o CompareOptions) findBrokers() (brokers []launch.Broker, notes []string, err error) {
 	for _, name := range o.Brokers {
 		if !slices.Contains(launch.Kinds(), launch.Kind(name)) {
-			return nil, nil, fmt.Errorf("unknown broker %q: choose from weir, mosquitto, flashmq", name)
+			return nil, nil, fmt.Errorf("unknown broker %q: choose from weir, weir-cluster, mosquitto, flashmq, floor", name)
 		}
 	}
-	paths := map[launch.Kind]string{launch.Weir: o.WeirPath, launch.Mosquitto: o.MosquittoPath, launch.FlashMQ: o.FlashMQPath}
+	paths := map[launch.Kind]string{
+		launch.Weir: o.WeirPath, launch.WeirCluster: o.WeirPath, launch.Mosquitto: o.MosquittoPath, launch.FlashMQ: o.FlashMQPath, launch.Floor: o.FloorPath,
+	}
 	for _, kind := range launch.Kinds() {
 		named := slices.Contains(o.Brokers, string(kind))
-		if len(o.Brokers) > 0 && !named {
+		if (len(o.Brokers) > 0 || kind.ByName()) && !named {
 			continue
 		}
 		broker, err := launch.Find(kind, paths[kind])
@@ -183,11 +200,11 @@ func (o CompareOptions) findBrokers() (brokers []launch.Broker, notes []string, 
 			notes = append(notes, fmt.Sprintf("Left out: %v.", err))
 			continue
 		case absent:
-			return nil, nil, fmt.Errorf("%w: give its path with --%s, or leave it out of --brokers", err, kind)
+			return nil, nil, fmt.Errorf("%w: give its path with --%s, or leave it out of --brokers", err, strings.TrimSuffix(string(kind), "-cluster"))
 		case err != nil:
 			return nil, nil, err
 		}
-		if kind == launch.Weir {
+		if kind.IsWeir() {
 			broker.Arguments = o.WeirArguments
 		}
 		brokers = append(brokers, broker)

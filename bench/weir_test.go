@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -13,8 +14,9 @@ import (
 )
 
 func TestCompareWeir(t *testing.T) {
-	weir := filepath.Join(t.TempDir(), "weir")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", weir, "../cmd/weir").CombinedOutput(); err != nil {
+	programs := t.TempDir()
+	weir := filepath.Join(programs, "weir")
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", programs, "../cmd/...").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	compare := func(t *testing.T, options Options) string {
@@ -38,6 +40,27 @@ func TestCompareWeir(t *testing.T) {
 		for _, name := range o.Workloads {
 			if !strings.Contains(output, "| "+name+" x0.01 ") {
 				t.Errorf("%s is in no table:\n%s", name, output)
+			}
+		}
+	})
+
+	t.Run("beside a cluster and the floor", func(t *testing.T) {
+		for broker, workloads := range map[string][]string{
+			"weir-cluster": {"fanout-durable"},
+			"floor":        {"fanout-q0", "pairs-durable", "fanin-shared"},
+		} {
+			var output bytes.Buffer
+			o := CompareOptions{
+				Options: scaled(workloads...), Runs: 1, NoPin: true, Directory: t.TempDir(),
+				Brokers: []string{"weir", broker}, WeirPath: weir, FloorPath: filepath.Join(programs, "weir-bench"),
+			}
+			o.JSON, o.Output = false, &output
+			if err := Compare(t.Context(), o); err != nil || !strings.Contains(output.String(), "times "+broker) {
+				t.Errorf("%s: %v\n%s", broker, err, &output)
+			}
+			o.Workloads = []string{"backlog"}
+			if err := Compare(t.Context(), o); !errors.Is(err, ErrUsage) || !strings.Contains(err.Error(), "only steady traffic") {
+				t.Errorf("%s on a backlog: %v", broker, err)
 			}
 		}
 	})

@@ -44,7 +44,7 @@ func execute(ctx context.Context, arguments []string, stdout, stderr io.Writer) 
 			return err
 		},
 	}
-	root.AddCommand(runCommand(), compareCommand())
+	root.AddCommand(runCommand(), compareCommand(), floorCommand())
 	root.SetArgs(arguments)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -103,7 +103,7 @@ except where a workload needs otherwise and the report says so.` + workloadHelp(
 		},
 	}
 	flags := command.Flags()
-	flags.StringSliceVar(&o.Brokers, "brokers", nil, "`NAMES` among weir,mosquitto,flashmq (default weir and every peer found)")
+	flags.StringSliceVar(&o.Brokers, "brokers", nil, "`NAMES` among weir,weir-cluster,mosquitto,flashmq,floor (default weir and every peer found)")
 	flags.StringVar(&o.WeirPath, "weir", "", "`PATH` of weir (default beside this program, then on PATH)")
 	flags.StringVar(&o.MosquittoPath, "mosquitto", "", "`PATH` of mosquitto (default on PATH, then in /usr/sbin)")
 	flags.StringVar(&o.FlashMQPath, "flashmq", "", "`PATH` of flashmq (default on PATH)")
@@ -115,6 +115,19 @@ except where a workload needs otherwise and the report says so.` + workloadHelp(
 	flags.BoolVar(&o.NoPin, "no-pin", false, "let the broker and the driver share all processors")
 	flags.Var(number(&o.BrokerProcessor), "broker-cpu", "pin the brokers to processor `N`")
 	addCommonFlags(flags, &o.Options)
+	return command
+}
+
+func floorCommand() *cobra.Command {
+	var address string
+	command := &cobra.Command{
+		Use:   "floor [--listen HOST:PORT]",
+		Short: "Run the relay that only moves the bytes",
+		Long:  "Run the relay that compare knows as floor. It is no broker: it shows the least that a steady workload can cost.",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return bench.Floor(command.Context(), address) },
+	}
+	command.Flags().StringVar(&address, "listen", "127.0.0.1:1883", "a loopback `HOST:PORT`")
 	return command
 }
 

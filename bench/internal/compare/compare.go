@@ -98,9 +98,13 @@ func (p Plan) once(ctx context.Context, broker launch.Broker, w workload.Workloa
 	if err != nil {
 		return driver.Result{}, err
 	}
+	var others []driver.Node
+	for _, node := range process.Others {
+		others = append(others, driver.Node{Address: node.Address, PID: node.PID()})
+	}
 	result, err := driver.Run(ctx, driver.Config{
 		Address: process.URL(), Authorities: process.Authorities, User: p.User, Password: p.Password,
-		PID: process.PID(), Workload: w, Timing: p.Timing,
+		PID: process.PID(), Others: others, Workload: w, Timing: p.Timing,
 		ReadOn: broker.Kind == launch.Weir, DiskBytes: process.DiskBytes,
 		Restart: func(ctx context.Context) (driver.Restarted, error) {
 			at, diskBytes, err := process.Restart(ctx)

@@ -46,7 +46,9 @@ type Config struct {
 	// User and Password are sent by every client, each unless it is empty.
 	User, Password string
 	// PID, unless 0, is the broker's process on this machine.
-	PID      int
+	PID int
+	// Others are the further nodes of a cluster. Clients take all nodes in turn, and processor time is their sum.
+	Others   []Node
 	Workload workload.Workload
 	Timing
 	// ReadOn has subscribers that stalled above QoS 0 read on at the end, and miss
@@ -57,6 +59,12 @@ type Config struct {
 	// Restart, unless nil, stops the broker and starts it again on the same
 	// address and data. It returns once the broker listens.
 	Restart func(context.Context) (Restarted, error)
+}
+
+// Node is a process of a cluster, on this machine.
+type Node struct {
+	Address netip.AddrPort
+	PID     int
 }
 
 // Restarted describes a broker that was started again.

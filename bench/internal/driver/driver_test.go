@@ -96,6 +96,18 @@ func TestPacedRunSendsWhatIsDueEvenIfLate(t *testing.T) {
 	}
 }
 
+func TestStaggeredRunSendsWholeRounds(t *testing.T) {
+	w, broker := small(workload.Fanout, 4, 1), &fakeBroker{}
+	w.Rate, w.Staggered = 1000, true
+	result, err := drive(t, broker, w, Timing{Warmup: time.Microsecond, Duration: 2500 * time.Microsecond, Stall: patient})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if broker.received != 4*(1+3) || result.Deliveries != uint64(4*3*w.Subscribers) {
+		t.Errorf("published %d and counted %d, want four rounds and the deliveries of three", broker.received, result.Deliveries)
+	}
+}
+
 func TestConnectsMoreClientsThanHandshakes(t *testing.T) {
 	w := small(workload.Fanout, 1, 0)
 	w.Subscribers, w.Window = 2*handshakes+1, 1

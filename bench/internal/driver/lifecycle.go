@@ -67,7 +67,11 @@ func (r *run) connect(ctx context.Context, group []connection, patience time.Dur
 
 // dial starts a connection and sends its CONNECT.
 func (r *run) dial(c *connection) (err error) {
-	if c.fd, err = r.poller.dial(r.target, c.token); err != nil {
+	target := r.target
+	if node := c.token % (1 + len(r.Others)); node > 0 {
+		target = r.Others[node-1].Address
+	}
+	if c.fd, err = r.poller.dial(target, c.token); err != nil {
 		return err
 	}
 	r.open++

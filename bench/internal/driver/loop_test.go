@@ -66,11 +66,11 @@ func TestArbitraryPublishIsAnErrorNotAPanic(t *testing.T) {
 }
 
 func TestLatencyRunsFromWhenAMessageWasDue(t *testing.T) {
-	s := schedule{start: 1000, first: 7, interval: 20, readAt: 1100, latencies: hdrhistogram.New(1, 1000, 3)}
-	s.record(7)
-	s.record(10)
-	if s.latencies.Max() != 100 || s.latencies.Min() != 40 {
-		t.Errorf("recorded %d and %d, want 100 and 40", s.latencies.Max(), s.latencies.Min())
+	s := schedule{start: 1000, first: 7, interval: 20, stagger: 5, readAt: 1100, latencies: hdrhistogram.New(1, 1000, 3)}
+	s.record(0, 7)
+	s.record(2, 10)
+	if s.latencies.Max() != 100 || s.latencies.Min() != 30 {
+		t.Errorf("recorded %d and %d, want 100 and 30", s.latencies.Max(), s.latencies.Min())
 	}
 }
 

@@ -3,6 +3,7 @@
 package driver
 
 import (
+	"cmp"
 	"os"
 	"time"
 
@@ -122,8 +123,15 @@ func (r *run) totals() (Result, error) {
 	if totals.DriverTime, err = host.ProcessorTime(os.Getpid()); err != nil || r.PID == 0 {
 		return totals, err
 	}
-	if totals.BrokerTime, err = host.ProcessorTime(r.PID); err == nil {
-		totals.BrokerTicks, err = host.ProcessorTicks(r.PID)
+	for _, node := range append([]Node{{PID: r.PID}}, r.Others...) {
+		used, usedErr := host.ProcessorTime(node.PID)
+		ticks, ticksErr := host.ProcessorTicks(node.PID)
+		if err := cmp.Or(usedErr, ticksErr); err != nil {
+			return totals, err
+		}
+		totals.BrokerTime += used
+		totals.BrokerTicks.User += ticks.User
+		totals.BrokerTicks.System += ticks.System
 	}
-	return totals, err
+	return totals, nil
 }

@@ -49,6 +49,7 @@ type publisher struct {
 type flow struct {
 	refills    []*publisher // those that may have room
 	limit      uint64       // the first sequence number that may not be sent yet
+	ahead      int          // how many publishers, from the first, may send that one too
 	inFlight   int          // messages in all windows, and deliveries that await a PUBREL
 	apartLimit uint64       // limit, for the publisher that is apart
 	erasing    bool         // whether payloads are left out
@@ -116,6 +117,8 @@ func (r *run) appendMessages(dst []byte, p *publisher) []byte {
 	sent, limit := 0, r.limit
 	if p.apart {
 		limit = r.apartLimit
+	} else if p.index < r.ahead {
+		limit++
 	}
 	for ; sent < room && p.next < limit; sent++ {
 		place := p.place(p.next)

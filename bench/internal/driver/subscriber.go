@@ -120,7 +120,7 @@ func (r *run) onPublish(s *subscriber, first byte, body []byte) error {
 		r.release(p)
 	}
 	if r.schedule.latencies != nil && !p.apart {
-		r.schedule.record(sequence)
+		r.schedule.record(index, sequence)
 	}
 	return nil
 }

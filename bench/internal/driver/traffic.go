@@ -18,6 +18,9 @@ const (
 // traffic publishes for the duration, or until the first fault, and then waits
 // for all that it sent. It starts and ends with every window empty.
 func (r *run) traffic(ctx context.Context, duration time.Duration) error {
+	if r.Workload.Staggered {
+		return r.staggeredTraffic(ctx, duration)
+	}
 	if r.Workload.Paced() {
 		return r.pacedTraffic(ctx, duration)
 	}
@@ -61,6 +64,8 @@ type schedule struct {
 	start    time.Duration
 	first    uint64 // the sequence number due at start
 	interval time.Duration
+	// stagger is how long after the one before it each publisher is due.
+	stagger time.Duration
 
 	readAt    time.Duration           // when the bytes being handled were read
 	latencies *hdrhistogram.Histogram // nil unless they are being measured
@@ -77,9 +82,9 @@ func (s *schedule) latest(now time.Duration) uint64 {
 
 // record times a delivery from when its message was due, not from when it was
 // sent, so that a broker cannot hide a pause by holding up the publisher.
-func (s *schedule) record(sequence uint64) {
+func (s *schedule) record(publisher int, sequence uint64) {
 	// It fails only for a value out of range.
-	_ = s.latencies.RecordValue(int64(min(s.readAt-s.due(sequence), longestLatency)))
+	_ = s.latencies.RecordValue(int64(min(s.readAt-s.due(sequence)-time.Duration(publisher)*s.stagger, longestLatency)))
 }
 
 func (r *run) pacedTraffic(ctx context.Context, duration time.Duration) error {
@@ -107,5 +112,36 @@ func (r *run) pacedTraffic(ctx context.Context, duration time.Duration) error {
 		}
 		err := r.refill()
 		return r.inFlight == 0 && now >= s.due(last+1), err
+	})
+}
+
+// staggeredTraffic is pacedTraffic with one publisher due at a time. It ends with a whole round.
+func (r *run) staggeredTraffic(ctx context.Context, duration time.Duration) error {
+	s := &r.schedule
+	s.start, s.first, s.interval = r.now(), r.limit, time.Second/time.Duration(r.Workload.Rate)
+	s.stagger = s.interval / time.Duration(len(r.publishers))
+	end := s.first + uint64((duration-1)/s.interval) + 1
+	next := func() time.Duration { return s.due(r.limit) + time.Duration(r.ahead)*s.stagger }
+	return r.until(ctx, awaitedTraffic, r.Stall, func(now time.Duration) (bool, error) {
+		if r.inFlight == 0 {
+			r.progress++ // Nothing is owed, so this is no stall.
+		}
+		if r.faulty() {
+			r.limit, r.ahead = 0, 0
+			return r.inFlight == 0, nil
+		}
+		if r.limit < end && now >= next() {
+			for r.limit < end && now >= next() {
+				r.list(&r.publishers[r.ahead])
+				if r.ahead++; r.ahead == len(r.publishers) {
+					r.limit, r.ahead = r.limit+1, 0
+				}
+			}
+			if err := r.poller.wakeAfter(next() - r.now()); err != nil {
+				return false, err
+			}
+		}
+		err := r.refill()
+		return r.inFlight == 0 && now >= s.due(end), err
 	})
 }

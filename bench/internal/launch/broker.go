@@ -16,7 +16,7 @@ import (
 	"github.com/weirmq/weir/bench/internal/workload"
 )
 
-// Kind is a broker that this package knows how to start. It is also the name of its program.
+// Kind is a broker that this package knows how to start.
 type Kind string
 
 // The brokers that can be started.
@@ -24,10 +24,42 @@ const (
 	Weir      Kind = "weir"
 	Mosquitto Kind = "mosquitto"
 	FlashMQ   Kind = "flashmq"
+	// WeirCluster is three nodes of Weir, on the one processor if it is pinned.
+	WeirCluster Kind = "weir-cluster"
+	// Floor is the relay that only moves the bytes.
+	Floor Kind = "floor"
 )
 
 // Kinds returns every kind of broker, Weir first.
-func Kinds() []Kind { return []Kind{Weir, Mosquitto, FlashMQ} }
+func Kinds() []Kind { return []Kind{Weir, WeirCluster, Mosquitto, FlashMQ, Floor} }
+
+// IsWeir reports whether the broker is Weir, alone or as a cluster.
+func (k Kind) IsWeir() bool { return k == Weir || k == WeirCluster }
+
+// ByName reports whether the broker is compared only when it is asked for.
+func (k Kind) ByName() bool { return k == WeirCluster || k == Floor }
+
+// Check says why the broker cannot run a workload, if it cannot.
+func (k Kind) Check(w workload.Workload) error {
+	switch {
+	case k.ByName() && (w.Scenario != workload.Steady || w.Transport != workload.TCP):
+		return fmt.Errorf("%s runs only steady traffic over TCP, which %s is not", k, w.Name)
+	case k == Floor && w.QoS == 2:
+		return fmt.Errorf("%s does not relay QoS 2, which %s needs", k, w.Name)
+	}
+	return nil
+}
+
+func (k Kind) program() string {
+	switch k {
+	case WeirCluster:
+		return string(Weir)
+	case Floor:
+		return "weir-bench"
+	default:
+		return string(k)
+	}
+}
 
 // ErrNotInstalled means that a broker's program is in none of the usual places.
 var ErrNotInstalled = errors.New("not found")
@@ -66,9 +98,9 @@ func Find(kind Kind, path string) (Broker, error) {
 		}
 		return Broker{Kind: kind, Path: found}, nil
 	}
-	candidates, searched := []string{string(kind)}, "on PATH"
-	if self, err := os.Executable(); err == nil && kind == Weir {
-		candidates = []string{filepath.Join(filepath.Dir(self), string(kind)), string(kind)}
+	candidates, searched := []string{kind.program()}, "on PATH"
+	if self, err := os.Executable(); err == nil && (kind.IsWeir() || kind == Floor) {
+		candidates = []string{filepath.Join(filepath.Dir(self), kind.program()), kind.program()}
 		searched = "beside this program or on PATH"
 	}
 	if kind == Mosquitto {
@@ -89,9 +121,12 @@ var versionPattern = regexp.MustCompile(`(?im)^(?:weir|mosquitto|flashmq) +(?:ve
 
 // Version asks the program for its version. It returns "unknown" if it does not say.
 func (b Broker) Version(ctx context.Context) string {
+	if b.Kind == Floor {
+		return "relay"
+	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	argument := map[Kind]string{Weir: "version", Mosquitto: "-h", FlashMQ: "--version"}[b.Kind]
+	argument := map[Kind]string{Weir: "version", WeirCluster: "version", Mosquitto: "-h", FlashMQ: "--version"}[b.Kind]
 	// The exit status means nothing: Mosquitto prints its version and exits with 3.
 	output, _ := exec.CommandContext(ctx, b.Path, argument).Output()
 	if match := versionPattern.FindSubmatch(output); match != nil {

@@ -6,7 +6,12 @@ import "strings"
 
 // Durability says what the broker promises about an acknowledged message, as this package configures it.
 func (b Broker) Durability() string {
-	if b.Kind != Weir {
+	switch b.Kind {
+	case Floor:
+		return "keeps nothing and checks nothing: it is no broker, and shows what moving the bytes costs"
+	case WeirCluster:
+		return "has two of its three nodes sync a message before it acknowledges it; its processor time is that of all three"
+	case Mosquitto, FlashMQ:
 		const promise = "acknowledges from memory and writes nothing to disk, so a crash or a restart loses what it acknowledged"
 		if b.Persistence {
 			return promise + "; for a backlog it saves when stopped cleanly, and a crash loses all since the last save"

@@ -3,6 +3,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -44,6 +45,8 @@ type Process struct {
 	Address netip.AddrPort
 	// Authorities trusts its certificate, if it has one.
 	Authorities *x509.CertPool
+	// Others are the further nodes of its cluster, which stop with it.
+	Others []*Process
 
 	broker    Broker
 	processor *int
@@ -57,27 +60,60 @@ type Process struct {
 // and returns once it accepts connections. The caller must call Stop. Should
 // this process die first, the kernel kills the broker.
 func (b Broker) Start(ctx context.Context, placement Placement) (*Process, error) {
-	directory, err := os.MkdirTemp(placement.Parent, "weir-bench-"+string(b.Kind)+"-")
+	nodes := make([]*Process, 1)
+	if b.Kind == WeirCluster {
+		nodes = make([]*Process, clusterNodes)
+	}
+	var ports []*netip.AddrPort
+	for i := range nodes {
+		p := &Process{broker: b, processor: placement.Processor}
+		nodes[i], ports = p, append(ports, &p.listen, &p.admin, &p.peer)
+	}
+	first := nodes[0]
+	first.Others = nodes[1:]
+	err := pickFreePorts(ports...)
+	if err == nil {
+		err = spawnAll(nodes, placement.Parent)
+	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Kind, err), first.Stop())
 	}
-	p := &Process{broker: b, processor: placement.Processor}
-	if err = p.prepare(directory); err == nil {
-		err = p.spawn()
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("start %s: %w", b.Kind, err), os.RemoveAll(directory))
-	}
-	if err := p.awaitListener(ctx, startTimeout); err != nil {
-		_ = p.Stop() // It would only repeat that the broker has gone.
-		return nil, err
-	}
-	if b.Kind == Weir && b.Roles {
-		if err := p.storeUser(ctx); err != nil {
-			return nil, errors.Join(err, p.Stop())
+	for _, p := range nodes {
+		if b.Kind == WeirCluster {
+			err = p.awaitReady(ctx)
+		} else {
+			err = p.awaitListener(ctx, startTimeout)
+		}
+		if err != nil {
+			_ = first.Stop() // It would only repeat that the broker has gone.
+			return nil, err
 		}
 	}
-	return p, nil
+	if b.Kind.IsWeir() && b.Roles {
+		if err := first.storeUser(ctx); err != nil {
+			return nil, errors.Join(err, first.Stop())
+		}
+	}
+	return first, nil
+}
+
+func spawnAll(nodes []*Process, parent string) error {
+	for _, p := range nodes {
+		if err := p.prepare(parent); err != nil {
+			return err
+		}
+	}
+	if len(nodes) > 1 {
+		if err := introduce(nodes); err != nil {
+			return err
+		}
+	}
+	for _, p := range nodes {
+		if err := p.spawn(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Restart ends the broker and starts it again on the same address and data.
@@ -111,12 +147,18 @@ func (p *Process) PID() int { return p.command.Process.Pid }
 
 // Stop ends the broker with SIGTERM, or SIGKILL if that takes too long, waits
 // for it and removes its directory. It is an error if the broker had already exited.
-func (p *Process) Stop() error {
+func (p *Process) Stop() (err error) {
 	signal := syscall.SIGTERM
-	if p.broker.Persistence && p.broker.Kind != Weir {
-		signal = syscall.SIGKILL // It would only save what is about to be removed.
+	if p.broker.Persistence && p.broker.Kind != Weir || p.broker.Kind == WeirCluster {
+		signal = syscall.SIGKILL // It would only save, or hand over, what is about to be removed.
 	}
-	return errors.Join(p.end(context.Background(), signal, stopTimeout), os.RemoveAll(p.directory))
+	for _, node := range append([]*Process{p}, p.Others...) {
+		if node.command != nil {
+			err = errors.Join(err, node.end(context.Background(), signal, stopTimeout))
+		}
+		err = errors.Join(err, os.RemoveAll(node.directory))
+	}
+	return err
 }
 
 func (p *Process) end(ctx context.Context, signal syscall.Signal, patience time.Duration) (err error) {
@@ -140,16 +182,16 @@ func (p *Process) end(ctx context.Context, signal syscall.Signal, patience time.
 	return err
 }
 
-// prepare chooses the addresses and makes what the broker expects to find in its directory.
-func (p *Process) prepare(directory string) (err error) {
+// prepare makes the broker's directory, with what it expects to find there.
+func (p *Process) prepare(parent string) (err error) {
 	p.pinned = p.processor != nil
-	if p.directory, err = filepath.Abs(directory); err != nil {
+	if parent, err = filepath.Abs(cmp.Or(parent, os.TempDir())); err != nil {
+		return err
+	}
+	if p.directory, err = os.MkdirTemp(parent, "weir-bench-"+string(p.broker.Kind)+"-"); err != nil {
 		return err
 	}
 	if p.descriptors, err = host.RaiseDescriptorLimit(); err != nil {
-		return err
-	}
-	if err := pickFreePorts(&p.listen, &p.admin); err != nil {
 		return err
 	}
 	p.Address = p.listen

@@ -107,7 +107,7 @@ func (n Needs) weirArguments(s site) []string {
 	if n.StoreBytes > 0 {
 		arguments = append(arguments, "--set", fmt.Sprint("store.max_bytes=", n.StoreBytes))
 	}
-	return arguments
+	return append(arguments, s.clusterArguments()...)
 }
 
 func (n Needs) url(s site) string {
@@ -123,6 +123,10 @@ type site struct {
 	listen, admin netip.AddrPort
 	pinned        bool
 	descriptors   uint64
+
+	// peer is a node's address for the others of its cluster, and peers all of theirs.
+	peer  netip.AddrPort
+	peers string
 }
 
 func (s site) data() string { return filepath.Join(s.directory, "data") }
@@ -135,8 +139,10 @@ func (b Broker) command(s site) (*exec.Cmd, error) {
 	arguments := []string{"-c", file}
 	var settings string
 	switch b.Kind {
-	case Weir:
+	case Weir, WeirCluster:
 		arguments = b.weirArguments(s)
+	case Floor:
+		arguments = []string{"floor", "--listen", s.listen.String()}
 	case Mosquitto:
 		settings = b.mosquittoSettings(s)
 	case FlashMQ:

@@ -58,7 +58,7 @@ func headline(w workload.Workload) gauge {
 	switch {
 	case !w.Timed():
 		return gauges(w)[0]
-	case w.Paced():
+	case w.Paced() && !w.Staggered:
 		return newGauge("milliseconds of latency at p99", hundredths, func(f Figures) float64 { return f.P99Milliseconds })
 	}
 	g := newGauge("deliveries a second of broker processor time", whole, func(f Figures) float64 { return ratio(1e9, f.BrokerNanoseconds) })

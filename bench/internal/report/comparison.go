@@ -99,18 +99,21 @@ func (c Comparison) Failures() int {
 
 // measure is one table of the comparison.
 type measure struct {
-	title  string
-	paced  bool // which workloads it applies to
-	figure func(Figures) string
-	lead   func(Lead) float64 // nil for a table without ratios
+	title   string
+	applies func(workload.Workload) bool // to which of the timed ones
+	figure  func(Figures) string
+	lead    func(Lead) float64 // nil for a table without ratios
 }
 
 func measures() []measure {
+	unpaced := func(w workload.Workload) bool { return !w.Paced() }
+	costed := func(w workload.Workload) bool { return !w.Paced() || w.Staggered }
 	return []measure{
-		{"Nanoseconds of broker processor time a delivery:", false, Figures.cost, func(l Lead) float64 { return l.ProcessorTime }},
-		{"The same, in user mode + in the kernel:", false, Figures.split, nil},
-		{"Deliveries a second:", false, Figures.rate, func(l Lead) float64 { return l.Rate }},
-		{"Milliseconds from due to received, p50 / p99 / max, with ratios at p99:", true, func(f Figures) string { return f.marked(f.latency()) }, func(l Lead) float64 { return l.P99 }},
+		{"Nanoseconds of broker processor time a delivery:", costed, Figures.cost, func(l Lead) float64 { return l.ProcessorTime }},
+		{"The same, in user mode + in the kernel:", costed, Figures.split, nil},
+		{"Deliveries a second:", unpaced, Figures.rate, func(l Lead) float64 { return l.Rate }},
+		{"Microseconds a round trip:", workload.Workload.Lockstep, Figures.roundTrip, func(l Lead) float64 { return l.Rate }},
+		{"Milliseconds from due to received, p50 / p99 / max, with ratios at p99:", workload.Workload.Paced, func(f Figures) string { return f.marked(f.latency()) }, func(l Lead) float64 { return l.P99 }},
 	}
 }
 
@@ -173,7 +176,7 @@ func (c Comparison) table(m measure) table {
 	}
 	rows := table{c.header("workload", peers)}
 	for _, row := range c.Rows {
-		if !row.Workload.Timed() || row.Workload.Paced() != m.paced {
+		if !row.Workload.Timed() || !m.applies(row.Workload) {
 			continue
 		}
 		line := []string{row.Workload.Title()}

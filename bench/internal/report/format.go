@@ -82,6 +82,8 @@ func (f Figures) marked(figure string) string {
 
 func (f Figures) rate() string { return f.marked(whole(f.DeliveriesPerSecond)) }
 
+func (f Figures) roundTrip() string { return whole(ratio(1e6, f.DeliveriesPerSecond)) }
+
 func (f Figures) latency() string {
 	return fmt.Sprintf("%.2f / %.2f / %.2f", f.P50Milliseconds, f.P99Milliseconds, f.MaxMilliseconds)
 }

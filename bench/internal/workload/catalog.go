@@ -25,6 +25,13 @@ func Standard() []Workload {
 // All returns the standard workloads and then those that run only by name.
 func All() []Workload {
 	return append(Standard(), []Workload{
+		{Name: "fleet-q0", Shape: Pairs, Publishers: 4000, Subscribers: 4000, PayloadBytes: 64, Window: 8, Rate: 2, Staggered: true},
+		{Name: "fleet-durable", Shape: Pairs, Publishers: 4000, Subscribers: 4000, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 8, Rate: 1, Staggered: true},
+		{Name: "telemetry", Shape: Shared, Publishers: 8000, Subscribers: 4, QoS: 1, Persistent: true, PayloadBytes: 256, Window: 8, Rate: 1, Staggered: true},
+		{Name: "ping-q0", Shape: Pairs, Publishers: 1, Subscribers: 1, PayloadBytes: 64, Window: 1},
+		{Name: "ping-q1", Shape: Pairs, Publishers: 1, Subscribers: 1, QoS: 1, PayloadBytes: 64, Window: 1},
+		{Name: "ping-durable", Shape: Pairs, Publishers: 1, Subscribers: 1, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 1},
+		{Name: "quiet-durable", Shape: Pairs, Publishers: 1, Subscribers: 1, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 8, Rate: 50},
 		{Name: "fanout-q2", Shape: Fanout, Publishers: 1, Subscribers: 1000, QoS: 2, PayloadBytes: 64, Window: 128},
 		{Name: "pairs-q2-durable", Shape: Pairs, Publishers: 1000, Subscribers: 1000, QoS: 2, Persistent: true, PayloadBytes: 64, Window: 32},
 		{Name: "fanout-10k", Shape: Fanout, Publishers: 1, Subscribers: 10_000, PayloadBytes: 64, Window: 128},

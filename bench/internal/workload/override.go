@@ -49,6 +49,7 @@ func (w Workload) With(o Overrides) (Workload, error) {
 	override(&w.Window, o.Window)
 	override(&w.Rate, o.Rate)
 	override(&w.Persistent, o.Persistent)
+	w.Staggered = w.Staggered && w.Paced()
 	if w.Crowd > 0 && o.Crowd != nil {
 		if *o.Crowd < 1 {
 			return Workload{}, fmt.Errorf("%s: the crowd must be 1 or more, not %d", w.Name, *o.Crowd)

@@ -69,6 +69,8 @@ type Workload struct {
 	// Rate, unless 0, paces each publisher at that many messages a second.
 	Rate int `json:"rate,omitempty"`
 
+	// Staggered spreads the paced publishers evenly over each interval, as in a fleet, so that nothing comes in batches.
+	Staggered bool `json:"staggered,omitempty"`
 	// Transport, unless TCP, is the only one over which the workload may run.
 	Transport Transport `json:"transport,omitempty"`
 
@@ -172,6 +174,11 @@ func (w Workload) PublishQoS() int {
 // Paced reports whether messages go out by the clock, and so have a latency.
 func (w Workload) Paced() bool { return w.Rate > 0 }
 
+// Lockstep reports whether one message at a time goes from one client to another, so that the rate tells the round trip.
+func (w Workload) Lockstep() bool {
+	return w.Scenario == Steady && !w.Paced() && w.Publishers*w.Subscribers*w.Window == 1
+}
+
 // Summary describes the workload, without its name, in one line.
 func (w Workload) Summary() string {
 	sessions, limit := "clean", "window "+strconv.Itoa(w.Window)
@@ -180,6 +187,9 @@ func (w Workload) Summary() string {
 	}
 	if w.Paced() {
 		limit = strconv.Itoa(w.Rate) + " a second"
+	}
+	if w.Staggered {
+		limit = strconv.Itoa(w.Rate*w.Publishers) + " a second in all, evenly"
 	}
 	traffic := fmt.Sprintf("%d > %d %s, QoS %d, %s, %d B, %s",
 		w.Publishers, w.Subscribers, w.Shape, w.QoS, sessions, w.PayloadBytes, limit)
