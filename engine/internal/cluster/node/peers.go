@@ -107,6 +107,8 @@ type View struct {
 	// Ready says that this node admits clients, and LastCommit is when it last could commit, or zero.
 	Ready, Draining bool
 	LastCommit      time.Time
+	// Stewarding says that it has started the bridges and the webhooks.
+	Stewarding bool
 	// Applied is its position in the order.
 	Applied uint64
 	// Asked, Seized and Adopted count sessions, and Fences the runs that it has proposed to end. Held is about how
@@ -131,7 +133,7 @@ type Peer struct {
 func (n *Node) View() View {
 	c := &n.counts
 	v := View{
-		Ready: n.ready.Load(), Draining: n.draining.Load(),
+		Ready: n.ready.Load(), Draining: n.draining.Load(), Stewarding: n.stewarding.Load(),
 		Asked: c.asked.Load(), Seized: c.seized.Load(), Adopted: c.adopted.Load(), Fences: c.fences.Load(), Held: time.Duration(c.held.Load()),
 	}
 	v.LastCommit, _ = n.lastCommit()
