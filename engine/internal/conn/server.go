@@ -102,15 +102,10 @@ func (srv *Server) CloseRevoked() (disconnected int, err error) {
 	return disconnected, err
 }
 
-// Rejudge is reload.Rejudge, and also closes the connections whose credentials no longer hold.
-func (srv *Server) Rejudge(users []string, role string) (effect api.Effect, err error) {
-	err = reload.Rejudge(srv.Hub, users, role, func(sess *shard.Session) {
-		effect.Sessions++
-		if srv.closeIfRevoked(sess) {
-			effect.Disconnected++
-		}
-	})
-	return effect, err
+// Rejudge is reload.Rejudge, and also closes the connections whose credentials no longer hold. It calls judged
+// for each session, on one loop at a time.
+func (srv *Server) Rejudge(users []string, role string, judged func(user string, closed bool)) error {
+	return reload.Rejudge(srv.Hub, users, role, func(sess *shard.Session) { judged(sess.User, srv.closeIfRevoked(sess)) })
 }
 
 // closeIfRevoked closes a session's connection if the rules in force end it, and reports whether they do.

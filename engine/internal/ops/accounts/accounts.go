@@ -25,6 +25,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
+	"github.com/weirmq/weir/engine/internal/ops/effects"
 )
 
 const (
@@ -50,6 +51,8 @@ type Accounts struct {
 	directory *users.Directory
 	// changing is held from the making of a draft until its sessions have been judged.
 	changing sync.Mutex
+	// AbsorbedUsers and AbsorbedRoles have the effects of Absorb.
+	AbsorbedUsers, AbsorbedRoles effects.Book
 }
 
 // Load fills a directory from a store that has not been started.
@@ -94,7 +97,21 @@ func (a *Accounts) commit(draft users.Draft, objects []record.Object, names []st
 		return effect, err
 	}
 	draft.Commit()
-	return a.server.Rejudge(names, role)
+	return a.rejudge(names, role)
+}
+
+func (a *Accounts) rejudge(names []string, role string) (effect api.Effect, err error) {
+	err = a.server.Rejudge(names, role, func(_ string, closed bool) { effect = counted(effect, closed) })
+	return effect, err
+}
+
+// counted returns an effect with one more session.
+func counted(effect api.Effect, closed bool) api.Effect {
+	effect.Sessions++
+	if closed {
+		effect.Disconnected++
+	}
+	return effect
 }
 
 // checkText refuses what could not be stored, or shown, as a name.
@@ -147,9 +164,15 @@ func (a *Accounts) Absorb(take func(record.ObjectKind) map[string][]byte) (err e
 		return err
 	}
 	draft.Commit()
-	_, err = a.server.Rejudge(names, "")
+	byUser := make(map[string]api.Effect)
+	err = a.server.Rejudge(names, "", func(user string, closed bool) { byUser[user] = counted(byUser[user], closed) })
+	for _, name := range names {
+		a.AbsorbedUsers.Note(name, byUser[name])
+	}
 	for i := 0; i < len(roles) && err == nil; i++ {
-		_, err = a.server.Rejudge(draft.Holders(roles[i]), roles[i])
+		var effect api.Effect
+		effect, err = a.rejudge(draft.Holders(roles[i]), roles[i])
+		a.AbsorbedRoles.Note(roles[i], effect)
 	}
 	if errors.Is(err, log.ErrNotJoined) { // so it has no session
 		return nil

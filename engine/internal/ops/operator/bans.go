@@ -28,7 +28,9 @@ func (o *Operator) Ban(wanted api.Ban) (api.Banned, error) {
 func (o *Operator) AbsorbBans(take func() map[string][]byte) error {
 	added, err := o.Bans.Absorb(take)
 	for i := 0; i < len(added) && err == nil; i++ {
-		_, err = o.enforce(added[i])
+		var made api.Banned
+		made, err = o.enforce(added[i])
+		o.AbsorbedBans.Note(made.ID, api.Effect{Disconnected: made.Disconnected})
 	}
 	if errors.Is(err, log.ErrNotJoined) { // so it has no session
 		return nil

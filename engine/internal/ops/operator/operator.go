@@ -2,12 +2,16 @@ package operator
 
 import (
 	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/ops/effects"
 )
 
 // Operator looks into a running broker and mends it. Its methods are safe for concurrent
 // use, and no loop calls them.
 type Operator struct {
 	*conn.Server
+	// AbsorbedBans has the effects of AbsorbBans.
+	AbsorbedBans effects.Book
+
 	probes   []*probe
 	surveyor surveyor
 }
