@@ -32,6 +32,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
+	"github.com/weirmq/weir/engine/internal/ops/clustered"
 	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
@@ -54,6 +55,7 @@ type Broker struct {
 	conns     *conn.Server
 	operator  *operator.Operator
 	accounts  *accounts.Accounts
+	whole     *clustered.Broker
 	log       *log.Log
 	store     *store.Store
 	bridges   *bridge.Set

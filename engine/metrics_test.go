@@ -19,6 +19,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 )
 
@@ -83,6 +84,8 @@ func TestMetricsPassPromtool(t *testing.T) {
 func TestMetricsPageListsEveryMetric(t *testing.T) {
 	t.Parallel()
 	_, metrics := startWithScheme(t, "tls", func(c *engine.Config) { c.Store.Sync, c.Metrics.Sessions = "always", []string{"*"} }, bridgeTo(listenAsRemote(t).address(), "5", both("t")), hookTo(startHookEndpoint(t, answering(200)))).get("/metrics")
+	_, ofNode := startCluster(t, node.DefaultTiming).nodes[0].get("/metrics")
+	metrics += strings.Join(regexp.MustCompile(`(?m)^(# TYPE )?weir_cluster_.*\n`).FindAllString(ofNode, -1), "")
 	var served []string
 	for _, family := range regexp.MustCompile(`(?m)^# TYPE (\w+) (\w+)\n(?:\w+\{(.*)\})?`).FindAllStringSubmatch(metrics, -1) {
 		labels := slices.DeleteFunc(sortedCaptures(`(\w+)="`, family[3]), func(l string) bool { return l == "le" || l == "quantile" })

@@ -5,6 +5,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -19,11 +20,10 @@ import (
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
 	"github.com/weirmq/weir/engine/internal/ops/admin"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
+	"github.com/weirmq/weir/engine/internal/ops/clustered"
 	"github.com/weirmq/weir/engine/internal/ops/disallowed"
 	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/monitor"
-	"github.com/weirmq/weir/engine/internal/ops/operator"
-	"github.com/weirmq/weir/engine/internal/shard"
 )
 
 func (b *Broker) serveAdmin() {
@@ -36,17 +36,28 @@ func (b *Broker) serveAdmin() {
 		secure = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return b.loaded.Load().access.AdminTLS, nil }}
 	}
 	b.admin = admin.Serve(listener, secure, b.metrics, b.logger)
+	if b.current.Cluster.Process != nil {
+		b.admin.ExplainUnready(func() string { return "this node is waiting for its cluster, or recovering" })
+	}
 }
 
-// serveAPI opens the admin API of a broker that has recovered.
+// serveAPI opens the admin API of a broker that has recovered, also to the other nodes of its cluster.
 func (b *Broker) serveAPI(cfg *Config) error {
+	startedAt := time.Now().UTC()
+	b.whole = clustered.New(clustered.Own{
+		Operator: b.operator, Accounts: b.accounts, Bridges: b.bridges, Webhooks: b.webhooks, Node: b.node, Syncs: b.metrics.Syncs, StartedAt: startedAt,
+	})
+	target := admin.Broker{Whole: b.whole, Operator: b.operator, Accounts: b.accounts, Tokens: b.tokens, Store: b.store, Webhooks: b.webhooks, About: admin.About{
+		Version: cfg.version(), StartedAt: startedAt, Shards: cfg.Shards, Sync: cfg.Store.Sync,
+		Listeners: b.listeners.Names(),
+	}}
+	if b.node != nil {
+		b.metrics.AttachNode(b.node)
+		admin.ServePeers(target, b.metrics, b.logger)
+	}
 	if b.admin == nil {
 		return nil
 	}
-	target := admin.Broker{Operator: b.operator, Accounts: b.accounts, Tokens: b.tokens, Store: b.store, Bridges: b.bridges, Webhooks: b.webhooks, About: admin.About{
-		Version: cfg.version(), StartedAt: time.Now().UTC(), Shards: cfg.Shards, Sync: cfg.Store.Sync,
-		Listeners: b.listeners.Names(),
-	}}
 	var kept string
 	if b.log.OnDisk() {
 		target.Dir = cfg.Store.Dir
@@ -66,6 +77,9 @@ func (b *Broker) serveAPI(cfg *Config) error {
 		return b.Reload(func() (Config, error) { return b.current, nil })
 	}
 	b.admin.Attach(target)
+	if b.node != nil {
+		b.admin.ExplainUnready(b.whole.WhyUnready)
+	}
 	return nil
 }
 
@@ -74,6 +88,7 @@ func (b *Broker) stopAPI() {
 	if b.admin != nil {
 		b.admin.Detach()
 	}
+	b.whole.Close()
 }
 
 func (b *Broker) setReady(ready bool) {
@@ -147,15 +162,16 @@ var (
 )
 
 // Disconnect closes a client's connection as if it had been lost: its will is published, and a
-// persistent session stays. The client may come back at once; [Broker.Ban] keeps it out.
+// persistent session stays. The client may come back at once; [Broker.Ban] keeps it out. In a cluster
+// the client may be on any node.
 //
 // It waits for the event loops, so a hook that runs on one must not call it, nor Ban or Unban.
 func (b *Broker) Disconnect(clientID string) error {
 	if b.stopping() {
 		return ErrClosed
 	}
-	err := b.operator.Kick(clientID)
-	if errors.Is(err, shard.ErrNoSession) || errors.Is(err, operator.ErrNotConnected) {
+	closed, err := b.whole.Kick(context.Background(), clientID)
+	if err == nil && !closed {
 		return ErrNotConnected
 	}
 	return b.closedOr(err)
@@ -163,12 +179,13 @@ func (b *Broker) Disconnect(clientID string) error {
 
 // Ban disconnects and refuses the clients with the ban's ClientID, User or Address, of which it has
 // one, until its ExpiresAt if that is set. Their wills are discarded. It replaces a ban on the same,
-// and returns the new one with its ID, once that is as durable as an acknowledged message.
+// and returns the new one with its ID, once that is as durable as an acknowledged message, and holds
+// on each node of a cluster that answers.
 func (b *Broker) Ban(ban api.Ban) (api.Banned, error) {
 	if b.stopping() {
 		return api.Banned{}, ErrClosed
 	}
-	made, err := b.operator.Ban(ban)
+	made, err := b.whole.Ban(context.Background(), ban)
 	return made, b.closedOr(err)
 }
 
@@ -177,7 +194,7 @@ func (b *Broker) Unban(id string) error {
 	if b.stopping() {
 		return ErrClosed
 	}
-	_, err := b.conns.Bans.Delete(id)
+	_, _, err := b.whole.Unban(context.Background(), id)
 	return b.closedOr(err)
 }
 
@@ -205,12 +222,15 @@ func (b *Broker) DeleteDisallowed() (int, error) {
 	if b.stopping() {
 		return 0, ErrClosed
 	}
-	removed, err := b.operator.Disallowed(true)
+	removed, err := b.whole.Disallowed(context.Background(), true)
+	if err == nil && removed.Incomplete != "" {
+		err = errors.New("some may be left: " + removed.Incomplete)
+	}
 	return removed.Queued + removed.Retained + removed.Wills, err
 }
 
 func (b *Broker) logDisallowed(cfg *Config) {
-	found, err := b.operator.Disallowed(false)
+	found, err := b.operator.Disallowed(false, true)
 	if err != nil { // a failure stops the broker, which says why
 		return
 	}

@@ -18,17 +18,18 @@ var (
 )
 
 // PutUsers adds and changes users, all or none. When it returns, the change is as durable
-// as a message, and holds for their connections and sessions. Plain passwords are hashed
-// first, which takes some milliseconds each and is all that the context can end.
+// as a message, and holds for their connections and sessions, on each node of a cluster that
+// answers. Plain passwords are hashed first, which takes some milliseconds each. The context
+// ends that, but no change that has begun.
 //
 // No hook may call it, or any other change to users or roles, since they wait for the loops.
 func (b *Broker) PutUsers(ctx context.Context, changes ...api.UserChange) (api.UsersChanged, error) {
-	return whileOpen(b, func() (api.UsersChanged, error) { return b.accounts.PutUsers(ctx, accounts.Either, changes) })
+	return whileOpen(b, func() (api.UsersChanged, error) { return b.whole.PutUsers(ctx, accounts.Either, changes) })
 }
 
 // DeleteUser deletes a user and closes its connections. Its sessions stay.
 func (b *Broker) DeleteUser(name string) (api.DeletedUser, error) {
-	return whileOpen(b, func() (api.DeletedUser, error) { return b.accounts.DeleteUser(name) })
+	return whileOpen(b, func() (api.DeletedUser, error) { return b.whole.DeleteUser(context.Background(), name) })
 }
 
 // User returns a stored user.
@@ -39,12 +40,14 @@ func (b *Broker) Users(query api.UserQuery) (api.UserPage, error) { return b.acc
 
 // PutRole adds a role or replaces its rules, for all who hold it.
 func (b *Broker) PutRole(name string, rules ...api.Rule) (api.RoleChanged, error) {
-	return whileOpen(b, func() (api.RoleChanged, error) { return b.accounts.PutRole(name, append([]api.Rule{}, rules...)) })
+	return whileOpen(b, func() (api.RoleChanged, error) {
+		return b.whole.PutRole(context.Background(), name, append([]api.Rule{}, rules...))
+	})
 }
 
 // DeleteRole deletes a role. Its holders keep its name, which grants nothing.
 func (b *Broker) DeleteRole(name string) (api.RoleChanged, error) {
-	return whileOpen(b, func() (api.RoleChanged, error) { return b.accounts.DeleteRole(name) })
+	return whileOpen(b, func() (api.RoleChanged, error) { return b.whole.DeleteRole(context.Background(), name) })
 }
 
 // Role returns a role.

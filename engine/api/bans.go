@@ -38,6 +38,8 @@ type Banned struct {
 	Ban
 	// Disconnected counts the connections that the ban has closed.
 	Disconnected int `json:"disconnected"`
+	// Incomplete, in a cluster, says why a node has yet to confirm the change, and is not counted.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // BanPage is the answer to GET /bans, the newest first.
@@ -53,4 +55,6 @@ type BanPage struct {
 type KickedUser struct {
 	User         string `json:"user"`
 	Disconnected int    `json:"disconnected"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }

@@ -16,6 +16,8 @@ type Disallowed struct {
 	Wills    int `json:"wills"`
 	// Items may be fewer than there are.
 	Items []DisallowedItem `json:"items"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // DisallowedItem is the messages of one kind that have the same topic and cause.

@@ -15,6 +15,8 @@ type GroupPage struct {
 	Total int `json:"total"`
 	// NextOffset is there unless this is the last page.
 	NextOffset int `json:"next_offset,omitempty"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // Group is a shared subscription, with the messages that sessions hold for it.

@@ -163,7 +163,7 @@ type DropGap string
 
 // The causes of gaps.
 const (
-	// GapRestart means that the session is older than this run of the broker.
+	// GapRestart means that the session is older than this run of the broker, or has come from another node.
 	GapRestart DropGap = "restart"
 	// GapOverwritten means that an earlier record of the session has passed to another.
 	GapOverwritten DropGap = "overwritten"

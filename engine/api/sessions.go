@@ -16,6 +16,8 @@ type SessionPage struct {
 	Total int `json:"total"`
 	// NextOffset is there unless this is the last page.
 	NextOffset int `json:"next_offset,omitempty"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // Summary is a session in a list.
@@ -33,6 +35,8 @@ type Summary struct {
 	OfflineSince      *time.Time `json:"offline_since,omitempty"`
 	// OldestAt is when the oldest message that waits or is in flight was published, in whole seconds.
 	OldestAt *time.Time `json:"oldest_at,omitempty"`
+	// Node, in a cluster, is the one that has the session.
+	Node string `json:"node,omitempty"`
 }
 
 // Messages returns the number of all that the session holds, in flight too.
@@ -89,6 +93,8 @@ type Deletion struct {
 	Bytes    int64 `json:"bytes"`
 	// ClientIDs names some of the sessions, if there are many.
 	ClientIDs []string `json:"client_ids"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // Kicked is the answer to POST /sessions/{client_id}/kick.

@@ -40,6 +40,13 @@ type Status struct {
 
 	Bridges  []Bridge  `json:"bridges"`
 	Webhooks []Webhook `json:"webhooks"`
+
+	// In a cluster, Node has answered and the figures are summed over Nodes. The first six fields, the retained
+	// values, LogBytes and Compactions are Node's own.
+	Node  string   `json:"node,omitempty"`
+	Nodes []string `json:"nodes,omitempty"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // Bridge is the state of a bridge. Its counts run from when it got its present settings.
@@ -72,10 +79,16 @@ type Bridge struct {
 type Reloaded struct {
 	// NeedRestart has the keys of the changed settings that take effect only at a restart.
 	NeedRestart []string `json:"need_restart"`
+	// Node, in a cluster, is the only one that has reloaded.
+	Node string `json:"node,omitempty"`
 }
 
 // Compacted is the answer to POST /compact, with the log's sizes.
 type Compacted struct {
 	BytesBefore int64 `json:"bytes_before"`
 	BytesAfter  int64 `json:"bytes_after"`
+	// Node, in a cluster, is the one whose sizes these are. All are compacted.
+	Node string `json:"node,omitempty"`
+	// Incomplete, in a cluster, says why this lacks a node, if it does.
+	Incomplete string `json:"incomplete,omitempty"`
 }

@@ -17,4 +17,6 @@ type Event struct {
 	Duplicate bool     `json:"duplicate,omitempty"`
 	Payload   *Payload `json:"payload,omitempty"`
 	Detail    string   `json:"detail,omitempty"`
+	// Node, in a cluster, is where it happened.
+	Node string `json:"node,omitempty"`
 }

@@ -72,6 +72,8 @@ type Effect struct {
 	// Sessions counts those that were judged again, and Disconnected the connections that were closed.
 	Sessions     int `json:"sessions"`
 	Disconnected int `json:"disconnected"`
+	// Incomplete, in a cluster, says why a node has yet to confirm the change, and is not counted.
+	Incomplete string `json:"incomplete,omitempty"`
 }
 
 // Rule grants or denies the topics of a filter, in which %u is the user and %c the client id.

@@ -18,7 +18,7 @@ func (c *ctl) kickCommand() *cobra.Command {
 		case len(args) == 1 && user != "":
 			return wrongCall("give an ID or --user, not both")
 		case user != "":
-			return show(c, request{method: http.MethodPost, path: "/kick", query: query("user", user)}, func(p *page, k api.KickedUser) {
+			return show(c, request{method: http.MethodPost, path: "/kick", query: query("user", user), onEachNode: true}, func(p *page, k api.KickedUser) {
 				p.line("closed %s of the user %s", counted(k.Disconnected, "connection"), name(user))
 			})
 		}
@@ -65,7 +65,7 @@ func (c *ctl) deleteCommand() *cobra.Command {
 		case chosen.offlineFor == "" && chosen.user == "":
 			return wrongCall("an ID, --user USER or --offline-for TIME is needed")
 		}
-		r := request{method: http.MethodDelete, path: "/sessions", query: query(chosen.pairs("dry_run", when(dryRun, "true"))...), slow: true}
+		r := request{method: http.MethodDelete, path: "/sessions", query: query(chosen.pairs("dry_run", when(dryRun, "true"))...), slow: true, onEachNode: !dryRun}
 		return show(c, r, func(p *page, o api.Deletion) { p.deletion(o, dryRun) })
 	})
 	remove.Example = "  weir ctl delete sensor-17\n  weir ctl delete --user dev-3\n  weir ctl delete --offline-for 30d --dry-run"

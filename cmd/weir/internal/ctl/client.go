@@ -160,6 +160,8 @@ type request struct {
 	body         []byte
 	// slow says that the broker may rightly be silent for longer than --timeout.
 	slow bool
+	// onEachNode says that it is a change which fails unless every node of a cluster has done its part.
+	onEachNode bool
 }
 
 // open returns the answer to a request that has succeeded.
@@ -196,6 +198,10 @@ func (c *ctl) open(ctx context.Context, r request) (*http.Response, error) {
 		return nil, c.explainFailure(err)
 	}
 	if response.StatusCode == http.StatusOK {
+		if warning := response.Header.Get(api.WarningHeader); warning != "" && !c.warned {
+			c.warned = true
+			c.remark("warning: %s", warning)
+		}
 		return response, nil
 	}
 	defer func() { _ = response.Body.Close() }()

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,8 @@ type ctl struct {
 	json                   bool
 	timeout                time.Duration
 	timeoutGiven           func() bool
+	// warned says that a warning of the broker has been passed on.
+	warned bool
 }
 
 // Group makes a command that only holds others.
@@ -48,7 +51,7 @@ func Command(p Process, group Group) *cobra.Command {
 		c.bansCommand(group), c.tokensCommand(group), c.whoamiCommand(),
 		group("retained", "List, get or delete retained values", c.retainedListCommand(), c.retainedGetCommand(), c.retainedDeleteCommand()),
 		c.webhookCommand(group), c.disallowedCommand(group),
-		c.usersCommand(group), c.rolesCommand(group),
+		c.usersCommand(group), c.rolesCommand(group), c.clusterCommand(group),
 		c.publishCommand(), c.publishBatchCommand(), c.requestCommand(), c.reloadCommand(), c.compactCommand(), c.backupCommand())
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.admin, "admin", "", "the admin address, `ADDR`: host:port, tls://host:port or unix://PATH (WEIR_ADMIN, or "+defaultAdmin+")")
@@ -122,7 +125,14 @@ func show[T any](c *ctl, r request, describe func(*page, T)) error {
 	if err != nil {
 		return err
 	}
-	return present(c, answer, describe)
+	if err := present(c, answer, describe); err != nil {
+		return err
+	}
+	var whole struct{ Incomplete string }
+	if r.onEachNode && json.Unmarshal(answer.raw, &whole) == nil && whole.Incomplete != "" {
+		return errors.New("it has not been done on all nodes; run it again once weir ctl cluster status shows none that is silent")
+	}
+	return nil
 }
 
 // present prints an answer as JSON, or as describe words it.

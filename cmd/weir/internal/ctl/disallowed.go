@@ -12,7 +12,8 @@ import (
 func (c *ctl) disallowedCommand(group Group) *cobra.Command {
 	call := func(method, verb string) func(*cobra.Command, []string) error {
 		return func(*cobra.Command, []string) error {
-			return show(c, request{method: method, path: "/disallowed", slow: true}, func(p *page, d api.Disallowed) { p.disallowed(d, verb) })
+			r := request{method: method, path: "/disallowed", slow: true, onEachNode: method == http.MethodDelete}
+			return show(c, r, func(p *page, d api.Disallowed) { p.disallowed(d, verb) })
 		}
 	}
 	return group("disallowed", "List or delete stored messages with control characters or non-characters",

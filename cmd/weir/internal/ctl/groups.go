@@ -66,6 +66,7 @@ func (c *ctl) listGroups(order api.Order, limit int) (all groupPage, err error) 
 	all, err = get(api.ByID, 0)
 	for next := all; err == nil && next.NextOffset > 0; all.Groups = append(all.Groups, next.Groups...) {
 		next, err = get(api.ByID, next.NextOffset)
+		all.Incomplete = cmp.Or(all.Incomplete, next.Incomplete)
 	}
 	slices.SortStableFunc(all.Groups, func(a, b verbatim[api.Group]) int { return cmp.Compare(a.value.Filter, b.value.Filter) })
 	all.Groups = slices.CompactFunc(all.Groups, func(a, b verbatim[api.Group]) bool { return a.value.Filter == b.value.Filter })

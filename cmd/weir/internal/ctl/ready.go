@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,6 +80,10 @@ func (c *ctl) askReady(ctx context.Context) error {
 	case http.StatusOK:
 		return nil
 	case http.StatusServiceUnavailable:
+		body, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusal)) // the status says enough
+		if cause, ofNode := strings.CutPrefix(strings.TrimSpace(string(body)), "not ready: this node "); ofNode {
+			return fmt.Errorf("the broker at %s is not ready: this node %s", c.address(), cause)
+		}
 		return fmt.Errorf("the broker at %s is not ready: it is recovering or stopping, or an event loop is stuck", c.address())
 	}
 	return c.explainRefusal(response, "this command, which sends none")

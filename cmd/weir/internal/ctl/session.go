@@ -76,6 +76,7 @@ func (p *page) sessionFields(s *api.Session) *table {
 	t := newTable("ll")
 	t.field("Client id", name(s.ClientID))
 	t.field("User", when(s.User != "", name(s.User)))
+	t.field("Node", s.Node)
 	if c := s.Connection; c != nil {
 		t.field("State", "online "+span(p.now.Sub(c.Since)), "from "+c.Remote, "MQTT "+c.Protocol)
 		t.field("Last heard", p.ago(c.LastHeard), cmp.Or(when(c.KeepAliveSeconds == 0, "no keep-alive"), "keep-alive "+seconds(c.KeepAliveSeconds)))
@@ -111,7 +112,7 @@ func (p *page) sessionFields(s *api.Session) *table {
 	t.field("In flight", number(s.Inflight)+when(s.Online, " of "+number(s.WindowLimit)), when(s.Inflight > 0, size(s.InflightBytes)))
 	var gaps []string
 	for _, gap := range s.DropGaps {
-		gaps = append(gaps, cmp.Or(dropGaps[gap], string(gap)))
+		gaps = append(gaps, cmp.Or(when(gap == api.GapRestart && s.Node != "", "the topics of those before it came to this node"), dropGaps[gap], string(gap)))
 	}
 	t.field("Unknown drops", gaps...)
 	t.field("Awaits PUBREL", strings.Trim(fmt.Sprint(s.AwaitingPubrel), "[]"))

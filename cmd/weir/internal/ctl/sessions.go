@@ -87,9 +87,10 @@ func (c *ctl) sessionsCommand() *cobra.Command {
 // listSessions reads a list of several pages by id and sorts it here, since in any
 // other order live sessions would move from one page to another meanwhile.
 func (c *ctl) listSessions(filters []string, order api.Order, limit, pageSize int) (verbatim[sessionPage], error) {
+	var after string
 	get := func(order api.Order, limit, offset int) (verbatim[sessionPage], error) {
 		return fetch[sessionPage](c, request{path: "/sessions",
-			query: query(append([]string{"sort", string(order), "limit", strconv.Itoa(limit), "offset", strconv.Itoa(offset)}, filters...)...)})
+			query: query(append([]string{"sort", string(order), "limit", strconv.Itoa(limit), "offset", strconv.Itoa(offset), "after", after}, filters...)...)})
 	}
 	if limit <= pageSize {
 		return get(order, limit, 0)
@@ -105,8 +106,14 @@ func (c *ctl) listSessions(filters []string, order api.Order, limit, pageSize in
 				all.Sessions, seen[s.value.ClientID] = append(all.Sessions, s), true
 			}
 		}
+		all.Incomplete = cmp.Or(all.Incomplete, next.value.Incomplete)
 		if next.value.NextOffset <= offset {
 			break
+		}
+		// For an offset, each node of a cluster would send all that comes before it.
+		if shown := next.value.Sessions; len(shown) > 0 && shown[0].value.Node != "" {
+			after = shown[len(shown)-1].value.ClientID
+			continue
 		}
 		// Pages overlap, so that sessions which end meanwhile do not hide others.
 		offset = max(offset+1, next.value.NextOffset-pageSize/10)
@@ -131,10 +138,10 @@ func (p *page) sessions(list sessionPage) {
 		p.line("no sessions")
 		return
 	}
-	t := newTable("lllrrrrr", "CLIENT ID", "USER", "STATE", "QUEUED", "SIZE", "IN FLIGHT", "SUBSCRIPTIONS", "OLDEST")
+	t := newTable("lllrrrrrl", "CLIENT ID", "USER", "STATE", "QUEUED", "SIZE", "IN FLIGHT", "SUBSCRIPTIONS", "OLDEST", when(list.Sessions[0].value.Node != "", "NODE"))
 	for _, item := range list.Sessions {
 		s := item.value
-		t.add(name(s.ClientID), nameOrNone(s.User), p.state(s), number(s.QueuedMessages), size(s.Bytes()), number(s.Inflight), number(s.SubscriptionCount), p.age(s.OldestAt))
+		t.add(name(s.ClientID), nameOrNone(s.User), p.state(s), number(s.QueuedMessages), size(s.Bytes()), number(s.Inflight), number(s.SubscriptionCount), p.age(s.OldestAt), s.Node)
 	}
 	p.table("", t)
 }

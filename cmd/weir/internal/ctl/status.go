@@ -32,6 +32,7 @@ func (c *ctl) statusCommand() *cobra.Command {
 func (p *page) status(s api.Status) {
 	t := newTable("ll")
 	t.field("Weir", s.Version, "up "+span(s.Now.Sub(s.StartedAt)), counted(s.Shards, "shard"))
+	t.field("Node", s.Node, when(s.Node != "", "with figures summed over "+join(s.Nodes...)))
 	t.field("REFUSING", when(s.Refusing != "", "QoS 1 and 2 messages for some or all sessions, because of "+s.Refusing))
 	t.field("Listeners", s.Listeners...)
 	t.field("Connections", number(s.Connections))
@@ -74,7 +75,7 @@ func (p *page) reasons(title, unit string, counts map[string]uint64) {
 func (c *ctl) reloadCommand() *cobra.Command {
 	return command("reload", "Read the settings and their files again, as on SIGHUP", func(*cobra.Command, []string) error {
 		err := show(c, request{method: http.MethodPost, path: "/reload"}, func(p *page, r api.Reloaded) {
-			p.line("reloaded%s", when(len(r.NeedRestart) > 0, "; these take effect only after a restart: "+strings.Join(r.NeedRestart, ", ")))
+			p.line("reloaded%s%s", when(r.Node != "", " the node "+r.Node+", and no other"), when(len(r.NeedRestart) > 0, "; these take effect only after a restart: "+strings.Join(r.NeedRestart, ", ")))
 		})
 		if err != nil {
 			return fmt.Errorf("reload: %w", err)
@@ -85,8 +86,8 @@ func (c *ctl) reloadCommand() *cobra.Command {
 
 func (c *ctl) compactCommand() *cobra.Command {
 	return command("compact", "Give back the room that dead data takes in the log", func(*cobra.Command, []string) error {
-		return show(c, request{method: http.MethodPost, path: "/compact", slow: true}, func(p *page, r api.Compacted) {
-			p.line("compacted the log from %s to %s", size(r.BytesBefore), size(r.BytesAfter))
+		return show(c, request{method: http.MethodPost, path: "/compact", slow: true, onEachNode: true}, func(p *page, r api.Compacted) {
+			p.line("compacted the log from %s to %s%s", size(r.BytesBefore), size(r.BytesAfter), when(r.Node != "", " on the node "+r.Node+", and those of the others"))
 			p.line("the segment being written is left alone")
 		})
 	})

@@ -48,6 +48,7 @@ func (p *page) event(e api.Event) {
 			parts = append(parts, text)
 		}
 	}
+	add(e.Node != "", "["+e.Node+"]")
 	add(e.ClientID != "", name(e.ClientID))
 	add(e.Packet != "", e.Packet)
 	add(e.Topic != "", name(e.Topic))

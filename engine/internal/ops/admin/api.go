@@ -15,24 +15,25 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/access/bans"
+	"github.com/weirmq/weir/engine/internal/cluster/member"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
-	"github.com/weirmq/weir/engine/internal/egress/bridge"
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
 	"github.com/weirmq/weir/engine/internal/ops/admintoken"
+	"github.com/weirmq/weir/engine/internal/ops/clustered"
 	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
-	"github.com/weirmq/weir/engine/internal/ops/why"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
 // Broker is what the API acts on.
 type Broker struct {
+	// Whole answers for all nodes of a cluster, and the rest is this one's.
+	Whole    *clustered.Broker
 	Operator *operator.Operator
 	Accounts *accounts.Accounts
 	Store    *store.Store
-	Bridges  *bridge.Set
 	Webhooks *webhook.Set
 	// Dir is the data directory, or empty if there is none.
 	Dir string
@@ -56,9 +57,8 @@ type About struct {
 // service serves one broker that has recovered.
 type service struct {
 	Broker
-	explainer *why.Broker
-	metrics   *metrics.Metrics
-	logger    *slog.Logger
+	metrics *metrics.Metrics
+	logger  *slog.Logger
 	// traces and backups count those under way.
 	traces, backups atomic.Int32
 	forbidden       *refusals
@@ -69,6 +69,7 @@ type service struct {
 type route struct {
 	method, path string
 	role         admintoken.Role // the least that may call it
+	place        place
 	query        []string
 	serve        func(*service, *request) error
 }
@@ -85,64 +86,74 @@ var selectionQuery = []string{"client_id", "user", "offline_for"}
 // routes is the API. A client id is a path segment, or where it cannot be one ("."
 // and "..") the query parameter id.
 var routes = []route{
-	{"GET", "/status", mayRead, nil, (*service).status},
-	{"GET", "/sessions", mayRead, append([]string{"state", "sort", "limit", "offset"}, selectionQuery...), (*service).sessions},
-	{"DELETE", "/sessions", mayOperate, append([]string{"dry_run"}, selectionQuery...), (*service).deleteSessions},
-	{"GET", "/sessions/{client_id}", mayRead, []string{"id"}, (*service).session},
-	{"DELETE", "/sessions/{client_id}", mayOperate, []string{"id"}, (*service).deleteSession},
-	{"GET", "/sessions/{client_id}/why", mayRead, []string{"id", "topic"}, (*service).why},
-	{"GET", "/sessions/{client_id}/queue", mayRead, []string{"id", "after", "limit"}, (*service).queue},
-	{"POST", "/sessions/{client_id}/kick", mayOperate, []string{"id"}, (*service).kick},
-	{"POST", "/sessions/{client_id}/purge", mayOperate, []string{"id"}, (*service).purge},
-	{"POST", "/sessions/{client_id}/release", mayOperate, []string{"id", "packet_id", "incoming"}, (*service).release},
-	{"POST", "/kick", mayOperate, []string{"user"}, (*service).kickUser},
-	{"GET", "/bans", mayRead, []string{"client_id", "user", "address", "limit", "offset"}, (*service).bans},
-	{"POST", "/bans", mayOperate, nil, (*service).addBan},
-	{"DELETE", "/bans/{id}", mayOperate, nil, (*service).deleteBan},
-	{"GET", "/groups", mayRead, []string{"sort", "limit", "offset"}, (*service).groups},
-	{"GET", "/webhooks", mayRead, nil, (*service).webhooks},
-	{"GET", "/webhooks/{name}", mayRead, nil, (*service).webhook},
-	{"DELETE", "/webhooks/{name}", mayOperate, nil, (*service).deleteWebhook},
-	{"POST", "/webhooks/{name}/retry", mayOperate, nil, (*service).retryWebhook},
-	{"POST", "/webhooks/{name}/skip", mayOperate, []string{"count"}, (*service).skipWebhook},
-	{"GET", "/webhooks/{name}/refused", mayOperate, []string{"after", "limit"}, (*service).refusedMessages},
-	{"DELETE", "/webhooks/{name}/refused", mayOperate, nil, (*service).purgeRefused},
-	{"POST", "/webhooks/{name}/refused/resend", mayOperate, nil, (*service).resendRefused},
-	{"GET", "/users", mayAdmin, []string{"search", "role", "disabled", "after", "limit"}, (*service).users},
-	{"POST", "/users", mayAdmin, []string{"mode"}, (*service).putUsers},
-	{"GET", "/users/{name}", mayAdmin, []string{"name"}, (*service).user},
-	{"PUT", "/users/{name}", mayAdmin, []string{"name", "mode"}, (*service).putUser},
-	{"DELETE", "/users/{name}", mayAdmin, []string{"name"}, (*service).deleteUser},
-	{"GET", "/roles", mayAdmin, []string{"search", "after", "limit"}, (*service).roles},
-	{"GET", "/roles/{name}", mayAdmin, []string{"name"}, (*service).role},
-	{"PUT", "/roles/{name}", mayAdmin, []string{"name"}, (*service).putRole},
-	{"DELETE", "/roles/{name}", mayAdmin, []string{"name"}, (*service).deleteRole},
-	{"GET", "/retained", mayRead, []string{"filter", "after", "limit"}, (*service).retainedValues},
-	{"DELETE", "/retained", mayOperate, []string{"filter", "dry_run"}, (*service).deleteAllRetained},
-	{"GET", "/retained/value", mayRead, []string{"topic", "payload_bytes"}, (*service).retainedValue},
-	{"GET", "/retained/payload", mayOperate, []string{"topic"}, (*service).retainedPayload},
-	{"DELETE", "/retained/value", mayOperate, []string{"topic"}, (*service).deleteRetained},
-	{"GET", "/disallowed", mayRead, nil, (*service).disallowed},
-	{"DELETE", "/disallowed", mayOperate, nil, (*service).deleteDisallowed},
-	{"POST", "/publish", mayPublish, nil, (*service).publish},
-	{"POST", "/request", mayPublish, nil, (*service).request},
-	{"GET", "/trace", mayOperate, []string{"client_id", "filter", "duration"}, (*service).trace},
-	{"POST", "/reload", mayAdmin, nil, (*service).reload},
-	{"POST", "/compact", mayOperate, nil, (*service).compact},
-	{"GET", "/backup", mayAdmin, nil, (*service).backup},
-	{"GET", "/whoami", mayRead, nil, (*service).whoami},
-	{"GET", "/tokens", mayAdmin, nil, (*service).tokens},
-	{"POST", "/tokens", mayAdmin, nil, (*service).addToken},
-	{"DELETE", "/tokens/{name}", mayAdmin, nil, (*service).deleteToken},
-	{"GET", "/openapi.json", mayRead, nil, (*service).description},
+	{"GET", "/status", mayRead, anywhere, nil, (*service).status},
+	{"GET", "/sessions", mayRead, anywhere, append([]string{"state", "sort", "limit", "offset", "after"}, selectionQuery...), (*service).sessions},
+	{"DELETE", "/sessions", mayOperate, anywhere, append([]string{"dry_run"}, selectionQuery...), (*service).deleteSessions},
+	{"GET", "/sessions/{client_id}", mayRead, atOwner, []string{"id"}, (*service).session},
+	{"DELETE", "/sessions/{client_id}", mayOperate, atOwner, []string{"id"}, (*service).deleteSession},
+	{"GET", "/sessions/{client_id}/why", mayRead, atOwner, []string{"id", "topic"}, (*service).why},
+	{"GET", "/sessions/{client_id}/queue", mayRead, atOwner, []string{"id", "after", "limit"}, (*service).queue},
+	{"POST", "/sessions/{client_id}/kick", mayOperate, atOwner, []string{"id"}, (*service).kick},
+	{"POST", "/sessions/{client_id}/purge", mayOperate, atOwner, []string{"id"}, (*service).purge},
+	{"POST", "/sessions/{client_id}/release", mayOperate, atOwner, []string{"id", "packet_id", "incoming"}, (*service).release},
+	{"POST", "/kick", mayOperate, anywhere, []string{"user"}, (*service).kickUser},
+	{"GET", "/bans", mayRead, onCopy, []string{"client_id", "user", "address", "limit", "offset"}, (*service).bans},
+	{"POST", "/bans", mayOperate, anywhere, nil, (*service).addBan},
+	{"DELETE", "/bans/{id}", mayOperate, anywhere, nil, (*service).deleteBan},
+	{"GET", "/groups", mayRead, anywhere, []string{"sort", "limit", "offset"}, (*service).groups},
+	{"GET", "/webhooks", mayRead, atSteward, nil, (*service).webhooks},
+	{"GET", "/webhooks/{name}", mayRead, atSteward, nil, (*service).webhook},
+	{"DELETE", "/webhooks/{name}", mayOperate, atSteward, nil, (*service).deleteWebhook},
+	{"POST", "/webhooks/{name}/retry", mayOperate, atSteward, nil, (*service).retryWebhook},
+	{"POST", "/webhooks/{name}/skip", mayOperate, atSteward, []string{"count"}, (*service).skipWebhook},
+	{"GET", "/webhooks/{name}/refused", mayOperate, atSteward, []string{"after", "limit"}, (*service).refusedMessages},
+	{"DELETE", "/webhooks/{name}/refused", mayOperate, atSteward, nil, (*service).purgeRefused},
+	{"POST", "/webhooks/{name}/refused/resend", mayOperate, atSteward, nil, (*service).resendRefused},
+	{"GET", "/users", mayAdmin, onCopy, []string{"search", "role", "disabled", "after", "limit"}, (*service).users},
+	{"POST", "/users", mayAdmin, anywhere, []string{"mode"}, (*service).putUsers},
+	{"GET", "/users/{name}", mayAdmin, onCopy, []string{"name"}, (*service).user},
+	{"PUT", "/users/{name}", mayAdmin, anywhere, []string{"name", "mode"}, (*service).putUser},
+	{"DELETE", "/users/{name}", mayAdmin, anywhere, []string{"name"}, (*service).deleteUser},
+	{"GET", "/roles", mayAdmin, onCopy, []string{"search", "after", "limit"}, (*service).roles},
+	{"GET", "/roles/{name}", mayAdmin, onCopy, []string{"name"}, (*service).role},
+	{"PUT", "/roles/{name}", mayAdmin, anywhere, []string{"name"}, (*service).putRole},
+	{"DELETE", "/roles/{name}", mayAdmin, anywhere, []string{"name"}, (*service).deleteRole},
+	{"GET", "/retained", mayRead, onCopy, []string{"filter", "after", "limit"}, (*service).retainedValues},
+	{"DELETE", "/retained", mayOperate, caughtUp, []string{"filter", "dry_run"}, (*service).deleteAllRetained},
+	{"GET", "/retained/value", mayRead, onCopy, []string{"topic", "payload_bytes"}, (*service).retainedValue},
+	{"GET", "/retained/payload", mayOperate, onCopy, []string{"topic"}, (*service).retainedPayload},
+	{"DELETE", "/retained/value", mayOperate, caughtUp, []string{"topic"}, (*service).deleteRetained},
+	{"GET", "/disallowed", mayRead, anywhere, nil, (*service).disallowed},
+	{"DELETE", "/disallowed", mayOperate, anywhere, nil, (*service).deleteDisallowed},
+	{"POST", "/publish", mayPublish, inMajority, nil, (*service).publish},
+	{"POST", "/request", mayPublish, inMajority, nil, (*service).request},
+	{"GET", "/trace", mayOperate, anywhere, []string{"client_id", "filter", "duration"}, (*service).trace},
+	{"POST", "/reload", mayAdmin, caughtUp, nil, (*service).reload},
+	{"POST", "/compact", mayOperate, anywhere, nil, (*service).compact},
+	{"GET", "/backup", mayAdmin, onCopy, nil, (*service).backup},
+	{"GET", "/whoami", mayRead, anywhere, nil, (*service).whoami},
+	{"GET", "/tokens", mayAdmin, onCopy, nil, (*service).tokens},
+	{"POST", "/tokens", mayAdmin, anywhere, nil, (*service).addToken},
+	{"DELETE", "/tokens/{name}", mayAdmin, anywhere, nil, (*service).deleteToken},
+	{"GET", "/cluster", mayRead, anywhere, nil, (*service).cluster},
+	{"POST", "/cluster/drain", mayAdmin, anywhere, []string{"force"}, (*service).drain},
+	{"DELETE", "/cluster/nodes/{name}", mayAdmin, anywhere, nil, (*service).removeNode},
+	{"GET", "/openapi.json", mayRead, anywhere, nil, (*service).description},
 }
 
-func (a *service) handler() http.Handler {
+// handler serves the routes that are wanted.
+func (a *service) handler(wanted func(route) bool) *http.ServeMux {
 	mux, paths := http.NewServeMux(), http.NewServeMux()
 	methods := make(map[string][]string)
 	for _, r := range routes {
+		if !wanted(r) {
+			continue
+		}
 		mux.HandleFunc(r.method+" "+api.Prefix+r.path, func(w http.ResponseWriter, raw *http.Request) {
 			if err := a.call(r, w, raw); err != nil {
+				if clustered.IsUnavailable(err) {
+					warn(w, err.Error())
+				}
 				allowWritesFor(w, writeTimeout)
 				fail(w, statusOf(err), err.Error())
 			}
@@ -162,6 +173,12 @@ func (a *service) handler() http.Handler {
 	for _, stream := range []string{"/backup", "/trace"} { // a GET pattern takes HEAD too, and would do all the work
 		mux.Handle("HEAD "+api.Prefix+stream, paths)
 	}
+	return mux
+}
+
+// publicHandler serves the admin address.
+func (a *service) publicHandler() http.Handler {
+	mux := a.handler(func(route) bool { return true })
 	mux.HandleFunc("/debug/pprof/", a.profile(pprof.Index))
 	mux.HandleFunc("/debug/pprof/profile", a.profile(pprof.Profile))
 	mux.HandleFunc("/debug/pprof/trace", a.profile(pprof.Trace))
@@ -176,7 +193,7 @@ func (a *service) call(r route, w http.ResponseWriter, raw *http.Request) error 
 	}
 	request, err := a.newRequest(w, raw, r.query)
 	if err == nil {
-		err = r.serve(a, request)
+		err = a.serveIn(r.place, request, r.serve)
 	}
 	if errors.Is(err, context.Canceled) {
 		return request.whyEnded()
@@ -234,7 +251,11 @@ func statusOf(err error) int {
 		return http.StatusConflict
 	case errors.Is(err, store.ErrNoRoom), errors.Is(err, store.ErrFull):
 		return http.StatusInsufficientStorage
-	case errors.Is(err, log.ErrStopped):
+	case errors.Is(err, member.ErrNoNode):
+		return http.StatusNotFound
+	case errors.Is(err, clustered.ErrNoCluster), errors.Is(err, clustered.ErrLastReady), errors.Is(err, member.ErrUnsafe):
+		return http.StatusConflict
+	case errors.Is(err, log.ErrStopped), clustered.IsUnavailable(err):
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError

@@ -19,6 +19,9 @@ const (
 // audit logs what a caller has done.
 func (a *service) audit(r *http.Request, action string, attrs ...slog.Attr) {
 	who := []slog.Attr{slog.String("action", action), slog.String("token", callerOf(r).Name), slog.String("remote", r.RemoteAddr)}
+	if f := forwardingOf(r); f != nil {
+		who = append(who, slog.String("via", f.via))
+	}
 	a.logger.LogAttrs(r.Context(), slog.LevelInfo, "operator action", append(who, attrs...)...)
 }
 

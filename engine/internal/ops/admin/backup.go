@@ -23,8 +23,10 @@ func (a *service) backup(r *request) error {
 	if a.backups.Add(1) > maxBackups {
 		return statusError{http.StatusTooManyRequests, fmt.Errorf("%d backups are running; wait for one to end", maxBackups)}
 	}
-	if err := a.Operator.Quiesce(); err != nil {
-		return err
+	if !r.stale { // or nothing could be logged
+		if err := a.Operator.Quiesce(); err != nil {
+			return err
+		}
 	}
 	var size int64
 	begun := false

@@ -46,22 +46,23 @@ func (a *service) addBan(r *request) error {
 		}
 		wanted.ExpiresAt = time.Now().Add(d)
 	}
-	made, err := a.Operator.Ban(wanted)
+	made, err := a.Whole.Ban(r.Context(), wanted)
 	if made.ID != "" {
 		a.audit(r.Request, "ban", append(banAttrs(made.Ban), slog.Int("disconnected", made.Disconnected))...)
 	}
 	if err != nil {
 		return err
 	}
+	r.warnIfUnconfirmed(made.Incomplete)
 	return answer(r, made)
 }
 
 func (a *service) deleteBan(r *request) error {
-	ban, err := a.Operator.Bans.Delete(r.PathValue("id"))
+	was, unconfirmed, err := a.Whole.Unban(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	was := ban.Describe()
+	r.warnIfUnconfirmed(unconfirmed)
 	return logAndAnswer(a, r, "delete ban", was, banAttrs(was)...)
 }
 

@@ -194,6 +194,9 @@ func TestTheSchemasAreTheGoTypes(t *testing.T) {
 		"post /request":                        reflect.TypeFor[api.Reply](),
 		"get /trace":                           reflect.TypeFor[api.Event](),
 		"post /reload":                         reflect.TypeFor[api.Reloaded](),
+		"get /cluster":                         reflect.TypeFor[api.Cluster](),
+		"post /cluster/drain":                  reflect.TypeFor[api.Drained](),
+		"delete /cluster/nodes/{name}":         reflect.TypeFor[api.RemovedNode](),
 		"post /compact":                        reflect.TypeFor[api.Compacted](),
 	} {
 		method, at, _ := strings.Cut(route, " ")

@@ -8,6 +8,7 @@
 //   - The API and the profiles need a token with the route's role (guard.go). Metrics, health
 //     and the console's files do not, and are served during recovery too.
 //   - A payload is shown only to the role operate and above, and that is logged (audit.go).
+//   - In a cluster a route's place says which node serves it (place.go). That one checks the role and logs.
 //   - A change is durable, and logged, before it is answered.
 //   - Connections, traces and backups are bounded, and a client that stalls cannot keep
 //     others out (connections.go).

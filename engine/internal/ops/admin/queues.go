@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"slices"
-
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 )
@@ -37,14 +35,10 @@ func (a *service) groups(r *request) error {
 	if r.err != nil {
 		return r.err
 	}
-	all, err := a.Operator.Groups()
+	page, err := a.Whole.Groups(r.Context(), order, offset, limit)
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(all, order.CompareGroups)
-	page := api.GroupPage{Groups: all[min(offset, len(all)):min(offset+limit, len(all))], Total: len(all)}
-	if offset+limit < len(all) {
-		page.NextOffset = offset + limit
-	}
+	r.warnIfIncomplete(page.Incomplete)
 	return answer(r, page)
 }

@@ -23,6 +23,8 @@ type request struct {
 	w       http.ResponseWriter
 	query   url.Values
 	err     error
+	// stale says that this node has no majority, and answers from its own copy.
+	stale bool
 }
 
 // newRequest refuses a parameter that it does not know, and in a change one that is

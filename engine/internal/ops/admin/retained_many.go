@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/ops/clustered"
 	"github.com/weirmq/weir/engine/internal/ops/why"
 	"github.com/weirmq/weir/engine/internal/shard/system"
 )
@@ -20,7 +21,7 @@ func (a *service) deleteAllRetained(r *request) error {
 	}
 	err := a.Operator.DeleteAllRetained(r.Context(), filter, result.DryRun, func(topic string, bytes int64) {
 		result.Values, result.Bytes = result.Values+1, result.Bytes+bytes
-		if len(result.Topics) < shownDeleted {
+		if len(result.Topics) < clustered.ShownDeleted {
 			result.Topics = append(result.Topics, topic)
 		}
 	})

@@ -16,7 +16,6 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/ops/console"
 	"github.com/weirmq/weir/engine/internal/ops/metrics"
-	"github.com/weirmq/weir/engine/internal/ops/why"
 	"github.com/weirmq/weir/engine/logqueue"
 )
 
@@ -36,7 +35,9 @@ type Server struct {
 	logger  *slog.Logger
 	api     atomic.Pointer[http.Handler] // nil during recovery and after Detach
 	ready   atomic.Bool
-	done    chan struct{}
+	// whyUnready is nil outside a cluster.
+	whyUnready atomic.Pointer[func() string]
+	done       chan struct{}
 
 	logQueue               *logqueue.Handler // behind logger
 	wrongTokens, forbidden refusals
@@ -93,8 +94,7 @@ func (s *Server) Attach(broker Broker) {
 	if broker.Dir != "" {
 		removeLinks(broker.Dir)
 	}
-	explainer := &why.Broker{Operator: broker.Operator, Bridges: broker.Bridges, Webhooks: broker.Webhooks, StartedAt: broker.About.StartedAt}
-	routes := (&service{Broker: broker, explainer: explainer, metrics: s.metrics, logger: s.logger, forbidden: &s.forbidden}).handler()
+	routes := (&service{Broker: broker, metrics: s.metrics, logger: s.logger, forbidden: &s.forbidden}).publicHandler()
 	s.api.Store(new(s.guard(&broker, routes)))
 }
 
@@ -114,7 +114,7 @@ func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {
 	case s.stopping.Err() != nil:
 		fail(w, http.StatusServiceUnavailable, log.ErrStopped.Error())
 	case api == nil:
-		fail(w, http.StatusServiceUnavailable, "the broker is recovering")
+		fail(w, http.StatusServiceUnavailable, s.cause("the broker is recovering"))
 	default:
 		conn := connectionOf(r)
 		defer context.AfterFunc(s.cutOff, func() { _ = conn.Close() })() // which ends a read or a write under way
@@ -124,6 +124,16 @@ func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {
 
 // SetReady says whether the broker takes clients.
 func (s *Server) SetReady(ready bool) { s.ready.Store(ready) }
+
+// ExplainUnready has the server ask a cluster's node why it is not ready.
+func (s *Server) ExplainUnready(why func() string) { s.whyUnready.Store(&why) }
+
+func (s *Server) cause(otherwise string) string {
+	if why := s.whyUnready.Load(); why != nil {
+		return (*why)()
+	}
+	return otherwise
+}
 
 // Close ends the server and its connections.
 func (s *Server) Close() {
@@ -152,7 +162,7 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 	if !s.ready.Load() {
-		http.Error(w, "not ready: the broker is recovering or stopping", http.StatusServiceUnavailable)
+		http.Error(w, "not ready: "+s.cause("the broker is recovering or stopping"), http.StatusServiceUnavailable)
 		return
 	}
 	if !s.failIfStuck(w) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"slices"
 
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/access/auth"
@@ -14,8 +13,6 @@ import (
 const (
 	defaultPage = 100
 	maxOffset   = 10_000_000
-	// shownDeleted is how many client ids the answer to a deletion of many names.
-	shownDeleted = 1000
 )
 
 func (r *request) selection() operator.Selection {
@@ -26,19 +23,16 @@ func (a *service) sessions(r *request) error {
 	selection, state := r.selection(), r.choice("state", "all", "online", "offline")
 	selection.Online, selection.Offline = state == "online", state == "offline"
 	order := api.Order(r.choice("sort", "bytes", "messages", "oldest", "offline", "id"))
-	selection.OrdersByAge = order == api.ByOldest
+	selection.OrdersByAge, selection.After = order == api.ByOldest, r.query.Get("after")
 	limit, offset := r.number("limit", defaultPage, 1, api.MaxSessionPage), r.number("offset", 0, 0, maxOffset)
 	if r.err != nil {
 		return r.err
 	}
-	first, total, err := a.Operator.Sessions(selection, order.Compare, offset+limit)
+	page, err := a.Whole.Sessions(r.Context(), selection, order, offset, limit)
 	if err != nil {
 		return err
 	}
-	page := api.SessionPage{Sessions: first[min(offset, len(first)):], Total: total}
-	if offset+limit < total {
-		page.NextOffset = offset + limit
-	}
+	r.warnIfIncomplete(page.Incomplete)
 	return answer(r, page)
 }
 
@@ -46,7 +40,7 @@ func (a *service) sessions(r *request) error {
 func aboutSession(r *request, err error) error { return fmt.Errorf("%q: %w", r.clientID(), err) }
 
 func (a *service) session(r *request) error {
-	session, err := a.explainer.Session(r.clientID(), "")
+	session, err := a.Whole.Session(r.clientID())
 	if err != nil {
 		return aboutSession(r, err)
 	}
@@ -58,32 +52,28 @@ func (a *service) why(r *request) error {
 	if r.err != nil {
 		return r.err
 	}
-	explanation, err := a.explainer.Explain(clientID, topic)
+	explanation, err := a.Whole.Explain(r.Context(), clientID, topic)
 	if err != nil {
 		return err
 	}
 	return answer(r, explanation)
 }
 
-func countDeleted(d *api.Deletion, s api.Summary) {
-	d.Sessions, d.Messages, d.Bytes = d.Sessions+1, d.Messages+s.Messages(), d.Bytes+s.Bytes()
-	if len(d.ClientIDs) < shownDeleted {
-		d.ClientIDs = append(d.ClientIDs, s.ClientID)
-	}
-}
-
 func (a *service) deleteSession(r *request) error {
-	was, err := a.Operator.Delete(r.clientID())
+	var was api.Summary
+	err := a.Whole.WhileOwned(r.clientID(), func() (err error) {
+		was, err = a.Operator.Delete(r.clientID())
+		return err
+	})
 	if err != nil {
 		return aboutSession(r, err)
 	}
-	var result api.Deletion
-	countDeleted(&result, was)
+	result := api.Deletion{Sessions: 1, Messages: was.Messages(), Bytes: was.Bytes(), ClientIDs: []string{was.ClientID}}
 	return logAndAnswer(a, r, "delete", result, slog.String("client", was.ClientID), slog.Int("messages", result.Messages))
 }
 
 func (a *service) deleteSessions(r *request) error {
-	selection, result := r.selection(), api.Deletion{DryRun: r.flag("dry_run"), ClientIDs: []string{}}
+	selection, dryRun := r.selection(), r.flag("dry_run")
 	switch {
 	case r.err != nil:
 		return r.err
@@ -92,15 +82,16 @@ func (a *service) deleteSessions(r *request) error {
 	case selection.OfflineFor == 0 && selection.User == auth.LocalUser:
 		return badRequest("user: the sessions of %s are the broker's own; delete one by its id, or give offline_for", auth.LocalUser)
 	}
-	if err := a.Operator.DeleteAll(selection, result.DryRun, func(s api.Summary) { countDeleted(&result, s) }); err != nil {
+	result, err := a.Whole.DeleteSessions(r.Context(), selection, dryRun)
+	if err != nil {
 		return err
 	}
-	slices.Sort(result.ClientIDs)
+	r.warnIfIncomplete(result.Incomplete)
 	if result.DryRun {
 		return answer(r, result)
 	}
 	return logAndAnswer(a, r, "delete", result, slog.Duration("offline_for", selection.OfflineFor), slog.String("client_pattern", selection.ClientID),
-		slog.String("user", selection.User), slog.Int("sessions", result.Sessions), slog.Int("messages", result.Messages))
+		slog.String("user", selection.User), slog.Int("sessions", result.Sessions), slog.Int("messages", result.Messages), incompleteAttr(result.Incomplete))
 }
 
 func (a *service) kick(r *request) error {
@@ -119,15 +110,20 @@ func (a *service) kickUser(r *request) error {
 	if r.err != nil {
 		return r.err
 	}
-	closed, err := a.Operator.KickUser(user)
+	kicked, err := a.Whole.KickUser(r.Context(), user)
 	if err != nil {
 		return err
 	}
-	return logAndAnswer(a, r, "kick", api.KickedUser{User: user, Disconnected: closed}, slog.String("user", user), slog.Int("disconnected", closed))
+	r.warnIfIncomplete(kicked.Incomplete)
+	return logAndAnswer(a, r, "kick", kicked, slog.String("user", user), slog.Int("disconnected", kicked.Disconnected), incompleteAttr(kicked.Incomplete))
 }
 
 func (a *service) purge(r *request) error {
-	n, err := a.Operator.Purge(r.clientID())
+	var n int
+	err := a.Whole.WhileOwned(r.clientID(), func() (err error) {
+		n, err = a.Operator.Purge(r.clientID())
+		return err
+	})
 	if err != nil {
 		return aboutSession(r, err)
 	}
@@ -140,7 +136,8 @@ func (a *service) release(r *request) error {
 	if r.err != nil {
 		return r.err
 	}
-	if err := a.Operator.Release(result.ClientID, uint16(result.PacketID), result.Incoming); err != nil {
+	release := func() error { return a.Operator.Release(result.ClientID, uint16(result.PacketID), result.Incoming) }
+	if err := a.Whole.WhileOwned(result.ClientID, release); err != nil {
 		return aboutSession(r, err)
 	}
 	return logAndAnswer(a, r, "release", result, slog.String("client", result.ClientID), slog.Int("packet_id", result.PacketID), slog.Bool("incoming", result.Incoming))

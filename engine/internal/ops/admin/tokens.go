@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 )
 
 // maxSmallBody bounds a body that has a few names in it.
@@ -18,17 +19,27 @@ func (a *service) addToken(r *request) error {
 	if err != nil {
 		return err
 	}
-	issued, err := a.Tokens.Issue(wanted, callerOf(r.Request))
+	var issued api.IssuedToken
+	unconfirmed, err := a.Whole.Change(r.Context(), func() (err error) {
+		issued, err = a.Tokens.Issue(wanted, callerOf(r.Request))
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	r.warnIfUnconfirmed(unconfirmed)
 	return logAndAnswer(a, r, "add token", issued, slog.String("name", issued.Name), slog.String("role", issued.Role))
 }
 
 func (a *service) deleteToken(r *request) error {
-	was, err := a.Tokens.Delete(r.PathValue("name"))
+	var was *admintoken.Token
+	unconfirmed, err := a.Whole.Change(r.Context(), func() (err error) {
+		was, err = a.Tokens.Delete(r.PathValue("name"))
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	r.warnIfUnconfirmed(unconfirmed)
 	return logAndAnswer(a, r, "delete token", was.Describe(), slog.String("name", was.Name), slog.String("role", was.Role.String()))
 }

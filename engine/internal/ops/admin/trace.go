@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/engine/api"
-	"github.com/weirmq/weir/engine/internal/shard/tracing"
+	"github.com/weirmq/weir/engine/internal/ops/clustered"
 )
 
 const (
@@ -33,8 +34,8 @@ func (a *service) trace(r *request) error {
 	if a.traces.Add(1) > maxTraces {
 		return statusError{http.StatusTooManyRequests, errors.New("too many traces are running; end one first")}
 	}
-	trace, err := a.Operator.StartTrace(clientID, filter)
-	defer a.Operator.StopTrace(trace)
+	trace, err := a.Whole.StartTrace(r.Context(), clientID, filter)
+	defer trace.Stop()
 	if err != nil {
 		return err
 	}
@@ -46,13 +47,14 @@ func (a *service) trace(r *request) error {
 }
 
 // stream ignores the errors of its writes: one that fails cancels the request.
-func stream(r *request, trace *tracing.Trace, duration time.Duration) {
+func stream(r *request, trace *clustered.Trace, duration time.Duration) {
 	encoder, control := json.NewEncoder(r.w), http.NewResponseController(r.w)
 	note := func(kind, detail string) {
 		_ = encoder.Encode(api.Event{At: time.Now().UTC(), Kind: kind, Detail: detail})
 	}
 	// The request's context ends a moment after its token does, which would let events through.
 	send := func(event api.Event) {
+		event.Node = cmp.Or(event.Node, r.service.Whole.Name())
 		if !callerOf(r.Request).Revoked() {
 			_ = encoder.Encode(event)
 		}
@@ -71,6 +73,8 @@ func stream(r *request, trace *tracing.Trace, duration time.Duration) {
 		_ = control.Flush()
 		select {
 		case event := <-trace.Events:
+			send(event)
+		case event := <-trace.Notes:
 			send(event)
 		case <-end:
 			ending = "the time is up"

@@ -76,7 +76,7 @@ func (a *service) putUser(r *request) error {
 		return badRequest("name: %.80q is not the name in the path; a user cannot be renamed", change.Name)
 	}
 	change.Name = r.accountName()
-	done, err := a.Accounts.PutUsers(r.Context(), mode, []api.UserChange{change})
+	done, err := a.Whole.PutUsers(r.Context(), mode, []api.UserChange{change})
 	if err != nil {
 		return accountError(r, err)
 	}
@@ -90,6 +90,7 @@ func (a *service) putUser(r *request) error {
 	if change.Disabled != nil {
 		attrs = append(attrs, slog.Bool("disabled", *change.Disabled))
 	}
+	r.warnIfUnconfirmed(done.Incomplete)
 	return logAndAnswer(a, r, "put_user", done, append(attrs, slog.Int("disconnected", done.Disconnected))...)
 }
 
@@ -99,7 +100,7 @@ func (a *service) putUsers(r *request) error {
 	if err := cmp.Or(r.err, err); err != nil {
 		return err
 	}
-	done, err := a.Accounts.PutUsers(r.Context(), mode, changes)
+	done, err := a.Whole.PutUsers(r.Context(), mode, changes)
 	if err != nil {
 		return accountError(r, err)
 	}
@@ -107,15 +108,17 @@ func (a *service) putUsers(r *request) error {
 	for _, change := range changes[:min(len(changes), loggedNames)] {
 		names = append(names, change.Name)
 	}
+	r.warnIfUnconfirmed(done.Incomplete)
 	return logAndAnswer(a, r, "put_users", done, slog.Int("added", done.Added), slog.Int("changed", done.Changed),
 		slog.String("first_users", fmt.Sprintf("%q", names)), slog.Int("disconnected", done.Disconnected))
 }
 
 func (a *service) deleteUser(r *request) error {
-	done, err := a.Accounts.DeleteUser(r.accountName())
+	done, err := a.Whole.DeleteUser(r.Context(), r.accountName())
 	if err != nil {
 		return accountError(r, err)
 	}
+	r.warnIfUnconfirmed(done.Incomplete)
 	return logAndAnswer(a, r, "delete_user", done, slog.String("user", done.Name), slog.Int("disconnected", done.Disconnected))
 }
 
@@ -138,17 +141,19 @@ func (a *service) putRole(r *request) error {
 	if err != nil {
 		return err
 	}
-	done, err := a.Accounts.PutRole(r.accountName(), change.Rules)
+	done, err := a.Whole.PutRole(r.Context(), r.accountName(), change.Rules)
 	if err != nil {
 		return accountError(r, err)
 	}
+	r.warnIfUnconfirmed(done.Incomplete)
 	return logAndAnswer(a, r, "put_role", done, slog.String("role", done.Name), slog.Int("rules", len(done.Rules)), slog.Int("sessions", done.Sessions))
 }
 
 func (a *service) deleteRole(r *request) error {
-	done, err := a.Accounts.DeleteRole(r.accountName())
+	done, err := a.Whole.DeleteRole(r.Context(), r.accountName())
 	if err != nil {
 		return accountError(r, err)
 	}
+	r.warnIfUnconfirmed(done.Incomplete)
 	return logAndAnswer(a, r, "delete_role", done, slog.String("role", done.Name), slog.Int("sessions", done.Sessions))
 }

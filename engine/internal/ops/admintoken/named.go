@@ -61,6 +61,12 @@ type stored struct {
 	By      string `json:"by"`
 }
 
+// Vouched returns a token that another node has identified. Only that node can end its requests.
+func Vouched(name, role string) (*Token, error) {
+	parsed, err := parseRole(role)
+	return &Token{Name: name, Role: parsed, life: context.Background()}, err
+}
+
 // Revoked reports whether the token has been deleted.
 func (t *Token) Revoked() bool { return t.life.Err() != nil }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
@@ -46,6 +47,7 @@ type Metrics struct {
 	syncTime                   atomic.Int64
 	reloads, failedReloads     atomic.Uint64
 	source                     atomic.Pointer[source]
+	node                       atomic.Pointer[node.Node]
 }
 
 type source struct {
@@ -183,6 +185,7 @@ func (m *Metrics) Scrape(buffer *bytes.Buffer, server Server) error {
 		p.bridges(source.bridges.Status(false))
 		p.webhooks(source.webhooks.Status(false))
 	}
+	p.cluster(m.node.Load())
 	p.attempts(&m.Attempts)
 	p.remotes(m.settings.Load().Remote)
 	p.family("weir_reloads_total", "counter", "Reloads of the settings and the files that they name.")

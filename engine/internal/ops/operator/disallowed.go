@@ -52,12 +52,14 @@ func (t *disallowedTally) add(kind string, d bodies.Disallowed, clientID string)
 
 // Disallowed finds the retained values, the messages in queues and windows and the
 // wills that have a control character or a non-character in a string. With remove, it
-// also removes them, tells no subscriber, and waits until that is durable.
-func (o *Operator) Disallowed(remove bool) (api.Disallowed, error) {
+// also removes them, tells no subscriber, and waits until that is durable. Without values,
+// it leaves the retained values to another node.
+func (o *Operator) Disallowed(remove, values bool) (_ api.Disallowed, err error) {
 	t := &disallowedTally{places: make(map[disallowedKey]int), shown: make(map[string]int)}
 	t.Items = []api.DisallowedItem{}
-	// The values come first, since a subscription can put one in a window.
-	err := o.disallowedValues(t, remove)
+	if values { // they come first, since a subscription can put one in a window
+		err = o.disallowedValues(t, remove)
+	}
 	if err == nil {
 		err = o.EachSession(func(sess *shard.Session) int {
 			disallowedWill(sess, t, remove)
@@ -67,10 +69,32 @@ func (o *Operator) Disallowed(remove bool) (api.Disallowed, error) {
 	if err == nil && remove {
 		err = o.Quiesce()
 	}
-	slices.SortFunc(t.Items, func(a, b api.DisallowedItem) int {
+	sortDisallowed(t.Items)
+	return t.Disallowed, err
+}
+
+func sortDisallowed(items []api.DisallowedItem) {
+	slices.SortFunc(items, func(a, b api.DisallowedItem) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(b.Count, a.Count), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Cause, b.Cause))
 	})
-	return t.Disallowed, err
+}
+
+// AddDisallowed adds what another node has found.
+func AddDisallowed(sum, other *api.Disallowed) {
+	sum.Queued, sum.Retained, sum.Wills = sum.Queued+other.Queued, sum.Retained+other.Retained, sum.Wills+other.Wills
+	for _, item := range other.Items {
+		i := slices.IndexFunc(sum.Items, func(known api.DisallowedItem) bool {
+			return known.Kind == item.Kind && known.Topic == item.Topic && known.Cause == item.Cause
+		})
+		if i < 0 {
+			sum.Items = append(sum.Items, item)
+			continue
+		}
+		known := &sum.Items[i]
+		holders := slices.Concat(known.ClientIDs, item.ClientIDs)
+		known.Count, known.ClientIDs = known.Count+item.Count, holders[:min(len(holders), shownHolders)]
+	}
+	sortDisallowed(sum.Items)
 }
 
 func (o *Operator) disallowedValues(t *disallowedTally, remove bool) error {

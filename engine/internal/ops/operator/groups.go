@@ -63,18 +63,20 @@ func (g *groupTally) addMember(m api.Member) {
 	} else {
 		g.OfflineMembers++
 	}
-	i, _ := slices.BinarySearchFunc(g.Members, m, func(a, b api.Member) int {
-		switch {
-		case a.Online == b.Online:
-			return cmp.Compare(a.ClientID, b.ClientID)
-		case a.Online:
-			return 1
-		}
-		return -1
-	})
+	i, _ := slices.BinarySearchFunc(g.Members, m, compareMembers)
 	if i < shownMembers {
 		g.Members = slices.Insert(g.Members[:min(len(g.Members), shownMembers-1)], i, m)
 	}
+}
+
+func compareMembers(a, b api.Member) int {
+	switch {
+	case a.Online == b.Online:
+		return cmp.Compare(a.ClientID, b.ClientID)
+	case a.Online:
+		return 1
+	}
+	return -1
 }
 
 func (c *groupCount) visit(sess *shard.Session) (work int) {
@@ -181,4 +183,30 @@ func (o *Operator) Groups() ([]api.Group, error) {
 		groups[i], groups[i].OldestAt = tallies[i].Group, at
 	}
 	return groups, err
+}
+
+// AddGroups adds the groups of another node to a list, and returns that.
+func AddGroups(all, others []api.Group) []api.Group {
+	places := make(map[string]int, len(all))
+	for i := range all {
+		places[all[i].Filter] = i
+	}
+	for _, other := range others {
+		i, known := places[other.Filter]
+		if !known {
+			all = append(all, other)
+			continue
+		}
+		g := &all[i]
+		g.OnlineMembers, g.OfflineMembers = g.OnlineMembers+other.OnlineMembers, g.OfflineMembers+other.OfflineMembers
+		g.QueuedMessages, g.QueuedBytes = g.QueuedMessages+other.QueuedMessages, g.QueuedBytes+other.QueuedBytes
+		g.Inflight, g.InflightBytes = g.Inflight+other.Inflight, g.InflightBytes+other.InflightBytes
+		g.Members = append(g.Members, other.Members...)
+		slices.SortFunc(g.Members, compareMembers)
+		g.Members = g.Members[:min(len(g.Members), shownMembers)]
+		if g.OldestAt == nil || other.OldestAt != nil && other.OldestAt.Before(*g.OldestAt) {
+			g.OldestAt = other.OldestAt
+		}
+	}
+	return all
 }

@@ -24,8 +24,12 @@ var (
 	ErrNoValue      = errors.New("this topic has no retained value")
 )
 
-// purgeStep is how many messages one turn purges.
-const purgeStep = 4096
+const (
+	// purgeStep is how many messages one turn purges.
+	purgeStep = 4096
+	// adoptionPoll is how often a session is looked at that is being restored.
+	adoptionPoll = time.Millisecond
+)
 
 // change calls f with a session, and waits until what it did is durable.
 func (o *Operator) change(clientID string, f func(*shard.Session) error) error {
@@ -59,7 +63,13 @@ func (o *Operator) Delete(clientID string) (was api.Summary, err error) {
 // DeleteAll ends the selected sessions, or with dryRun only finds them. It visits
 // each as it was, on its shard.
 func (o *Operator) DeleteAll(q Selection, dryRun bool, visit func(api.Summary)) error {
-	err := o.EachSession(func(sess *shard.Session) int {
+	// A session that is still being restored from another node is left until it has been.
+	var adopting []string
+	take := func(sess *shard.Session) int {
+		if sess.Home.IsAdopting(sess) {
+			adopting = append(adopting, sess.ID)
+			return 0
+		}
 		if !q.has(sess) || q.spares(sess) {
 			return 0
 		}
@@ -70,8 +80,25 @@ func (o *Operator) DeleteAll(q Selection, dryRun bool, visit func(api.Summary)) 
 		work := min(sess.State.Backlog(), shard.StepWork) + shard.SessionWork*(1+sess.State.SubscriptionCount())
 		o.EndSession(sess)
 		return work
-	}, o.Log.FlushIfLarge)
+	}
+	err := o.EachSession(take, o.Log.FlushIfLarge)
+	for ; err == nil && len(adopting) > 0; adopting, err = adopting[1:], o.Log.Err() {
+		time.Sleep(adoptionPoll)
+		_ = o.WithSession(adopting[0], func(sess *shard.Session) error { // it may have left again
+			take(sess)
+			return nil
+		})
+	}
 	return cmp.Or(err, o.Quiesce())
+}
+
+// IsAdopting reports whether a session has come from another node, and is still being restored.
+func (o *Operator) IsAdopting(clientID string) (adopting bool) {
+	_ = o.WithSession(clientID, func(sess *shard.Session) error { // without one, it is not
+		adopting = sess.Home.IsAdopting(sess)
+		return nil
+	})
+	return adopting
 }
 
 // Purge drops what waits in a session's queue, and returns the number of messages.

@@ -14,6 +14,8 @@ type Selection struct {
 	// ClientID is a pattern in which * stands for any text.
 	ClientID, User  string
 	Online, Offline bool
+	// After is a client id that those of the sessions must come after.
+	After string
 	// OfflineFor, unless 0, is how long a session must have had no connection.
 	OfflineFor time.Duration
 	// OrdersByAge says that the order looks at OldestAt, so that it must be read for every session.
@@ -24,7 +26,7 @@ func (q *Selection) has(sess *shard.Session) bool {
 	online := sess.Online
 	return !sess.State.Ended() && (!q.Online || online) && (!q.Offline || !online) &&
 		(q.OfflineFor == 0 || !online && sess.Home.Env.Now-sess.OfflineSince >= q.OfflineFor.Milliseconds()) &&
-		(q.User == "" || q.User == sess.User) && (q.ClientID == "" || acl.MatchName(q.ClientID, sess.ID))
+		(q.After == "" || sess.ID > q.After) && (q.User == "" || q.User == sess.User) && (q.ClientID == "" || acl.MatchName(q.ClientID, sess.ID))
 }
 
 // A row is a summary that may yet lack its OldestAt.

@@ -18,6 +18,8 @@ type Broker struct {
 	Bridges   *bridge.Set
 	Webhooks  *webhook.Set
 	StartedAt time.Time
+	// Node is this one's name, or empty outside a cluster.
+	Node string
 }
 
 // Session describes a session, with the state of its bridge or webhook. A bridge's state takes
@@ -25,12 +27,16 @@ type Broker struct {
 // opens and closes as it needs, and says nothing of the remote.
 func (b *Broker) Session(clientID, topic string) (*api.Session, error) {
 	s, err := b.Operator.Session(clientID, topic)
-	if err == nil && isBridge(s) {
+	if err != nil {
+		return nil, err
+	}
+	s.Node = b.Node
+	if isBridge(s) {
 		s.Bridge, s.LastDisconnect = b.bridgeOf(clientID), nil
-	} else if err == nil && s.User == auth.LocalUser {
+	} else if s.User == auth.LocalUser {
 		s.Webhook = b.webhookOf(clientID)
 	}
-	return s, err
+	return s, nil
 }
 
 // bridgeOf returns the state of the bridge whose session has a client id, or nil.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/shard/system"
 )
 
 // explainDrops has a finding for each reason. The counts are whole, though the topics may be lost.
@@ -15,8 +16,25 @@ func (e *explanation) explainDrops(s *api.Session) {
 	} else {
 		e.explainAllDrops(s)
 	}
-	if len(e.Findings) == before {
+	e.explainUncounted(s)
+	switch {
+	case len(e.Findings) > before:
+	case e.inCluster && s.Persistent:
+		e.add("drops", fine, "The session has dropped no %s since it began, other than any at QoS 0 while it was offline.", e.subject())
+	default:
 		e.add("drops", fine, "The session has dropped no %s since it began.", e.subject())
+	}
+}
+
+// explainUncounted is for the QoS 0 messages that a cluster's sessions miss while they are offline, which
+// are counted only in the total. A session that has moved has no record of its last connection.
+func (e *explanation) explainUncounted(s *api.Session) {
+	if !e.inCluster || s.Topic == nil || len(s.Topic.Matching) == 0 || isBridge(s) || s.Webhook != nil || system.IsSystem(e.Topic) {
+		return
+	}
+	wasAway := s.LastDisconnect != nil || slices.Contains(s.DropGaps, api.GapRestart)
+	if !s.Online || wasAway && e.isRecent(s.Connection.Since) {
+		e.add("drops", unknown, "The broker does not know whether QoS 0 %s were published while the client was offline: a cluster does not count all of those for each session.", e.subject())
 	}
 }
 
@@ -25,6 +43,8 @@ func (e *explanation) explainDropsOfTopic(s *api.Session) {
 	switch {
 	case slices.Contains(s.DropGaps, api.GapOverwritten):
 		forgotten = " So many sessions have had drops that its record of this one's topics was overwritten."
+	case slices.Contains(s.DropGaps, api.GapRestart) && e.inCluster:
+		forgotten = " It has only counts of the drops from before the session came to this node."
 	case slices.Contains(s.DropGaps, api.GapRestart):
 		forgotten = " It has only counts of the drops from before the broker started, " + e.ago(e.started) + "."
 	}

@@ -27,7 +27,9 @@ func (e *explanation) explainNoSession(fate *history.Fate, b *api.Bridge) {
 		e.add("session", note, "Its last connection ended %s: %s.", e.ago(fate.LastDisconnect.At), cause(fate.LastDisconnect))
 	}
 	e.explainRefusal(fate, fate.EndedAt)
-	if len(e.Findings) == 1 {
+	if len(e.Findings) == 1 && e.inCluster {
+		e.add("session", unknown, "The broker does not know whether there ever was one: each node remembers only recent client ids, and none from before it last joined the cluster. Check the id that the device really uses.")
+	} else if len(e.Findings) == 1 {
 		e.add("session", unknown, "The broker does not know whether there ever was one: it remembers only recent client ids, and none from before it started, %s. Check the id that the device really uses.",
 			e.ago(e.started))
 	}

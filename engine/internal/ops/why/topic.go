@@ -18,6 +18,9 @@ import (
 func (e *explanation) explainACL(s *api.Session, totals *stats.Sample) {
 	t, denials := s.Topic, totals.Dropped[drop.ACL]
 	switch {
+	case t == nil && s.HasACL && e.inCluster:
+		e.add("acl", unknown, "An ACL is loaded, and a cluster does not count the messages that it keeps from subscribers. Name a topic to see whether it may be read.")
+		return
 	case t == nil && s.HasACL && denials > 0:
 		e.add("acl", unknown, "The ACL has denied %s since the broker started, and the broker does not know whether any was for this session. Name a topic to see whether it may be read.",
 			Counted(denials, "message"))
@@ -33,7 +36,7 @@ func (e *explanation) explainACL(s *api.Session, totals *stats.Sample) {
 		e.add("acl", problem, "The ACL does not let %s read %q.", userOf(s), t.Topic)
 		return
 	}
-	if denials > 0 && slices.Contains(s.DropGaps, api.GapAccess) {
+	if (denials > 0 || e.inCluster) && slices.Contains(s.DropGaps, api.GapAccess) {
 		e.add("acl", unknown, "The broker does not know whether %s were denied to this session earlier, when its access rules may have been different.", e.subject())
 	}
 }

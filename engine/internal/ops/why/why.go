@@ -31,6 +31,7 @@ type explanation struct {
 	Findings []finding
 
 	now, started time.Time
+	inCluster    bool
 	// held says what the session holds of the topic, where the verdict should say so.
 	held string
 }
@@ -100,26 +101,25 @@ func (e *explanation) ago(t time.Time) string { return span(e.now.Sub(t)) + " ag
 func (e *explanation) isRecent(t time.Time) bool { return e.now.Sub(t) < recentDrop }
 
 // Explain answers for a client id with no session too, since that is often the reason. The topic
-// may be empty.
-func (b *Broker) Explain(clientID, topic string) (*api.Explanation, error) {
-	e := &explanation{Explanation: api.Explanation{ClientID: clientID, Topic: topic, Drops: []api.Drop{}}, started: b.StartedAt}
-	fate, err := b.Operator.Fate(e.ClientID, e.Topic)
-	if err != nil {
-		return nil, err
-	}
+// may be empty. A session is this node's, and memory is that of all.
+func (b *Broker) Explain(clientID, topic string, memory *Memory) (*api.Explanation, error) {
+	e := &explanation{Explanation: api.Explanation{ClientID: clientID, Topic: topic, Drops: []api.Drop{}}, started: b.StartedAt, inCluster: b.Node != ""}
 	session, err := b.Session(e.ClientID, e.Topic)
 	e.now = time.Now()
 	switch {
 	case errors.Is(err, shard.ErrNoSession):
-		e.explainNoSession(&fate, b.bridgeOf(e.ClientID))
+		e.explainNoSession(&memory.Fate, b.bridgeOf(e.ClientID))
 	case err != nil:
 		return nil, err
 	default:
-		if err := b.explain(e, session, &fate); err != nil {
+		if err := b.explain(e, session, &memory.Fate); err != nil {
 			return nil, err
 		}
 	}
 	e.explainBan(b.Operator.Bans, session)
+	if memory.Lacks != "" {
+		e.add("session", unknown, "The broker does not know what another node remembers of this client id, or of refused publishes: %s.", memory.Lacks)
+	}
 	e.conclude()
 	return &e.Explanation, nil
 }
@@ -130,6 +130,9 @@ func (b *Broker) explain(e *explanation, s *api.Session, fate *history.Fate) err
 		return err
 	}
 	e.Exists, e.Drops = true, s.Drops
+	if e.inCluster {
+		e.add("session", note, "The session is on the node %s.", s.Node)
+	}
 	if s.Webhook != nil {
 		if e.explainWebhook(s.Webhook) {
 			return nil

@@ -1,0 +1,118 @@
+package clustered
+
+import (
+	"context"
+
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/ops/accounts"
+)
+
+// subjects names what a change was to.
+type subjects struct{ Users, Roles, Bans []string }
+
+func (b *Broker) ownEffect(_ context.Context, s subjects) (sum api.Effect, _ error) {
+	b.own.Accounts.AbsorbedUsers.Collect(s.Users, &sum)
+	b.own.Accounts.AbsorbedRoles.Collect(s.Roles, &sum)
+	b.own.Operator.AbsorbedBans.Collect(s.Bans, &sum)
+	return sum, nil
+}
+
+// settle waits until a change that has been made here holds on the other nodes, and adds what it has meant for their
+// clients. The change is made, so it does not matter whether the caller still waits.
+func (b *Broker) settle(s subjects, sum *api.Effect) {
+	if b.own.Node == nil {
+		return
+	}
+	b.own.Node.Settle(b.life)
+	parts, lacks := b.effect.askPeers(b.life, s)
+	for _, p := range parts {
+		sum.Sessions, sum.Disconnected = sum.Sessions+p.answer.Sessions, sum.Disconnected+p.answer.Disconnected
+	}
+	sum.Incomplete = lacks.String()
+}
+
+// Change makes a change to what every node has, on an up-to-date copy, and returns once it holds on all that answer.
+// unconfirmed says which have not, or is empty.
+func (b *Broker) Change(ctx context.Context, change func() error) (unconfirmed string, err error) {
+	var effect api.Effect
+	err = b.change(ctx, subjects{}, &effect, change)
+	return effect.Incomplete, err
+}
+
+func (b *Broker) change(ctx context.Context, s subjects, effect *api.Effect, change func() error) error {
+	if err := b.CatchUp(ctx); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	b.settle(s, effect)
+	return nil
+}
+
+// PutUsers is that of accounts.Accounts, as a Change. So are DeleteUser, PutRole and DeleteRole.
+func (b *Broker) PutUsers(ctx context.Context, mode accounts.Mode, changes []api.UserChange) (done api.UsersChanged, err error) {
+	names := make([]string, len(changes))
+	for i := range changes {
+		names[i] = changes[i].Name
+	}
+	err = b.change(ctx, subjects{Users: names}, &done.Effect, func() (err error) {
+		done, err = b.own.Accounts.PutUsers(ctx, mode, changes)
+		return err
+	})
+	return done, err
+}
+
+// DeleteUser deletes a user.
+func (b *Broker) DeleteUser(ctx context.Context, name string) (done api.DeletedUser, err error) {
+	err = b.change(ctx, subjects{Users: []string{name}}, &done.Effect, func() (err error) {
+		done, err = b.own.Accounts.DeleteUser(name)
+		return err
+	})
+	return done, err
+}
+
+// PutRole adds a role, or replaces its rules.
+func (b *Broker) PutRole(ctx context.Context, name string, rules []api.Rule) (done api.RoleChanged, err error) {
+	err = b.change(ctx, subjects{Roles: []string{name}}, &done.Effect, func() (err error) {
+		done, err = b.own.Accounts.PutRole(name, rules)
+		return err
+	})
+	return done, err
+}
+
+// DeleteRole deletes a role.
+func (b *Broker) DeleteRole(ctx context.Context, name string) (done api.RoleChanged, err error) {
+	err = b.change(ctx, subjects{Roles: []string{name}}, &done.Effect, func() (err error) {
+		done, err = b.own.Accounts.DeleteRole(name)
+		return err
+	})
+	return done, err
+}
+
+// Ban is operator.Operator.Ban, as a Change.
+func (b *Broker) Ban(ctx context.Context, wanted api.Ban) (made api.Banned, err error) {
+	if err := b.CatchUp(ctx); err != nil {
+		return made, err
+	}
+	made, err = b.own.Operator.Ban(wanted)
+	if err != nil {
+		return made, err
+	}
+	effect := api.Effect{Disconnected: made.Disconnected}
+	b.settle(subjects{Bans: []string{made.ID}}, &effect)
+	made.Disconnected, made.Incomplete = effect.Disconnected, effect.Incomplete
+	return made, nil
+}
+
+// Unban lifts a ban, as a Change, and returns it.
+func (b *Broker) Unban(ctx context.Context, id string) (was api.Ban, unconfirmed string, err error) {
+	unconfirmed, err = b.Change(ctx, func() error {
+		ban, err := b.own.Operator.Bans.Delete(id)
+		if err == nil {
+			was = ban.Describe()
+		}
+		return err
+	})
+	return was, unconfirmed, err
+}
