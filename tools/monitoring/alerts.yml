@@ -10,12 +10,12 @@ groups:
           summary: Weir does not answer scrapes
           description: Check the process and its log.
       - alert: WeirNotReady
-        expr: weir_ready == 0
+        expr: weir_ready == 0 unless weir_cluster_draining == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Weir takes no clients
-          description: It has been recovering or stopping for five minutes.
+          description: It has been recovering, stopping or out of its cluster for five minutes.
       - alert: WeirLoopStuck
         expr: weir_loops_stuck > 0
         for: 1m
@@ -36,7 +36,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Syncs of the log take over 250 ms
-          description: Acknowledgements wait for the disk.
+          description: Acknowledgements wait for the disk, or in a cluster for a majority.
       - alert: WeirBackpressure
         expr: weir_backpressure_stalled_connections > 0
         for: 10m
@@ -220,3 +220,63 @@ groups:
         annotations:
           summary: A reload has failed
           description: The old settings and rules are still in force. The log has the cause.
+      - alert: WeirClusterNoQuorum
+        expr: weir_cluster_quorum == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A node has no leader or no majority
+          description: It acknowledges nothing and takes no clients. weir ctl cluster status shows whom it hears.
+      - alert: WeirClusterLeaderChanging
+        expr: increase(weir_cluster_leader_changes_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: The leader keeps changing
+          description: Acknowledgements pause each time. Look for a slow disk or a lossy network.
+      - alert: WeirClusterNodeOut
+        expr: weir_cluster_nodes_ready < weir_cluster_nodes and weir_cluster_quorum == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A node of the cluster takes no clients
+          description: It is down, drained or catching up. weir ctl cluster status names it.
+      - alert: WeirClusterNodeLagging
+        expr: weir_cluster_lag_bytes > 16 * 2^20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node is over 16 MiB behind the log
+          description: Its clients get their messages late. Check its disk, processor and network.
+      - alert: WeirClusterHeldBack
+        expr: rate(weir_cluster_held_seconds_total[5m]) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Commits wait for a node that lags
+          description: The slowest node sets the pace of all publishers. weir_cluster_lag_bytes names it.
+      - alert: WeirClusterNodeFenced
+        expr: increase(weir_cluster_fences_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A silent node has been taken for dead
+          description: Its clients count as lost, and their wills have gone out. The log names it.
+      - alert: WeirClusterNodeRejoined
+        expr: increase(weir_cluster_rejoins_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A node has left the cluster and begun again
+          description: It was cut off, fenced, too far behind or damaged. Its log has the cause.
+      - alert: WeirClusterSessionsSeized
+        expr: rate(weir_cluster_sessions_seized_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Sessions keep being taken from a node that does not yield them
+          description: Their clients may get QoS 1 messages twice. Look for a node that is overloaded or cut off.
+      - alert: WeirClusterSettingsDiffer
+        expr: weir_cluster_differing_settings > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Two nodes have different settings or files
+          description: Clients are treated differently on each. weir ctl cluster status names the parts.

@@ -28,10 +28,15 @@ tests:
           - exp_labels: {job: weir, instance: a, severity: critical}
             exp_annotations:
               summary: Weir takes no clients
-              description: It has been recovering or stopping for five minutes.
+              description: It has been recovering, stopping or out of its cluster for five minutes.
   - interval: 1m
     input_series:
       - {series: 'weir_ready{job="weir",instance="a"}', values: 1x17 0x12}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirNotReady, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_ready{job="weir",instance="a"}', values: 0x30}
+      - {series: 'weir_cluster_draining{job="weir",instance="a"}', values: 1x30}
     alert_rule_test: [{eval_time: 20m, alertname: WeirNotReady, exp_alerts: []}]
   - interval: 1m
     input_series:
@@ -79,7 +84,7 @@ tests:
           - exp_labels: {job: weir, instance: a, severity: warning}
             exp_annotations:
               summary: Syncs of the log take over 250 ms
-              description: Acknowledgements wait for the disk.
+              description: Acknowledgements wait for the disk, or in a cluster for a majority.
   - interval: 1m
     input_series:
       - {series: 'weir_wal_sync_seconds_bucket{job="weir",instance="a",le="0.01"}', values: 0+60x30}
@@ -588,3 +593,148 @@ tests:
     input_series:
       - {series: 'weir_reloads_total{job="weir",instance="a",result="ok"}', values: 0x10 1x19}
     alert_rule_test: [{eval_time: 20m, alertname: WeirReloadFailed, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_quorum{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterNoQuorum
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: critical}
+            exp_annotations:
+              summary: A node has no leader or no majority
+              description: It acknowledges nothing and takes no clients. weir ctl cluster status shows whom it hears.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_quorum{job="weir",instance="a"}', values: 1x19 0 1x10}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterNoQuorum, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_leader_changes_total{job="weir",instance="a"}', values: 0+1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterLeaderChanging
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: The leader keeps changing
+              description: Acknowledgements pause each time. Look for a slow disk or a lossy network.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_leader_changes_total{job="weir",instance="a"}', values: 1x10 2x20}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterLeaderChanging, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_nodes_ready{job="weir",instance="a"}', values: 2x30}
+      - {series: 'weir_cluster_nodes{job="weir",instance="a"}', values: 3x30}
+      - {series: 'weir_cluster_quorum{job="weir",instance="a"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterNodeOut
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: A node of the cluster takes no clients
+              description: It is down, drained or catching up. weir ctl cluster status names it.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_nodes_ready{job="weir",instance="a"}', values: 3x14 2x15}
+      - {series: 'weir_cluster_nodes{job="weir",instance="a"}', values: 3x30}
+      - {series: 'weir_cluster_quorum{job="weir",instance="a"}', values: 1x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterNodeOut, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_nodes_ready{job="weir",instance="a"}', values: 0x30}
+      - {series: 'weir_cluster_nodes{job="weir",instance="a"}', values: 3x30}
+      - {series: 'weir_cluster_quorum{job="weir",instance="a"}', values: 0x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterNodeOut, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_lag_bytes{job="weir",instance="a",node="b"}', values: 20000000x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterNodeLagging
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, node: b, severity: warning}
+            exp_annotations:
+              summary: A node is over 16 MiB behind the log
+              description: Its clients get their messages late. Check its disk, processor and network.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_lag_bytes{job="weir",instance="a",node="b"}', values: 2000000x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterNodeLagging, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_held_seconds_total{job="weir",instance="a"}', values: 0+30x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterHeldBack
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Commits wait for a node that lags
+              description: The slowest node sets the pace of all publishers. weir_cluster_lag_bytes names it.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_held_seconds_total{job="weir",instance="a"}', values: 0+1x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterHeldBack, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_fences_total{job="weir",instance="a"}', values: 0x10 1x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterNodeFenced
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: A silent node has been taken for dead
+              description: Its clients count as lost, and their wills have gone out. The log names it.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_fences_total{job="weir",instance="a"}', values: 1x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterNodeFenced, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_rejoins_total{job="weir",instance="a"}', values: 0x10 1x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterNodeRejoined
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: A node has left the cluster and begun again
+              description: It was cut off, fenced, too far behind or damaged. Its log has the cause.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_rejoins_total{job="weir",instance="a"}', values: 1x30}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterNodeRejoined, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_sessions_seized_total{job="weir",instance="a"}', values: 0+1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterSessionsSeized
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, severity: warning}
+            exp_annotations:
+              summary: Sessions keep being taken from a node that does not yield them
+              description: Their clients may get QoS 1 messages twice. Look for a node that is overloaded or cut off.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_sessions_seized_total{job="weir",instance="a"}', values: 0x17 500x12}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterSessionsSeized, exp_alerts: []}]
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_differing_settings{job="weir",instance="a",node="b"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirClusterSettingsDiffer
+        exp_alerts:
+          - exp_labels: {job: weir, instance: a, node: b, severity: warning}
+            exp_annotations:
+              summary: Two nodes have different settings or files
+              description: Clients are treated differently on each. weir ctl cluster status names the parts.
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_differing_settings{job="weir",instance="a",node="b"}', values: 0x14 1x15}
+    alert_rule_test: [{eval_time: 20m, alertname: WeirClusterSettingsDiffer, exp_alerts: []}]

@@ -94,6 +94,15 @@ func scrape(t *testing.T) served {
 	return metrics
 }
 
+// addThoseOfNodes takes a cluster's metrics from the manual, which the engine's tests compare with a running node.
+func (s served) addThoseOfNodes(t *testing.T) {
+	t.Helper()
+	for _, series := range captures("(?m)^\\| `(weir_cluster_.*?)`", read(t, "../../docs/metrics.md")) {
+		name, label, _ := strings.Cut(strings.TrimSuffix(series, "}"), "{")
+		s[name] = map[string][]string{label: {}}
+	}
+}
+
 type query struct{ Expr, LegendFormat string }
 
 // missing returns the metrics, labels and label values that a query names and the
@@ -147,6 +156,7 @@ func dashboardQueries(t *testing.T) (queries []query) {
 
 func TestAllThatIsNamedExists(t *testing.T) {
 	metrics, queries := scrape(t), dashboardQueries(t)
+	metrics.addThoseOfNodes(t)
 	for _, expr := range slices.Concat(captures(`expr: (.*)`, read(t, "alerts.yml")), captures(`"(label_values.*?)"`, read(t, "dashboard.json"))) {
 		queries = append(queries, query{Expr: expr})
 	}
