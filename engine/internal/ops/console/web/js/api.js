@@ -14,11 +14,21 @@ export const token = {
 // refusals has a "refused" event when the broker turns the kept token away.
 export const refusals = new EventTarget();
 
+// A cluster's node warns of an answer that lacks another node, or may be out of date.
+const warningHeader = "Weir-Warning";
+const warningMilliseconds = 6000;
+let warned = { until: 0 };
+
+// recentWarning outlasts the pause between a page's requests.
+export const recentWarning = () => Date.now() < warned.until && warned.text;
+
 export class ApiError extends Error {
-  // The status is 0 if nothing answered.
-  constructor(status, message) {
+  // The status is 0 if nothing answered. ofCluster says that the node runs, and that the
+  // cause lies in its cluster.
+  constructor(status, message, ofCluster = false) {
     super(message);
     this.status = status;
+    this.ofCluster = ofCluster;
   }
 
   // outage says that the same request may succeed later.
@@ -77,7 +87,9 @@ async function decode({ response, content }) {
   } catch {
     throw new ApiError(response.status, `The answer, with status ${response.status}, is not from the broker's API.`);
   }
-  if (!response.ok) throw new ApiError(response.status, sentence(body.error ?? `status ${response.status}`));
+  const warning = response.headers.get(warningHeader);
+  if (!response.ok) throw new ApiError(response.status, sentence(body.error ?? `status ${response.status}`), Boolean(warning));
+  if (warning) warned = { text: sentence(warning), until: Date.now() + warningMilliseconds };
   return body;
 }
 

@@ -33,7 +33,7 @@ export function live(signal, milliseconds, render) {
     try {
       content = await render();
     } catch (error) {
-      if (error.outage) return;
+      if (error.outage && !error.ofCluster) return;
       content = problem(error);
     }
     if (turn === started) patch(element, content);

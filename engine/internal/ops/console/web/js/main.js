@@ -1,9 +1,10 @@
 // Shows the page that the address names, once there is a token.
 
 import { tell } from "./act.js";
-import { call, refusals, token } from "./api.js";
+import { call, recentWarning, refusals, token } from "./api.js";
 import { bansPage } from "./bans.js";
 import { caller, may } from "./caller.js";
+import { clusterPage } from "./cluster.js";
 import { h, patch, plain } from "./dom.js";
 import { clock } from "./format.js";
 import { groupsPage } from "./groups.js";
@@ -47,6 +48,7 @@ const pages = new Map([
   ["add-role", { render: addRolePage, tab: "roles" }],
   ["bans", { render: bansPage, tab: "bans" }],
   ["tokens", { render: tokensPage, tab: "tokens" }],
+  ["cluster", { render: clusterPage, tab: "cluster" }],
 ]);
 const adminTabs = ["users", "roles", "tokens"];
 const mayOpen = (tab) => may("admin") || !adminTabs.includes(tab);
@@ -79,11 +81,18 @@ function showPage() {
   show(title, content);
 }
 
+function showTabs() {
+  for (const a of tabs.children) {
+    const tab = a.hash.slice(address("").length);
+    a.hidden = !mayOpen(tab) || (tab === "cluster" && !monitor.status?.node);
+  }
+}
+
 function setCaller({ name, role }) {
   Object.assign(caller, { name, role });
   patch(callerLine, role && [name, " ", badge(role)]);
   tabs.hidden = !role;
-  for (const a of tabs.children) a.hidden = !mayOpen(a.hash.slice(address("").length));
+  showTabs();
 }
 
 // enter shows no page before it knows the token's role, which never changes.
@@ -118,11 +127,13 @@ function leave(complaint) {
 
 function warning({ error, status }) {
   if (error) return [error.message, " Trying again", status ? `; what is shown is as of ${clock(status.now)}.` : "."];
-  return status.refusing && `The broker is refusing QoS 1 and 2 messages for some or all sessions: ${status.refusing}.`;
+  const refusing = status.refusing && `The broker is refusing QoS 1 and 2 messages for some or all sessions: ${status.refusing}.`;
+  return [refusing, recentWarning()].filter(Boolean).join(" ");
 }
 
 monitor.addEventListener("change", () => {
   patch(banner, warning(monitor));
+  showTabs();
   document.body.classList.toggle("stale", Boolean(monitor.error));
 });
 refusals.addEventListener("refused", () => token.get() !== null && leave("The broker no longer takes this token."));

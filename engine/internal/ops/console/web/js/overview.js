@@ -81,6 +81,7 @@ function reasons(status) {
 function about(status) {
   const upSeconds = (Date.parse(status.now) - Date.parse(status.started_at)) / 1000;
   return [
+    ...(status.node ? [`summed over ${counted(status.nodes.length, "node")}`, `served by ${status.node}`] : []),
     `version ${status.version}`, `up ${span(upSeconds)}`, counted(status.shards, "shard"),
     counted(status.subscriptions, "subscription"), `sync ${status.sync}`,
   ].join(" · ");

@@ -39,6 +39,7 @@ function summary(s) {
     ["Retained owed", s.owed_retained > 0 && `for ${counted(s.owed_retained, "subscription")}`],
     ["Expires", expiry(s)],
     ["In the log", yesNo(s.durable)],
+    ["Node", s.node && link(address("cluster"), code(s.node))],
     ["Shard", s.shard],
   ]));
 }
@@ -131,11 +132,13 @@ const lastColumn = { title: "Last", cell: (d) => moment(d.at) };
 const reasonColumn = { title: "Reason", cell: (d) => code(d.reason) };
 const countColumn = { title: "Messages", number: true, cell: (d) => count(d.count) };
 
+const movedGap = "Any drops from before the session came to this node are on record only as totals.";
+
 function drops(s) {
   const topic = { title: "Last topic", cell: (d) => [topicColumn.cell(d), d.mixed_topics && h("div", {}, muted("earlier ones may differ"))] };
   return h("div", { class: "columns", "data-key": "drops" },
     card("Recent drops", table([{ ...lastColumn, minor: true }, topic, reasonColumn, countColumn], s.drops, "No drop is on record."),
-      s.drop_gaps.map((gap) => h("p", { class: "message unknown" }, dropGaps[gap]))),
+      s.drop_gaps.map((gap) => h("p", { class: "message unknown" }, gap === "restart" && s.node ? movedGap : dropGaps[gap]))),
     s.drop_totals.length > 0 && card("All drops on record", table([lastColumn, reasonColumn, countColumn], s.drop_totals)));
 }
 

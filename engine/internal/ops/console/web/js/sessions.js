@@ -38,6 +38,7 @@ export function sessionTable(sessions, none, sort = "bytes") {
     { title: "Client id", sorted: sortedBy("id", "ascending"), cell: (s) => link(address("session", { id: s.client_id }), name(s.client_id)) },
     { title: "State", sorted: sortedBy("offline", "descending"), cell: stateBadge },
     { title: "User", minor: true, cell: (s) => (s.user ? name(s.user) : muted("–")) },
+    sessions[0]?.node && { title: "Node", minor: true, cell: (s) => s.node },
     ...backlogColumns(sort),
     { title: "Subscriptions", minor: true, number: true, cell: (s) => count(s.subscription_count) },
   ], sessions, none, (s) => s.client_id);

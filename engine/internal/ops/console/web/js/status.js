@@ -26,6 +26,8 @@ export const secondsSince = (time) => (brokerTime() - Date.parse(time)) / 1000;
 function ratesBetween(before, after) {
   const seconds = (Date.parse(after.now) - Date.parse(before.now)) / 1000;
   if (before.started_at !== after.started_at || seconds <= 0) return undefined;
+  // A cluster's sums jump when a node comes or goes, and fall when one has started again.
+  if (String(before.nodes) !== String(after.nodes) || after.syncs < before.syncs) return undefined;
   const rate = (from, to) => (to - (from ?? 0)) / seconds;
   const syncs = after.syncs - before.syncs;
   return {
