@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
+	"github.com/weirmq/weir/engine/internal/testkit/memdisk"
 )
 
 func (w *world) audit() {
@@ -133,7 +134,7 @@ func (w *world) checkStoreShrinks() {
 		}
 		return tables
 	}
-	for waits := 0; d.Size() > slackSegments*d.segmentSize || keeps(checkpoint.Meta, checkpoint.Catalog, checkpoint.Segments) != nil; waits++ {
+	for waits := 0; d.Size() > slackSegments*memdisk.SegmentSize || keeps(checkpoint.Meta, checkpoint.Catalog, checkpoint.Segments) != nil; waits++ {
 		if waits == 500 {
 			w.fail(leaked, "everything has ended, but the log has %d bytes, and the checkpoint values in %v", d.Size(), keeps(checkpoint.Meta))
 		}
@@ -143,7 +144,7 @@ func (w *world) checkStoreShrinks() {
 	w.finishWork()
 	w.beginCompaction()
 	w.finishCommand()
-	if left := keeps(checkpoint.Meta); left != nil || len(d.segments) > 1 {
-		w.fail(leaked, "everything has ended and is compacted, but the log has the segments %v, and the checkpoint values in %v", d.segments, left)
+	if left := keeps(checkpoint.Meta); left != nil || len(d.Segments()) > 1 {
+		w.fail(leaked, "everything has ended and is compacted, but the log has the segments %v, and the checkpoint values in %v", d.Segments(), left)
 	}
 }

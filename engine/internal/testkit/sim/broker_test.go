@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"sync/atomic"
 	"testing/synctest"
@@ -106,7 +107,7 @@ func (h gatedHub) Shed(bytes int64) (bool, error) {
 func (w *world) startBroker() {
 	b, shards := new(broker), 1+w.rand.IntN(4)
 	w.tracef("start with %d shards", shards)
-	if w.shadow == nil || w.shadow.taken > w.disk.written() {
+	if w.shadow == nil || w.shadow.taken > w.disk.Written() {
 		w.count(appliedCommitLost, w.shadow != nil)
 		w.shadow = newShadow()
 	}
@@ -147,29 +148,14 @@ func (w *world) startBroker() {
 // openStore does what store.Open does.
 func (w *world) openStore(g *gates, opts store.Options) *store.Store {
 	d := w.disk
-	r, err := store.Recover(&openCheckpoint{d.saved, d, g}, opts, func(damage error) error { return damage })
-	if err != nil {
-		w.fail(broken, "reading the checkpoint: %v", err)
+	r, err := d.Recover(&openCheckpoint{d.saved, d, g}, opts)
+	if errors.Is(err, fs.ErrNotExist) {
+		w.fail(lost, "%v", err)
+	} else if err != nil {
+		w.fail(broken, "%v", err)
 	}
-	for use := range r.Catalog().Uses() {
-		if !d.has(use.Segment) {
-			w.fail(lost, "the checkpoint has messages in a segment that is gone")
-		}
-	}
-	if end := d.end(); r.From.Segment > end.Segment || r.From.Segment == end.Segment && r.From.Offset > end.Offset {
-		w.fail(broken, "the checkpoint is at %v, beyond the log's end at %v", r.From.Position, end)
-	}
-	tail := d.items[d.find(r.From.Position):]
-	w.count(checkpointAndTail, r.From.Position != wal.Position{} && len(tail) > 0)
-	for _, item := range tail {
-		if !d.has(item.at.Segment) {
-			w.fail(lost, "segment %d of the log's tail is gone", item.at.Segment)
-		}
-		if err := r.Replay(item.at, item.Head, func() ([]byte, error) { return item.Cargo, nil }); err != nil {
-			w.fail(broken, "replaying the log's tail: %v", err)
-		}
-	}
-	s, err := r.Finish(&openLog{d, w, g}, d.end())
+	w.count(checkpointAndTail, r.From.Position != wal.Position{} && len(d.From(r.From.Position)) > 0)
+	s, err := r.Finish(&openLog{d, w, g}, d.End())
 	if err != nil {
 		w.fail(broken, "recovery: %v", err)
 	}

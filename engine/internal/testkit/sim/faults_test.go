@@ -59,11 +59,11 @@ func (w *world) mendDisk() {
 // recoveringFromFault notes what has become of the proposals that ended with the disk's error.
 func (w *world) recoveringFromFault(kept int) {
 	d := w.disk
-	inDoubt := d.failedWith != writeRefused && d.written() > d.doubtFrom
+	inDoubt := d.failedWith != writeRefused && d.Written() > d.doubtFrom
 	w.count(proposalFailed, d.failedWith == writeRefused)
-	w.count(unknownProposalKept, inDoubt && kept == d.written())
+	w.count(unknownProposalKept, inDoubt && kept == d.Written())
 	w.count(unknownProposalLost, inDoubt && kept <= d.doubtFrom)
-	for _, r := range d.items[d.doubtFrom:kept] {
+	for _, r := range d.Items()[d.doubtFrom:kept] {
 		decoded, _ := w.decoder.Decode(r.Head) // recovery reports an error
 		if p, ok := decoded.(*record.Publish); ok && p.Received.Session != 0 {
 			if m := w.messageOf(payloadOf(&p.Body, r.Cargo)); m != nil {
@@ -77,7 +77,7 @@ func (w *world) recoveringFromFault(kept int) {
 // fail makes the armed fault strike. Like a wal.Log, the handle is of no use after that.
 func (d *disk) fail() error {
 	if !d.failed {
-		d.failed, d.failedWith, d.doubtFrom = true, d.fault, d.durable
+		d.failed, d.failedWith, d.doubtFrom = true, d.fault, d.Durable()
 	}
 	return errDisk
 }

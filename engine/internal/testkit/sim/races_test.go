@@ -144,10 +144,10 @@ func (w *world) appended(items []wal.Item, before int) {
 		case *record.Copy:
 			m := w.messageOf(payloadOf(&r.Body, item.Cargo))
 			w.count(copyAfterAcknowledgement, m != nil && w.pinnedAt.order < m.finishedAt.order)
-			w.vacating[w.segmentOf[r.Body.Number]], w.segmentOf[r.Body.Number] = true, w.disk.end().Segment
+			w.vacating[w.segmentOf[r.Body.Number]], w.segmentOf[r.Body.Number] = true, w.disk.End().Segment
 		case *record.Publish:
 			m := w.messageOf(payloadOf(&r.Body, item.Cargo))
-			w.segmentOf[r.Body.Number] = w.disk.end().Segment
+			w.segmentOf[r.Body.Number] = w.disk.End().Segment
 			for number, l := range w.shadow.bySession {
 				if r.Streamed && l.matches(r.Body.Topic) {
 					recipients = append(recipients, number)

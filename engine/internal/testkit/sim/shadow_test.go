@@ -127,8 +127,8 @@ func (w *world) followStore() {
 // were proposals.
 func (w *world) follow(lastBatch uint64) (proposals int) {
 	s := w.shadow
-	for ; s.taken < w.disk.written(); s.taken++ {
-		item := w.disk.items[s.taken].Item
+	for ; s.taken < w.disk.Written(); s.taken++ {
+		item := w.disk.Items()[s.taken].Item
 		decoded, err := s.decoder.Decode(item.Head)
 		switch r := decoded.(type) {
 		case *record.Copy:

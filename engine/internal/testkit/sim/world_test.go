@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/testkit/memcheckpoint"
+	"github.com/weirmq/weir/engine/internal/testkit/memdisk"
 	"github.com/weirmq/weir/wal"
 )
 
@@ -66,10 +67,10 @@ type world struct {
 func newWorld(seed uint64) *world {
 	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), tracing: *verbose}
 	w.profile = newProfile(w.rand)
-	w.disk = &disk{segments: []wal.Segment{{ID: 1}}, saved: memcheckpoint.New(), segmentSize: 64 << 10, padding: pick[int64](w.rand, 3<<10, 12<<10, 40<<10)}
+	w.disk = &disk{Disk: memdisk.New(pick[int64](w.rand, 3<<10, 12<<10, 40<<10)), saved: memcheckpoint.New()}
 	w.terms, w.vacating, w.segmentOf = []term{{policy: w.profile.policy}}, map[uint64]bool{}, map[uint64]uint64{}
 	if w.profile.space.MaxBytes != 0 {
-		w.disk.padding = 20
+		w.disk.Padding = 20
 	}
 	for i, caps := range w.profile.caps {
 		w.clients = append(w.clients, &client{world: w, id: clientID(i), caps: caps})
@@ -133,9 +134,9 @@ func (w *world) ageSessions() {
 		c.session.confirmed, c.session.onlineUntil = true, now()
 		header := record.Session{Number: uint64(i + 1), ClientID: c.id, Expiry: math.MaxUint32, Durable: true, OfflineSince: now()}
 		progress := record.Progress{Session: header.Number, LastID: math.MaxUint16 - uint16(w.rand.IntN(20))}
-		w.disk.write([]wal.Item{{Head: header.Append(nil)}, {Head: progress.Append(nil)}}, nil)
+		w.disk.Write([]wal.Item{{Head: header.Append(nil)}, {Head: progress.Append(nil)}}, nil)
 	}
-	w.disk.keep(w.disk.written())
+	w.disk.Keep(w.disk.Written())
 }
 
 type action struct {
@@ -194,7 +195,7 @@ func (w *world) step() {
 		w.hurryShutdown()
 	}
 	// Most instants are alike, so the delicate ones get more than their share.
-	delicate := !w.broker.ready.Load() || w.compacting || w.disk.former != nil || w.disk.durable < w.disk.written()
+	delicate := !w.broker.ready.Load() || w.compacting || w.disk.former != nil || w.disk.Durable() < w.disk.Written()
 	if delicate && oneIn(w.rand, w.profile.cutOdds) || w.disk.failed && oneIn(w.rand, 40) {
 		w.cutPower()
 	}
@@ -291,14 +292,14 @@ func (w *world) sleep(milliseconds int) {
 // cutPower ends the broker at this instant, and starts another on what is synced
 // and a random part of the rest.
 func (w *world) cutPower() {
-	unsynced := w.disk.written() - w.disk.durable
+	unsynced := w.disk.Written() - w.disk.Durable()
 	w.restart(pick(w.rand, 0, unsynced, w.rand.IntN(unsynced+1)))
 }
 
 // restart is cutPower with a given number of the unsynced records kept.
 func (w *world) restart(kept int) {
 	b, d := w.broker, w.disk
-	unsynced := d.written() - d.durable
+	unsynced := d.Written() - d.Durable()
 	w.tracef("power cut: %d of %d unsynced records stay", kept, unsynced)
 	w.cutting(kept, unsynced)
 	for _, l := range w.links {
@@ -322,14 +323,14 @@ func (w *world) restart(kept int) {
 		w.fail(broken, "the log failed: %v", err)
 	}
 	if d.failed {
-		w.recoveringFromFault(d.durable + kept)
+		w.recoveringFromFault(d.Durable() + kept)
 	}
 	if b.command != nil {
 		b.command.ended(false)
 	}
-	d.keep(d.durable + kept)
+	d.Keep(d.Durable() + kept)
 	d.saved, d.former = saved.Clone(), nil
-	w.loseRetained(d.durable)
+	w.loseRetained(d.Durable())
 	time.Sleep(time.Duration(pick(w.rand, 1, 100, 2500)) * time.Millisecond)
 	w.restarted()
 	w.startBroker()
