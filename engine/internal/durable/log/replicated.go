@@ -64,8 +64,8 @@ type replicated struct {
 	joined chan struct{}
 	// flight is the batch that has been proposed, or nil.
 	flight atomic.Pointer[flight]
-	// applying is held while a batch is applied and posted.
-	applying sync.Mutex
+	// applying holds a token while a batch is applied and posted. A simulation's clock would stop for a mutex.
+	applying chan struct{}
 	// applied is closed, and replaced, after each batch.
 	applied atomic.Pointer[chan struct{}]
 }
@@ -78,7 +78,7 @@ type flight struct {
 
 // Replicate must come before Start, and before anything is appended.
 func (l *Log) Replicate(r Replication) {
-	l.replicated = &replicated{Replication: r, joined: make(chan struct{})}
+	l.replicated = &replicated{Replication: r, joined: make(chan struct{}), applying: make(chan struct{}, 1)}
 	l.replicated.ctx, l.replicated.cancel = context.WithCancel(context.Background())
 	l.replicated.applied.Store(new(make(chan struct{})))
 	l.open.reset() // its Mark is for a log that stands alone
@@ -127,8 +127,8 @@ func (l *Log) Settle() error {
 	if l.replicated == nil {
 		return l.Flush()
 	}
-	l.replicated.applying.Lock()
-	defer l.replicated.applying.Unlock()
+	l.replicated.applying <- struct{}{}
+	<-l.replicated.applying
 	return l.Err()
 }
 
@@ -275,8 +275,8 @@ func (f *follower) apply(position uint64, e *entry, only int) error {
 	if err := f.write(false); err != nil {
 		return err
 	}
-	r.applying.Lock()
-	defer r.applying.Unlock()
+	r.applying <- struct{}{}
+	defer func() { <-r.applying }()
 	if err := cmp.Or(f.applyBatch(), f.Err()); err != nil {
 		return err
 	}

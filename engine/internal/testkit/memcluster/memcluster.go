@@ -43,6 +43,14 @@ func (c *Cluster) Misbehave(seed uint64) {
 	c.faults = rand.New(rand.NewPCG(seed, 0))
 }
 
+// LandLate puts in the order the proposals that Misbehave has held back.
+func (c *Cluster) LandLate() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries, c.late = append(c.entries, c.late...), nil
+	c.change()
+}
+
 func (c *Cluster) change() {
 	close(c.changed)
 	c.changed = make(chan struct{})
