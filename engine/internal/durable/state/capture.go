@@ -164,13 +164,10 @@ func (s *State) captureSession(c *Capture, sess *session) {
 		}
 	}
 	var value, intervals []byte
-	if sess.hasEnded() && len(sess.intervals)+len(sess.window) == 0 {
-		delete(s.sessions, number)
-		if s.cluster != nil {
-			delete(s.cluster.orphans, sess)
-		}
-	} else {
+	if !sess.isEmpty() {
 		value = sess.encode()
+	} else if !sess.lost { // or its shard has yet to ask about it, and Unseat forgets it
+		s.forget(sess)
 	}
 	c.puts = append(c.puts, put{checkpoint.Sessions, number, value})
 	if sess.intervalsChanged {
@@ -184,6 +181,16 @@ func (s *State) captureSession(c *Capture, sess *session) {
 		c.wills = append(c.wills, capturedWill{sess, sess.will})
 	}
 	sess.changed, sess.willChanged, sess.intervalsChanged, sess.advanced = false, false, false, false
+}
+
+// isEmpty reports whether a checkpoint has nothing of a session.
+func (s *session) isEmpty() bool { return s.hasEnded() && len(s.intervals)+len(s.window) == 0 }
+
+func (s *State) forget(sess *session) {
+	delete(s.sessions, sess.header.Number)
+	if s.cluster != nil {
+		delete(s.cluster.orphans, sess)
+	}
 }
 
 func (st *postings) capture(copies map[*lane]stream.Ranges) capturedStream {

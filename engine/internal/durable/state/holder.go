@@ -73,9 +73,9 @@ func (s *State) IsLost(number uint64) bool {
 	return s.sessions[number] != nil && s.sessions[number].lost
 }
 
-// IsElsewhere reports whether there is such a session, and no shard of this node has it or has ended it.
+// IsElsewhere reports whether a session has no seat here. One that has ended here keeps its seat while it holds anything.
 func (s *State) IsElsewhere(number uint64) bool {
-	return s.sessions[number] != nil && !s.sessions[number].seated
+	return s.sessions[number] == nil || !s.sessions[number].seated
 }
 
 // Unseat says that a shard has let go of a session.
@@ -83,8 +83,8 @@ func (s *State) Unseat(number uint64) {
 	if sess := s.sessions[number]; sess != nil {
 		s.unseat(sess)
 		sess.lost = false
-		if sess.tenure == nil && sess.hasEnded() && len(sess.intervals) == 0 && !sess.changed { // no record has made it
-			delete(s.sessions, number)
+		if sess.isEmpty() && !sess.changed { // no record has made it, or a checkpoint has dropped it
+			s.forget(sess)
 		}
 	}
 }

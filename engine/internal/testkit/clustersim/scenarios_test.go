@@ -1,0 +1,65 @@
+package clustersim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/session/quota"
+	"github.com/weirmq/weir/engine/internal/shard/tuning"
+)
+
+// moment is long enough for all that can happen at once, and too short for any node to be taken for silent.
+const moment = 100 * ms
+
+// play runs a script with no faults but its own, and then lets every client take what it is owed.
+func play(t *testing.T, configure func(*tuning.Config), script func(w *world, first, second, third *machine)) {
+	t.Helper()
+	t.Parallel()
+	w := newWorld(1)
+	if w.config.ReplayOnResume, w.config.Caps, w.config.Head = false, quota.Uncapped, 0; configure != nil {
+		configure(&w.config)
+	}
+	mustHold(t, w, func(w *world) {
+		script(w, w.machines[0], w.machines[1], w.machines[2])
+		w.settle()
+		w.drain(w.clients...)
+	})
+}
+
+// propose has a machine's node propose a step for a client's session.
+func (m *machine) propose(step record.Step, c *client) {
+	h := m.broker.node.Holder(c.id)
+	m.broker.Log.Append(0, &record.Move{Step: step, Session: h.Session, Epoch: h.Epoch}, true)
+	m.broker.Log.RequestCommit()
+}
+
+func TestAShardLetsGoOfASessionThatACheckpointHasForgotten(t *testing.T) {
+	play(t, nil, func(w *world, first, second, _ *machine) {
+		c := w.add("c", fleeting).visit(first)
+		first.turns.shut()
+		second.propose(record.Seize, c)
+		w.pass(moment)
+		w.add("c", fleeting).visit(second).disconnect()
+		w.clients = w.clients[:1]
+		w.pass(4 * time.Second) // for a checkpoint
+		c.publish("value/a", 1) // which is passed over, and must not be acknowledged
+		w.pass(moment)
+		first.turns.open()
+	})
+}
+
+func TestAMessageForASessionThatHasLeftAndEndedMakesNoRemnant(t *testing.T) {
+	play(t, nil, func(w *world, first, second, _ *machine) {
+		c, other := w.add("c", restless).visit(first).join(openGroup), w.add("other", keeper).visit(second)
+		first.turns.shut()
+		c.vanish()
+		c.session = nil // so that it starts clean
+		c.connect(second)
+		w.pass(moment)
+		other.publish("group/open", 1)
+		other.join(openGroup)
+		w.pass(5 * time.Second) // for the seizure and a checkpoint
+		first.turns.open()
+	})
+}
