@@ -92,6 +92,10 @@ func (n *Node) isRestored(clientID string) (ready bool, err error) {
 
 // adopt has the shards restore some orphans, unless others are quicker.
 func (n *Node) adopt(orphans ...state.Holder) error {
+	// What Apply has sent a session that was here before must reach its shard first, since a restore counts that too.
+	if err := n.log.Settle(); err != nil {
+		return err
+	}
 	tasks := make([][]func(*shard.Shard), len(n.Server.Shards))
 	for _, h := range orphans {
 		logged, mark, err := n.Server.Store.Orphan(h.Session)

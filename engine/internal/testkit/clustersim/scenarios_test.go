@@ -34,6 +34,32 @@ func (m *machine) propose(step record.Step, c *client) {
 	m.broker.Log.RequestCommit()
 }
 
+func TestASessionThatComesBackIsNotSentWhatItHasCounted(t *testing.T) {
+	play(t, nil, func(w *world, first, second, third *machine) {
+		c, publisher := w.add("c", keeper).visit(first).join("data/a"), w.add("publisher", keeper).visit(second)
+		first.turns.shut()
+		second.propose(record.Ask, c)
+		w.pass(moment)
+		first.posts.shut()
+		second.Cut(false, true) // so that a message and the seizure gather in one batch
+		publisher.publish("data/b", 0)
+		w.pass(moment)
+		publisher.publish("data/a", 2)
+		w.pass(moment)
+		second.propose(record.Seize, c)
+		second.Cut(false, false)
+		w.pass(moment)
+		second.Cut(true, false)
+		third.Cut(true, false)
+		first.turns.open()
+		w.pass(3 * time.Second) // in which the first node yields the session, and finds that nobody has it
+		first.posts.open()
+		w.pass(time.Second)
+		second.Cut(false, false)
+		third.Cut(false, false)
+	})
+}
+
 func TestAShardLetsGoOfASessionThatACheckpointHasForgotten(t *testing.T) {
 	play(t, nil, func(w *world, first, second, _ *machine) {
 		c := w.add("c", fleeting).visit(first)
