@@ -29,10 +29,10 @@ func (s *Session) Leave() {
 	*s = Session{Name: s.Name, env: s.env, caps: quota.Uncapped, ended: true}
 }
 
-// CloseCursor says where the values end for the first of a filter's cursors that Replay was given open for.
-func (s *Session) CloseCursor(filter string, open, through uint64) {
+// CloseCursor says where the values end for a cursor, if Replay was given open for it.
+func (s *Session) CloseCursor(id, open, through uint64) {
 	for _, r := range s.replays {
-		if r.Filter == filter && r.Through == open {
+		if r.ID == id && r.Through == open {
 			r.Through, r.behind = through, through
 			return
 		}

@@ -75,7 +75,7 @@ func (s *Shard) notice(target *message.Target, run []message.Delivery) {
 	case what == message.Asked:
 		s.yield(sess)
 	case what == message.Subscribed:
-		sess.State.CloseCursor(string(m.Topic()), state.OpenCursor, m.Number)
+		sess.State.CloseCursor(m.Number, state.OpenCursor, m.Follows)
 	case what == message.Recalled:
 		if !sess.Online {
 			s.startHandOver(sess)

@@ -32,7 +32,7 @@ const (
 	Lost = Stored | (iota+1)<<idShift
 	// Asked says that another node wants the session.
 	Asked
-	// Subscribed has the filter as its message's topic, and the last message before the subscription as its number.
+	// Subscribed has the id of a cursor as its message's Number, and the last message before its subscription as Follows.
 	Subscribed
 	// Recalled says that another member of one of the session's groups is online.
 	Recalled

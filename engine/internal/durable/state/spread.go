@@ -112,14 +112,17 @@ func (s *State) subscribed(sess *session, filter string, out *output) {
 		s.recall(filter, out)
 		return
 	}
-	for _, r := range sess.sortedReplays() {
+	// A node that has died may have left an older cursor open, and the shard may by now have a newer one.
+	var newest uint64
+	for id, r := range sess.replays {
 		if r.Filter == filter && r.Through == OpenCursor {
-			r.Through = s.counters.LastMessage
-			sess.replays[r.ID] = r
-			notice := message.New([]byte(filter), nil, nil)
-			notice.Number = r.Through
-			out.notify(sess, message.Subscribed, notice)
-			return
+			r.Through, newest = s.counters.LastMessage, max(newest, id)
+			sess.replays[id] = r
 		}
+	}
+	if newest != 0 && sess.seated {
+		notice := message.New(nil, nil, nil)
+		notice.Number, notice.Follows = newest, s.counters.LastMessage
+		out.notify(sess, message.Subscribed, notice)
 	}
 }

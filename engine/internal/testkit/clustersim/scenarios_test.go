@@ -34,6 +34,25 @@ func (m *machine) propose(step record.Step, c *client) {
 	m.broker.Log.RequestCommit()
 }
 
+func TestACursorEndsAtItsOwnSubscription(t *testing.T) {
+	play(t, nil, func(w *world, first, second, _ *machine) {
+		c, publisher := w.add("c", keeper).visit(first), w.add("publisher", keeper).visit(second)
+		first.Cut(false, true)
+		c.subscribe("value/#", 1)
+		w.pass(moment)
+		c.unsubscribe("value/#")
+		w.pass(moment)
+		first.turns.shut()
+		first.Cut(false, false)
+		w.pass(moment)
+		publisher.publish("value/a", 1)
+		w.pass(moment)
+		c.subscribe("value/#", 1) // before its shard has heard where the first subscription came
+		w.pass(moment)
+		first.turns.open()
+	})
+}
+
 func TestASessionThatComesBackIsNotSentWhatItHasCounted(t *testing.T) {
 	play(t, nil, func(w *world, first, second, third *machine) {
 		c, publisher := w.add("c", keeper).visit(first).join("data/a"), w.add("publisher", keeper).visit(second)
