@@ -135,7 +135,8 @@ func (s *Shard) deleteRetained(from *Session, topic []byte) {
 	}
 	deletion := message.New(topic, nil, nil)
 	deletion.Retain = true
-	s.beginPublication().Record.Retains = true
+	r := &s.beginPublication().Record
+	r.Retains, r.Spread = true, record.Spread{From: from.Session, Quiet: true}
 	from.fence = s.dispatch(deletion, from.fence).Ticket
 	if !s.InCluster {
 		s.Hub.Values.Reserve(deletion)

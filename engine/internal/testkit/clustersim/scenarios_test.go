@@ -79,6 +79,27 @@ func TestASessionThatComesBackIsNotSentWhatItHasCounted(t *testing.T) {
 	})
 }
 
+func TestAValueIsNotDeletedForAClientThatHasMoved(t *testing.T) {
+	play(t, func(c *tuning.Config) { c.Retained.MaxMessages = 1 }, func(w *world, first, second, _ *machine) {
+		c := w.add("c", keeper).visit(first)
+		c.publish("value/a", 1)
+		w.pass(moment)
+		first.Cut(true, false)
+		c.publish("value/b", 0) // which has no room, and so deletes its topic's value
+		w.pass(moment)
+		c.vanish()
+		c.visit(second)
+		for _, m := range w.machines {
+			caps := w.config.Retained
+			caps.MaxMessages = 2
+			m.broker.Values.SetCaps(caps)
+		}
+		c.publish("value/b", 1)
+		w.pass(moment)
+		first.Cut(false, false)
+	})
+}
+
 func TestAShardLetsGoOfASessionThatACheckpointHasForgotten(t *testing.T) {
 	play(t, nil, func(w *world, first, second, _ *machine) {
 		c := w.add("c", fleeting).visit(first)
