@@ -70,7 +70,7 @@ func (s *Shard) continueHandOver(sess *Session) {
 // hasOnlineMember may be called from any goroutine.
 func (s *Shard) hasOnlineMember(share string) (online bool) {
 	if s.InCluster {
-		s.Store.WithState(func(st *state.State) { online = st.Takers(share, nil, 0).Online })
+		s.Store.WithState(func(st *state.State) { online = st.Takers(share, nil, 0, 0).Online })
 		return online
 	}
 	group := s.Hub.Router.Group(share)
@@ -122,7 +122,7 @@ func (s *Shard) handOver() {
 func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) session.Verdict {
 	e, share := s.Table.At(ref.Slot), s.Table.Via(ref.Slot).Share
 	ended := from.State.Ended()
-	switch takers, _ := s.findTaker(share, nil, 0); {
+	switch takers, _ := s.findTaker(from, share, nil, 0); {
 	case !takers.Any && ended:
 		return session.Abandoned
 	case !ended && !takers.Online:
@@ -135,7 +135,7 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 		s.RequestBodies(from)
 		return session.Later
 	}
-	takers, choice := s.findTaker(share, e.Message.Topic(), e.Number)
+	takers, choice := s.findTaker(from, share, e.Message.Topic(), e.Number)
 	switch {
 	case !takers.Any && ended:
 		return session.Abandoned
@@ -164,10 +164,10 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 
 // findTaker says what a group's members could take of a message with a topic, or with none of any. Outside
 // a cluster it also chooses one for the former, and Room is that one's.
-func (s *Shard) findTaker(share string, topic []byte, key uint64) (t state.Takers, choice route.Choice) {
+func (s *Shard) findTaker(from *Session, share string, topic []byte, key uint64) (t state.Takers, choice route.Choice) {
 	ahead := min(handOverAhead, s.Config.Caps.MaxMessages)
 	if s.InCluster {
-		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, int64(ahead)) })
+		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, from.Session, int64(ahead)) })
 		return t, choice
 	}
 	group := s.Hub.Router.Group(share)

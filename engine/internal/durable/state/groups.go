@@ -226,3 +226,14 @@ func (s *State) recall(share string, out *output) {
 		}
 	}
 }
+
+// recallFor follows a Session record. A session that has gone offline has had no recall while that was on its way.
+func (s *State) recallFor(sess *session, out *output) {
+	for share := range sess.tenure.members {
+		if sess.header.OfflineSince == 0 {
+			s.recall(share, out)
+		} else if sess.seated && sess.shared[share] != nil && s.Takers(share, nil, 0, 0).Online {
+			out.notify(sess, message.Recalled, noMessage)
+		}
+	}
+}

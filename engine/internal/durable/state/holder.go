@@ -148,11 +148,12 @@ type Takers struct {
 	Any, Online, Room bool
 }
 
-// Takers looks at the members of a group that may read a topic, or with none at all of them.
-func (s *State) Takers(share string, topic []byte, ahead int64) (t Takers) {
+// Takers looks at the members of a group that may read a topic, or with none at all of them. It leaves out the
+// session that gives, whose last records may have yet to be applied.
+func (s *State) Takers(share string, topic []byte, giver uint64, ahead int64) (t Takers) {
 	g := s.cluster.groups[share]
 	for i := 0; g != nil && i < len(g.members) && !t.Room; i++ {
-		if m := g.members[i]; topic == nil || m.mayRead(topic) {
+		if m := g.members[i]; m.session.header.Number != giver && (topic == nil || m.mayRead(topic)) {
 			online := s.cluster.isOnline(m.session)
 			t = Takers{true, t.Online || online, online && m.session.load() < int64(m.session.header.Window)+ahead}
 		}

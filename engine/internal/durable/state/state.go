@@ -227,10 +227,8 @@ func (s *State) define(r *record.Session, out *output) {
 	sess.header = *r
 	sess.header.Will, sess.header.KeepsWill, sess.header.Creates = nil, false, false
 	s.countCurious(sess, 1)
-	if s.cluster != nil && sess.tenure != nil && r.OfflineSince == 0 {
-		for share := range sess.tenure.members {
-			s.recall(share, out)
-		}
+	if s.cluster != nil && sess.tenure != nil {
+		s.recallFor(sess, out)
 	}
 }
 

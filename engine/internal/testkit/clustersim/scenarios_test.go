@@ -53,6 +53,36 @@ func TestACursorEndsAtItsOwnSubscription(t *testing.T) {
 	})
 }
 
+func TestAGroupsOnlyMemberKeepsItsOrderWhenItLeaves(t *testing.T) {
+	play(t, capQueues, func(w *world, first, second, _ *machine) {
+		c, publisher := w.add("c", keeper), w.add("publisher", keeper).visit(second)
+		c.window = 1
+		c.visit(first).join(soloGroup, "data/a").conn.withholds = true
+		for _, topic := range []string{"data/a", "group/solo", "data/a"} {
+			publisher.publish(topic, 1)
+		}
+		w.pass(moment)
+		c.disconnect()
+	})
+}
+
+func TestAMemberThatComesWhileAnotherLeavesGetsItsMessages(t *testing.T) {
+	play(t, capQueues, func(w *world, first, second, _ *machine) {
+		leaver, comer := w.add("leaver", keeper), w.add("comer", keeper).visit(second)
+		leaver.window = 1
+		leaver.visit(first).join(openGroup).conn.withholds = true
+		comer.publish("group/open", 1)
+		waiting := comer.publish("group/open", 1)
+		w.pass(moment)
+		first.proposals.shut()
+		leaver.disconnect()
+		w.pass(moment)
+		comer.join(openGroup)
+		first.proposals.open()
+		w.await("the message is handed over", func() bool { return comer.session.got[waiting] })
+	})
+}
+
 func TestASessionThatComesBackIsNotSentWhatItHasCounted(t *testing.T) {
 	play(t, nil, func(w *world, first, second, third *machine) {
 		c, publisher := w.add("c", keeper).visit(first).join("data/a"), w.add("publisher", keeper).visit(second)
