@@ -159,6 +159,7 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 		p.Record.Moved.Session = from.Session
 	}
 	from.fence = max(from.fence, s.dispatch(m, from.fence).Ticket)
+	s.moved, s.movedUnder = s.moved+1, from.fence
 	return session.Moved
 }
 
@@ -167,7 +168,10 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 func (s *Shard) findTaker(from *Session, share string, topic []byte, key uint64) (t state.Takers, choice route.Choice) {
 	ahead := min(handOverAhead, s.Config.Caps.MaxMessages)
 	if s.InCluster {
-		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, from.Session, int64(ahead)) })
+		if s.movedUnder <= s.Synced {
+			s.moved = 0
+		}
+		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, from.Session, int64(ahead)-s.moved) })
 		return t, choice
 	}
 	group := s.Hub.Router.Group(share)

@@ -121,6 +121,9 @@ type Shard struct {
 
 	journalDue  int64
 	handOverDue int64
+	// moved counts the messages handed over that, in a cluster, no member's load shows before movedUnder is synced.
+	moved      int64
+	movedUnder log.Ticket
 	// dropsDue is when to log those counts, which is never before dropsFrom.
 	dropsDue, dropsFrom int64
 	// reported sums the arrivals that the store has told of.

@@ -83,6 +83,24 @@ func TestAMemberThatComesWhileAnotherLeavesGetsItsMessages(t *testing.T) {
 	})
 }
 
+func TestAHandOverDoesNotOverflowItsTaker(t *testing.T) {
+	capped := *quota.Uncapped
+	capped.MaxMessages = 10
+	play(t, func(c *tuning.Config) {
+		c.Caps, c.Overrides = &capped, []tuning.Override{{ClientID: "absent", Caps: quota.Uncapped}}
+	}, func(w *world, first, second, _ *machine) {
+		w.add("absent", keeper).visit(first).join(openGroup).disconnect()
+		taker := w.add("taker", keeper)
+		taker.window = 1
+		taker.visit(second)
+		for range 100 {
+			taker.publish("group/open", 1)
+		}
+		w.pass(moment)
+		taker.join(openGroup)
+	})
+}
+
 func TestASessionThatComesBackIsNotSentWhatItHasCounted(t *testing.T) {
 	play(t, nil, func(w *world, first, second, third *machine) {
 		c, publisher := w.add("c", keeper).visit(first).join("data/a"), w.add("publisher", keeper).visit(second)
