@@ -96,11 +96,18 @@ func (s *Session) restoreWindow(logged *record.Snapshot, hold func(uint64, *mess
 			if run.Stage == record.Presumed {
 				flags |= flightPresumed
 			}
-			ref.Slot = hold(run.First+i, run.Via)
-			if ref.Slot != 0 {
+			if ref.Slot = hold(run.First+i, run.Via); ref.Slot != 0 {
 				s.add(ref, id, flags)
-			} else {
+				continue
+			}
+			// A retained value may have been replaced, and reclaimed by a node that had yet to hear of its flight.
+			if !s.env.InCluster || !run.Options.Retain() {
 				s.loseMany(1, drop.StoreDamaged)
+			}
+			if run.Options.QoS() == 2 { // the client may have it, and must not keep its id
+				s.add(ref, id, flags|flightReleased)
+				s.journal.Released(id)
+			} else {
 				s.journal.Done(record.IDs{First: id, Count: 1})
 			}
 		}

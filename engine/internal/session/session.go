@@ -30,6 +30,8 @@ import (
 type Env struct {
 	Table    *message.Table
 	Retained RetainedValues
+	// InCluster says that a session may be restored from another node's records.
+	InCluster bool
 	// Now is the shard's time in milliseconds.
 	Now int64
 	// Head is how many stored messages a session that is online keeps in memory. It is at least 1.

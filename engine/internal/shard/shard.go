@@ -178,7 +178,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 	s := &Shard{
 		Hub: h, Config: config, Log: h.Log, Store: h.Store, Index: index, Loop: loop,
 		outboxes: make([][]message.Delivery, shards),
-		Env:      session.Env{Table: table, Retained: &h.system, Now: now},
+		Env:      session.Env{Table: table, Retained: &h.system, InCluster: config.InCluster, Now: now},
 		Table:    table, Output: message.NewOutput(table), Routes: route.NewCache(&h.Router),
 		Timers: wheel.New[Timed](now), alarm: Never, journalDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
 		ByID: make(map[string]*Session), remnants: make(map[uint64]*Session),

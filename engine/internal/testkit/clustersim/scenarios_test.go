@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -124,6 +125,35 @@ func TestASessionThatComesBackIsNotSentWhatItHasCounted(t *testing.T) {
 		w.pass(time.Second)
 		second.Cut(false, false)
 		third.Cut(false, false)
+	})
+}
+
+func TestAValueInFlightThatOtherNodesHaveReclaimedIsNoDamage(t *testing.T) {
+	play(t, nil, func(w *world, first, second, third *machine) {
+		c, publisher := w.add("c", keeper).visit(first), w.add("publisher", keeper).visit(second)
+		compact := func() {
+			for _, b := range []*broker{second.broker, third.broker} {
+				w.running.Go(func() { _ = b.Store.Compact(context.Background()) }) // an error ends the broker
+			}
+			w.pass(moment)
+		}
+		publisher.publish("value/a", 2)
+		w.pass(moment)
+		compact()
+		first.Cut(false, true)
+		c.subscribe("value/a", 2)
+		c.conn.withholds = true
+		w.pass(moment)
+		first.proposals.shut()
+		first.Cut(false, false)
+		w.pass(moment) // the value is in the window, and only the first node knows
+		publisher.publish("value/a", 2)
+		w.pass(moment)
+		compact()
+		first.proposals.open()
+		w.await("the value is sent", func() bool { return len(c.session.open) > 0 })
+		c.hangUp()
+		c.visit(third)
 	})
 }
 
