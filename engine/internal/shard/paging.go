@@ -106,6 +106,9 @@ func (s *Shard) readPages() {
 func (s *Shard) paged(read *pageRead, page *store.Page) {
 	sess := read.session
 	sess.awaitsPage = false
+	if s.InCluster && sess.State.Awaits(&read.PageRequest) { // another node may have taken from its queue
+		s.takeLoss(sess.Session, sess)
+	}
 	if sess.State.Awaits(&read.PageRequest) {
 		s.fill(sess, &read.PageRequest, page)
 		s.finishAdoption(sess)

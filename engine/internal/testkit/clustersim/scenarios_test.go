@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/session/quota"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
@@ -205,5 +206,36 @@ func TestAMessageForASessionThatHasLeftAndEndedMakesNoRemnant(t *testing.T) {
 		other.join(openGroup)
 		w.pass(5 * time.Second) // for the seizure and a checkpoint
 		first.turns.open()
+	})
+}
+
+func TestAPageThatAnotherNodeHasEmptiedIsNoDamage(t *testing.T) {
+	play(t, func(c *tuning.Config) { c.Head = 1 }, func(w *world, first, second, _ *machine) {
+		c, publisher := w.add("c", keeper), w.add("publisher", keeper).visit(second)
+		c.window = 1
+		c.visit(first).join("data/a").conn.withholds = true
+		for range 10 {
+			publisher.publish("data/a", 1)
+		}
+		for id := range uint16(5) {
+			w.pass(moment)
+			c.conn.link.send((&codec.Ack{Type: codec.PUBACK, ID: 1 + id}).Append(nil, codec.V5))
+		}
+		// A long task, between a turn's mail and its pages.
+		s := first.broker.Shards[first.broker.Home(c.id)]
+		var task func()
+		task = func() {
+			if !s.ByID[c.id].State.WantsPage() {
+				s.Post(task)
+				return
+			}
+			first.turns.shut()
+			second.propose(record.Seize, c)
+			c.vanish()
+			c.visit(second)
+			w.pass(moment)
+			w.after(0, first.turns.open)
+		}
+		s.Post(task)
 	})
 }
