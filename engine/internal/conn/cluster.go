@@ -7,6 +7,7 @@ package conn
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
@@ -50,15 +51,24 @@ func (srv *Server) checkCluster(local bool) error {
 	return nil
 }
 
-// acquire fetches a client's session. One that is going to be refused takes nothing over.
-func (srv *Server) acquire(ctx context.Context, hello *Hello) error {
-	s := srv.sets[hello.Shard]
+// clientPatience is how long a client that has closed its side may still have meant its CONNECT: one that sends a
+// message and leaves does not wait for the answer.
+const clientPatience = time.Second
+
+// acquire fetches a client's session. One that is going to be refused takes nothing over. Nor does one that has given
+// up on this node, since it may be connected to another by now. gone may be nil.
+func (srv *Server) acquire(ctx context.Context, hello *Hello, gone func() bool) error {
+	s, start := srv.sets[hello.Shard], time.Now()
+	hasGivenUp := func() bool { return time.Since(start) > clientPatience && gone != nil && gone() }
 	err := srv.Cluster.Acquire(ctx, hello.ClientID, func(holder string) bool {
 		err := srv.Call(s.Shard, func() { _, hello.refusedFor, hello.refusal = s.judge(hello, holder) })
-		return err == nil && hello.refusal == ""
+		return err == nil && hello.refusal == "" && !hasGivenUp()
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return sendAway(hangup.NoMajority, "this node cannot reach the session now; try again: "+err.Error())
+	case hasGivenUp():
+		return sendAway(hangup.Lost, "the client has left while this node was fetching its session")
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (srv *Server) Admit(ctx context.Context, connect *codec.Connect, peer *tran
 		err = srv.assignID(hello, rules)
 	}
 	if err == nil && srv.Cluster != nil {
-		err = srv.acquire(ctx, hello)
+		err = srv.acquire(ctx, hello, peer.Gone)
 	}
 	if err != nil {
 		return 0, nil, err

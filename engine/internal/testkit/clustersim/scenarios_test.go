@@ -179,6 +179,21 @@ func TestAValueIsNotDeletedForAClientThatHasMoved(t *testing.T) {
 	})
 }
 
+func TestAConnectThatItsClientHasGivenUpTakesNothingOver(t *testing.T) {
+	play(t, nil, func(w *world, first, second, _ *machine) {
+		c := w.add("c", restless)
+		first.Cut(true, false)
+		c.connect(first)
+		w.pass(2 * time.Second)
+		c.hangUp()
+		conn := c.visit(second).conn
+		first.Cut(false, false)
+		if w.settle(); c.conn != conn {
+			w.fail(broken, "%v has been closed", conn)
+		}
+	})
+}
+
 func TestAShardLetsGoOfASessionThatACheckpointHasForgotten(t *testing.T) {
 	play(t, nil, func(w *world, first, second, _ *machine) {
 		c := w.add("c", fleeting).visit(first)
