@@ -185,6 +185,9 @@ func (n *Node) hear(id uint64, p *peer, b *heartbeat) {
 	if p.heartbeat = *b; b.Applied > before.Applied {
 		p.advancedAt = p.heardAt
 	}
+	if sent := n.started.Add(b.Sent); id == n.id && sent.After(n.proposedAt) { // its proposal may have ended in an error
+		n.proposedAt = sent
+	}
 	if id != n.id {
 		n.compareSettings(p)
 		if b.Stewarding != before.Stewarding {

@@ -194,6 +194,15 @@ func TestAConnectThatItsClientHasGivenUpTakesNothingOver(t *testing.T) {
 	})
 }
 
+func TestANodeWhoseHeartbeatsLandDoesNotGiveUp(t *testing.T) {
+	play(t, nil, func(w *world, first, _, _ *machine) {
+		first.unsure.Store(true)
+		first.kill(moment, false)
+		w.pass(2 * time.Second)
+		first.unsure.Store(false)
+	})
+}
+
 func TestAShardLetsGoOfASessionThatACheckpointHasForgotten(t *testing.T) {
 	play(t, nil, func(w *world, first, second, _ *machine) {
 		c := w.add("c", fleeting).visit(first)
