@@ -312,13 +312,13 @@ func (s *Shard) addChoice(m *message.Message, choice route.Choice) {
 
 // dispatch sends the publication on its way, behind those up to a ticket.
 func (s *Shard) dispatch(m *message.Message, fence log.Ticket) (result Outcome) {
-	p := &s.publication
-	for i := range p.Deliveries {
-		result.SlowMailbox = cmp.Or(s.chargeMailbox(int(p.Deliveries[i].Shard), &p.Deliveries[i].Delivery), result.SlowMailbox)
-	}
 	if s.InCluster {
 		s.dispatchInCluster(m)
 		return Outcome{Ticket: s.appended}
+	}
+	p := &s.publication
+	for i := range p.Deliveries {
+		result.SlowMailbox = cmp.Or(s.chargeMailbox(int(p.Deliveries[i].Shard), &p.Deliveries[i].Delivery), result.SlowMailbox)
 	}
 	if slow := s.Hub.slowMailbox.Load(); slow != nil && p.Record.Streamed && slow.IsBehind() {
 		result.SlowMailbox = slow

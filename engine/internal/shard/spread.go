@@ -44,7 +44,7 @@ func (s *Shard) spread(from *Session, m *message.Message, how origin) Outcome {
 	return result
 }
 
-// dispatchInCluster is dispatch, once the mailboxes have been charged.
+// dispatchInCluster charges no mailbox. The follower does that, since it waits for one that is behind.
 func (s *Shard) dispatchInCluster(m *message.Message) {
 	p := &s.publication
 	publisher := p.Record.Body.Publisher

@@ -285,6 +285,9 @@ func (f *follower) apply(position uint64, e *entry, only int) error {
 		f.posted.Store(f.lastMessage)
 		f.wake(false)
 	} else {
+		for i := range own.routed {
+			f.uncharged[own.routed[i].Shard] += own.routed[i].Cost()
+		}
 		own.lastMessage = f.lastMessage
 		f.pending.Add(-own.size)
 		f.finish(own.proposal)

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/session/quota"
+	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
 )
 
@@ -200,6 +202,27 @@ func TestANodeWhoseHeartbeatsLandDoesNotGiveUp(t *testing.T) {
 		first.kill(moment, false)
 		w.pass(2 * time.Second)
 		first.unsure.Store(false)
+	})
+}
+
+func TestAMessageOnItsWayToTheOrderDoesNotHoldUpTheFollower(t *testing.T) {
+	play(t, func(c *tuning.Config) { c.MaxQueueMemory = 1 << 20 }, func(w *world, first, _, _ *machine) {
+		c := w.add("c", keeper).visit(first)
+		c.disconnect()
+		w.clients = nil // it could not read the message
+		w.pass(moment)
+		first.proposals.shut()
+		b, m := first.broker, message.New([]byte("large"), nil, make([]byte, 4<<20))
+		m.QoS = 1
+		w.running.Go(func() {
+			_ = b.WithSession(c.id, func(sess *shard.Session) error { // the check below finds a failure
+				sess.Home.SendTo(sess, m, message.NewOptions(1, false, 0), 0)
+				return nil
+			})
+		})
+		w.pass(time.Second)
+		first.proposals.open()
+		w.await("the message is queued", func() bool { return b.Shards[b.Home(c.id)].Env.Waiting == 1 })
 	})
 }
 
