@@ -1,20 +1,27 @@
 package session
 
 import (
+	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/session/quota"
 )
 
-// Leave lets go of everything, for a session that lives on in another node of a cluster. Nothing is
-// dropped, and nothing is left to log.
+// Leave lets go of everything, for a session that lives on in another node of a cluster. Only the
+// messages at QoS 0 are dropped, and nothing is left to log.
 func (s *Session) Leave() {
 	table, w := s.env.Table, &s.window
 	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
 		if f := w.flights.At(p); f.is(flightLive) {
+			if f.id == 0 {
+				s.dropped(f.ref.Slot, drop.OfflineQoS0)
+			}
 			s.finish(f)
 		}
 	}
 	for q := range s.queues {
 		for p, ref := range q.all() {
+			if ref.Options.QoS() == 0 && !ref.Options.IsStored() {
+				s.dropped(ref.Slot, drop.OfflineQoS0)
+			}
 			s.unlink(q, p, ref, table.At(ref.Slot))
 			table.Release(ref.Slot)
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/session/quota"
@@ -223,6 +224,23 @@ func TestAMessageOnItsWayToTheOrderDoesNotHoldUpTheFollower(t *testing.T) {
 		w.pass(time.Second)
 		first.proposals.open()
 		w.await("the message is queued", func() bool { return b.Shards[b.Home(c.id)].Env.Waiting == 1 })
+	})
+}
+
+func TestWhatASeizedSessionLosesIsCounted(t *testing.T) {
+	play(t, nil, func(w *world, first, second, _ *machine) {
+		c, publisher := w.add("c", keeper), w.add("publisher", keeper).visit(second)
+		c.window = 1
+		c.visit(first).join("data/a").conn.withholds = true
+		for _, qos := range []byte{1, 1, 0, 0} {
+			publisher.publish("data/a", qos)
+		}
+		w.pass(moment)
+		second.propose(record.Seize, c)
+		w.pass(moment)
+		if n := first.broker.dropped(drop.OfflineQoS0); n != 2 {
+			w.fail(lost, "two messages at QoS 0 are gone, and %d are counted", n)
+		}
 	})
 }
 
