@@ -21,7 +21,7 @@ type Entry struct {
 // earlier run of the same node.
 type Join struct {
 	Name string
-	// After is the last run so far. If another has begun since, or this is a repeat, the record does nothing.
+	// After is the last run so far. If another has begun since, or this broker has one, the record does nothing.
 	After uint64
 	// Base stands for the data that the cluster begins with. It counts only in its first Join.
 	Base uint64

@@ -354,7 +354,7 @@ func (s *State) join(r *record.Join) error {
 	switch {
 	case !c.founded && r.Base != next.Base:
 		return ErrDiverged
-	case r.After != next.After:
+	case r.After != next.After, c.runOf(c.entry.Node) != nil:
 		return nil
 	}
 	s.fence(func(run Run) bool { return run.Name == r.Name })
