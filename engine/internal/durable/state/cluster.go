@@ -353,6 +353,7 @@ func (s *State) join(r *record.Join) error {
 	next := s.NextJoin(r.Name)
 	switch {
 	case !c.founded && r.Base != next.Base:
+		c.entry.Records++ // so that a start in this cluster meets it again
 		return ErrDiverged
 	case r.After != next.After, c.runOf(c.entry.Node) != nil:
 		return nil

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/weirmq/weir/engine/internal/durable/log"
@@ -26,5 +27,21 @@ func TestABrokerThatJoinsTwiceKeepsItsRun(t *testing.T) {
 	}
 	if runs := s.Runs(testCluster); len(runs) != 1 || runs[0].Number != 1 {
 		t.Errorf("the runs are %+v", runs)
+	}
+}
+
+func TestAStoreThatAClusterHasRefusedCanBeRecovered(t *testing.T) {
+	batch := joining(empty(), &record.Join{Name: "a:1", Base: 1})
+	if _, err := empty().Apply(batch, nil); !errors.Is(err, ErrDiverged) {
+		t.Fatalf("a Join for other data gives %v", err)
+	}
+	s := empty()
+	for _, item := range batch.Items {
+		if err := s.Replay(item.Head); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if last := s.Entry(testCluster); log.Resume(last) >= last.Position || len(s.Runs(testCluster)) > 0 {
+		t.Errorf("a start in the cluster would go on behind the Join, from %+v", last)
 	}
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/weirmq/weir/engine/internal/base/message"
@@ -94,8 +95,13 @@ func (s *State) Apply(batch *log.Batch, effects []log.Routed) ([]log.Routed, err
 }
 
 // Replay is Apply for one record that has been read from the disk, where a crash may have cut
-// its batch short.
-func (s *State) Replay(head []byte) error { return s.applyRecord(head, &output{}) }
+// its batch short. A store that a cluster has refused is as it was, and can still be opened.
+func (s *State) Replay(head []byte) error {
+	if err := s.applyRecord(head, &output{}); !errors.Is(err, ErrDiverged) {
+		return err
+	}
+	return nil
+}
 
 // output gathers the effects of a batch, and says which record is being applied.
 type output struct {
