@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/weirmq/weir/engine"
@@ -24,7 +25,7 @@ import (
 const (
 	// rejoinPause keeps a node that fails at once from spinning.
 	rejoinPause = 200 * time.Millisecond
-	// donorPatience is how long a store that cannot be opened waits for a peer to replace it.
+	// donorPatience is how long a damaged store waits for a copy while peers answer that they have none to give.
 	donorPatience = 30 * time.Second
 )
 
@@ -115,21 +116,32 @@ func (r *runner) prepareRejoin(ctx context.Context, cause error) bool {
 	case errors.Is(cause, log.ErrTrimmed), errors.Is(cause, state.ErrDiverged):
 		r.logger.Warn("this node takes a copy of a peer's store", "cause", cause.Error())
 		r.member.DiscardStore()
-	case errors.Is(cause, store.ErrDamaged) && !r.process.HasDonor():
-		r.logger.Error("this node's store is damaged, and no peer has one to give; it goes on without what it cannot read", "cause", cause.Error())
-	case errors.Is(cause, store.ErrDamaged), store.IsDamage(cause) && r.awaitDonor(ctx):
+	case !errors.Is(cause, store.ErrDamaged) && !store.IsDamage(cause):
+		return false
+	case r.awaitDonor(ctx, cause):
 		r.logger.Error("this node's store is damaged; it takes a copy of a peer's", "cause", cause.Error())
 		r.member.DiscardStore()
+	case errors.Is(cause, store.ErrDamaged) && ctx.Err() == nil && r.member.Err() == nil:
+		r.logger.Error("this node's store is damaged, and no peer has one to give; it goes on without what it cannot read", "cause", cause.Error())
 	default:
 		return false
 	}
 	return true
 }
 
-func (r *runner) awaitDonor(ctx context.Context) bool {
-	for start := time.Now(); time.Since(start) < donorPatience && ctx.Err() == nil; time.Sleep(rejoinPause) {
-		if r.process.HasDonor() {
+// awaitDonor waits for as long as no peer answers. The node could serve nobody meanwhile, and if it went on it
+// would later drop, for the whole cluster, a message that the others have.
+func (r *runner) awaitDonor(ctx context.Context, damage error) bool {
+	tell := sync.OnceFunc(func() {
+		r.logger.Error("this node's store is damaged, and it waits for a peer that has one to give", "cause", damage.Error())
+	})
+	for since := time.Now(); time.Since(since) < donorPatience && ctx.Err() == nil && r.member.Err() == nil; time.Sleep(rejoinPause) {
+		found, answered := r.process.FindDonor()
+		if found {
 			return true
+		}
+		if tell(); !answered {
+			since = time.Now()
 		}
 	}
 	return false

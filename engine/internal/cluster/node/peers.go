@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -70,29 +71,38 @@ func (n *Node) Settle(ctx context.Context) {
 	asking.Wait()
 }
 
-func askToSettle(ctx context.Context, m member.Member, name string, position uint64) (settled bool) {
+// askToSettle returns the status of the answer, or 0 without one.
+func askToSettle(ctx context.Context, m member.Member, name string, position uint64) (status int) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://%s%s?position=%d", name, settlePath, position), nil)
 	if err != nil {
-		return false
+		return 0
 	}
 	answer, err := m.Peers().RoundTrip(request)
 	if err != nil {
-		return false
+		return 0
 	}
 	_ = answer.Body.Close() // the status says all
-	return answer.StatusCode == http.StatusOK
+	return answer.StatusCode
 }
 
-// HasDonor reports whether another node has a broker running, whose store could be copied.
-func (p *Process) HasDonor() bool {
+// FindDonor reports whether another node has a broker running, whose store could be copied, and whether any has
+// answered at all. It asks all at once, so that a silent one hides no other.
+func (p *Process) FindDonor() (found, answered bool) {
 	ctx, cancel := context.WithTimeout(p.Life, p.Timing.Unready)
 	defer cancel()
-	for _, node := range p.Member.Status().Nodes {
-		if node.Name != p.Member.Name() && askToSettle(ctx, p.Member, node.Name, 0) {
-			return true
-		}
+	others := slices.DeleteFunc(p.Member.Status().Nodes, func(node member.Node) bool { return node.Name == p.Member.Name() })
+	statuses := make(chan int, len(others))
+	for _, node := range others {
+		go func() { statuses <- askToSettle(ctx, p.Member, node.Name, 0) }()
 	}
-	return false
+	for range others {
+		status := <-statuses
+		if status == http.StatusOK {
+			return true, true
+		}
+		answered = answered || status != 0
+	}
+	return false, answered
 }
 
 type counts struct {
