@@ -27,10 +27,13 @@ const (
 	rejoinPause = 200 * time.Millisecond
 	// donorPatience is how long a damaged store waits for a copy while peers answer that they have none to give.
 	donorPatience = 30 * time.Second
+	// stopPatience is how long a node whose etcd has failed has to stop in order.
+	stopPatience = 5 * time.Second
 )
 
 // Run serves as the node that cfg.Cluster describes, until ctx ends or the node fails for good. Nodes may be
-// started in any order: each waits for the others.
+// started in any order: each waits for the others. After an error the program should end, since an etcd that has
+// failed cannot be cleared out of it.
 //
 // It calls started with each broker, which admits clients once it has reached a majority. started may return
 // at once, or use the broker until its Done is closed or ctx has ended. It must not close the broker.
@@ -53,9 +56,31 @@ func Run(ctx context.Context, cfg engine.Config, started func(*engine.Broker)) (
 	} else if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, r.member.Close()) }()
 	r.process = &node.Process{Member: r.member, Timing: node.DefaultTiming, Life: ctx}
 	cfg.Cluster.Process = r.process
+	ended := make(chan error, 1)
+	go func() { ended <- cmp.Or(r.run(ctx, cfg, started), r.member.Close()) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-r.member.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(stopPatience): // etcd has failed with a lock held, and whoever wants that waits for good
+		return r.member.Err()
+	}
+}
+
+type runner struct {
+	logger  *slog.Logger
+	member  *etcd.Member
+	process *node.Process
+}
+
+// run starts one broker after another.
+func (r *runner) run(ctx context.Context, cfg engine.Config, started func(*engine.Broker)) error {
 	for {
 		broker, err := engine.Start(cfg)
 		if err == nil {
@@ -72,12 +97,6 @@ func Run(ctx context.Context, cfg engine.Config, started func(*engine.Broker)) (
 		r.process.Rejoins.Add(1)
 		time.Sleep(rejoinPause)
 	}
-}
-
-type runner struct {
-	logger  *slog.Logger
-	member  *etcd.Member
-	process *node.Process
 }
 
 // serve returns what the broker has stopped with.
