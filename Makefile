@@ -2,6 +2,7 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 COMMIT := $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 KILLS ?= 1000
+FAULTS ?= 500
 # Not named default.pgo, which would have every test and vet compile all packages twice.
 PGO ?= cmd/weir/weir.pgo
 PREFIX ?= /usr/local
@@ -13,7 +14,7 @@ RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test
 # Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
 TEST = -count=1 -parallel 6 -timeout 12m
 
-.PHONY: build install dist run cluster test lint bench profile crashtest soak clean
+.PHONY: build install dist run cluster test lint bench profile crashtest clustertest soak clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -56,6 +57,9 @@ profile: build
 
 crashtest:
 	$(GO) run ./tools/crashtest -kills $(KILLS) $(ARGS)
+
+clustertest:
+	$(GO) run ./tools/clustertest -faults $(FAULTS) -clusters 8 $(ARGS)
 
 soak:
 	$(GO) run ./tools/soak $(ARGS)

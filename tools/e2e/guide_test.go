@@ -46,18 +46,13 @@ func (s guideStep) matches(output string) bool {
 	return regexp.MustCompile("^" + pattern + "$").MatchString(jobNotice.ReplaceAllString(output, ""))
 }
 
-// reservePort holds a free port of the loopback address until the test ends. Its socket does not
-// listen, so a server that sets SO_REUSEADDR can, again and again, and nobody else is given the port.
+// reservePort holds a free port of the loopback address until the test ends.
 func reservePort(t *testing.T) string {
 	t.Helper()
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	port, err := weirproc.ReservePort()
 	check(t, err)
-	t.Cleanup(func() { _ = syscall.Close(socket) })
-	check(t, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
-	check(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	address, err := syscall.Getsockname(socket)
-	check(t, err)
-	return strconv.Itoa(address.(*syscall.SockaddrInet4).Port)
+	t.Cleanup(port.Release)
+	return strconv.Itoa(port.Number)
 }
 
 // followGuide runs a page's steps in one shell, in an empty directory that it returns. It changes only their ports.

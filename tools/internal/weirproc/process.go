@@ -32,6 +32,8 @@ func Build(dir string) (string, error) {
 type Command struct {
 	Binary string
 	Args   []string
+	// Dir, if not empty, is the working directory.
+	Dir string
 	// User, if not nil, is who the process runs as.
 	User *syscall.Credential
 }
@@ -61,6 +63,7 @@ func (c Command) Launch() (*Process, error) {
 	p := &Process{cmd: exec.Command(c.Binary, c.Args...), exited: make(chan struct{})}
 	p.output.grown = make(chan struct{})
 	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WEIR_") })
+	p.cmd.Dir = c.Dir
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Credential: c.User}
 	started := make(chan error)
@@ -104,6 +107,19 @@ func (p *Process) Ready() error {
 
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal sends a signal, and does not wait.
+func (p *Process) Signal(signal syscall.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// HasExited reports whether the process has ended.
+func (p *Process) HasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
 
 // Kill sends SIGKILL and waits for the end. It reports whether the signal is what
 // ended the process.

@@ -13,22 +13,30 @@ import (
 	"github.com/weirmq/weir/codec"
 )
 
-// patience bounds each read and write, to end a hang.
-const patience = time.Minute
+// defaultPatience is there to end a hang.
+const defaultPatience = time.Minute
 
 // ErrProtocol is wrapped by the error for a packet that the broker should not
 // have sent, as opposed to a connection that has ended.
 var ErrProtocol = errors.New("the broker broke the protocol")
+
+// Refusal is the error for a CONNACK that does not accept. It wraps ErrProtocol, since most users expect none.
+type Refusal struct{ Reason codec.Reason }
+
+func (r *Refusal) Error() string { return fmt.Sprintf("CONNECT was refused with %v", r.Reason) }
+
+func (r *Refusal) Unwrap() error { return ErrProtocol }
 
 // Conn is a connection whose CONNECT has been accepted.
 type Conn struct {
 	// Resumed is CONNACK's Session Present.
 	Resumed bool
 
-	version codec.Version
-	socket  net.Conn
-	reader  *codec.Reader
-	output  []byte
+	version  codec.Version
+	patience time.Duration
+	socket   net.Conn
+	reader   *codec.Reader
+	output   []byte
 }
 
 // Packet is what the broker sent. Its slices are the receiver's to keep.
@@ -53,17 +61,24 @@ func Clean(version codec.Version, id string) *codec.Connect {
 
 // Dial connects, and waits for CONNACK.
 func Dial(address string, connect *codec.Connect) (*Conn, error) {
+	return DialWithin(address, connect, defaultPatience)
+}
+
+// DialWithin is Dial for a connection that gives each read and write only so long.
+func DialWithin(address string, connect *codec.Connect, patience time.Duration) (*Conn, error) {
 	socket, err := net.DialTimeout("tcp", address, patience)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{version: connect.Version, socket: socket, output: connect.Append(nil)}
+	c := &Conn{version: connect.Version, patience: patience, socket: socket, output: connect.Append(nil)}
 	c.reader = codec.NewReader(flushingReader{c}, 32<<10)
 	header, body, err := c.readPacket()
 	if err == nil {
 		var connack codec.Connack
-		if header.Type != codec.CONNACK || connack.Decode(header, body, c.version) != nil || connack.Reason != codec.Success {
+		if header.Type != codec.CONNACK || connack.Decode(header, body, c.version) != nil {
 			err = fmt.Errorf("%w: CONNECT was answered by %v % x", ErrProtocol, header.Type, body)
+		} else if connack.Reason != codec.Success {
+			err = &Refusal{connack.Reason}
 		}
 		c.Resumed = connack.SessionPresent
 	}
@@ -74,7 +89,7 @@ func Dial(address string, connect *codec.Connect) (*Conn, error) {
 	return c, nil
 }
 
-// Close drops the connection without a DISCONNECT.
+// Close drops the connection without a DISCONNECT. Any goroutine may call it.
 func (c *Conn) Close() { _ = c.socket.Close() }
 
 // Publish buffers a PUBLISH.
@@ -86,9 +101,12 @@ func (c *Conn) Ack(kind codec.Type, id uint16) {
 }
 
 // Subscribe buffers a SUBSCRIBE.
-func (c *Conn) Subscribe(filter string, qos byte) {
+func (c *Conn) Subscribe(filter string, qos byte) { c.SubscribeWith(filter, qos, nil) }
+
+// SubscribeWith buffers a SUBSCRIBE that has properties.
+func (c *Conn) SubscribeWith(filter string, qos byte, properties codec.Properties) {
 	subscriptions := codec.Subscriptions(nil).Append(codec.Subscription{Filter: []byte(filter), QoS: qos})
-	c.output = (&codec.Subscribe{ID: 1, Subscriptions: subscriptions}).Append(c.output, c.version)
+	c.output = (&codec.Subscribe{ID: 1, Properties: properties, Subscriptions: subscriptions}).Append(c.output, c.version)
 }
 
 // Unsubscribe buffers an UNSUBSCRIBE.
@@ -104,7 +122,7 @@ func (c *Conn) Flush() error {
 	if len(c.output) == 0 {
 		return nil
 	}
-	_ = c.socket.SetWriteDeadline(time.Now().Add(patience)) // a closed socket fails the write too
+	_ = c.socket.SetWriteDeadline(time.Now().Add(c.patience)) // a closed socket fails the write too
 	_, err := c.socket.Write(c.output)
 	c.output = c.output[:0]
 	return err
@@ -156,6 +174,6 @@ type flushingReader struct{ conn *Conn }
 
 func (r flushingReader) Read(p []byte) (int, error) {
 	_ = r.conn.Flush()
-	_ = r.conn.socket.SetReadDeadline(time.Now().Add(patience))
+	_ = r.conn.socket.SetReadDeadline(time.Now().Add(r.conn.patience))
 	return r.conn.socket.Read(p)
 }
