@@ -5,6 +5,7 @@ import (
 	"go/token"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -56,6 +57,19 @@ func TestLibrariesHaveOneImporter(t *testing.T) {
 			if got := slices.ContainsFunc(list, func(name string) bool { return underAny(name, library) }); got != (dir == owner) {
 				t.Errorf("%s belongs to %s, and that %s imports it is %v", library, owner, dir, got)
 			}
+		}
+	}
+}
+
+func TestOnlyPackageClusterLinksEtcd(t *testing.T) {
+	for name, want := range map[string]bool{".": false, "./api": false, "./logqueue": false, "./cluster": true} {
+		linked, err := exec.CommandContext(t.Context(), "go", "list", "-deps", name).Output()
+		failOn(t, err)
+		found := slices.DeleteFunc(strings.Fields(string(linked)), func(name string) bool {
+			return !underAny(name, "go.etcd.io/etcd", "go.etcd.io/raft", "google.golang.org/grpc")
+		})
+		if len(found) > 0 != want {
+			t.Errorf("%s links these of etcd's packages: %v", path.Join("engine", name), found)
 		}
 	}
 }
