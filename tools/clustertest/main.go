@@ -24,6 +24,7 @@ func main() {
 	clusters := flag.Int("clusters", 4, "how many independent clusters run at once")
 	flag.Uint64Var(&opts.seed, "seed", uint64(time.Now().UnixNano()), "seed of the schedule of faults")
 	flag.DurationVar(&opts.pause, "pause", defaultPause, "about how long a client rests between two bursts")
+	flag.DurationVar(&opts.within, "within", 0, "begin no fault after so long, and check what there is; 0 is no limit")
 	flag.StringVar(&opts.binary, "weir", "", "the weir binary; by default it is built")
 	flag.BoolVar(&opts.plant, "plant", false, "put a relay before one node that acknowledges a publish and swallows it, to see the test fail")
 	keep := flag.Bool("keep", false, "keep the data and the logs also if all is well")
@@ -37,7 +38,7 @@ func main() {
 		return nil
 	})
 	flag.Parse()
-	if flag.NArg() > 0 || *clusters < 1 || *count < 1 || opts.pause < 0 {
+	if flag.NArg() > 0 || *clusters < 1 || *count < 1 || opts.pause < 0 || opts.within < 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

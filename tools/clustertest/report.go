@@ -18,6 +18,7 @@ const shownViolations = 5
 // What a report counts, beside faults and violations.
 const (
 	allFaults      = "faults"
+	notBegun       = "faults for which there was no time"
 	storesReplaced = "stores found damaged"
 	logsReplaced   = "etcd's files found damaged"
 	exits          = "exits of a node with a flipped bit"
@@ -134,7 +135,7 @@ func (r *report) String() string {
 	}
 	rows("", allFaults)
 	rows("  ", faultNames()...)
-	rows("", storesReplaced, logsReplaced, exits, acknowledged, wills, delivered, retainedWrites, retainedReads)
+	rows("", notBegun, storesReplaced, logsReplaced, exits, acknowledged, wills, delivered, retainedWrites, retainedReads)
 	for _, kind := range history.Kinds {
 		rows("", string(kind))
 	}

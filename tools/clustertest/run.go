@@ -29,6 +29,7 @@ type options struct {
 	schedules [][]fault
 	seed      uint64
 	pause     time.Duration
+	within    time.Duration
 	plant     bool
 	progress  io.Writer
 }
@@ -102,6 +103,10 @@ func (c *cluster) undergo(list []fault) error {
 		return fmt.Errorf("before any fault: %w", err)
 	}
 	for i, f := range list {
+		if c.within > 0 && time.Since(c.report.began) > c.within {
+			c.report.count(notBegun, len(list)-i)
+			break
+		}
 		if err := c.suffer(f); err != nil {
 			return fmt.Errorf("fault %d (%s): %w", i+1, f.name, err)
 		}
