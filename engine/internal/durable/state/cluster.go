@@ -68,6 +68,8 @@ type tenure struct {
 	// flying counts the window, or is negative until somebody asks.
 	flying  int64
 	members map[string]*member
+	// open has the IDs of the cursors that are open, ascending, or is nil until somebody asks.
+	open []uint64
 }
 
 // Local is what a state needs to know of the node that it is on. None of it changes what is durable.

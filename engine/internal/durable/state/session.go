@@ -115,6 +115,7 @@ func (s *session) progress(p *record.Progress) {
 		if known, ok := s.replays[r.ID]; ok && r.Through == OpenCursor {
 			r.Through = known.Through
 		}
+		s.tenure.noteCursor(r.ID, r.Filter != "" && r.Through == OpenCursor)
 		switch {
 		case r.Filter == "":
 			delete(s.replays, r.ID)

@@ -2,6 +2,7 @@ package state
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
@@ -114,15 +115,42 @@ func (s *State) subscribed(sess *session, filter string, out *output) {
 	}
 	// A node that has died may have left an older cursor open, and the shard may by now have a newer one.
 	var newest uint64
-	for id, r := range sess.replays {
-		if r.Filter == filter && r.Through == OpenCursor {
+	sess.tenure.open = slices.DeleteFunc(sess.openCursors(), func(id uint64) (closed bool) {
+		r := sess.replays[id]
+		if r.Filter == filter {
 			r.Through, newest = s.counters.LastMessage, max(newest, id)
 			sess.replays[id] = r
 		}
-	}
+		return r.Filter == filter
+	})
 	if newest != 0 && sess.seated {
 		notice := message.New(nil, nil, nil)
 		notice.Number, notice.Follows = newest, s.counters.LastMessage
 		out.notify(sess, message.Subscribed, notice)
+	}
+}
+
+// openCursors spares each of many subscriptions a look at the cursors of all those before it. The session has an owner.
+func (s *session) openCursors() []uint64 {
+	t := s.tenure
+	if t.open == nil {
+		t.open = []uint64{}
+		for id, r := range s.replays {
+			t.noteCursor(id, r.Through == OpenCursor)
+		}
+	}
+	return t.open
+}
+
+// noteCursor follows a change to a cursor. t may be nil.
+func (t *tenure) noteCursor(id uint64, open bool) {
+	if t == nil || t.open == nil {
+		return
+	}
+	switch i, listed := slices.BinarySearch(t.open, id); {
+	case open && !listed:
+		t.open = slices.Insert(t.open, i, id)
+	case !open && listed:
+		t.open = slices.Delete(t.open, i, i+1)
 	}
 }
