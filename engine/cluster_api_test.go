@@ -46,7 +46,7 @@ func TestAnyNodeActsOnASessionOfAnother(t *testing.T) {
 	a.apiWant("POST "+path+"/purge", http.StatusOK, `"messages":1`)
 	device = c.connect(id, mqtttest.Persistent)
 	wantEqual(t, "the node after a move", b.apiSession(id).Node, c.member.Name())
-	a.apiWhy(id, "t").wantFinding("before the session came to this node")
+	a.apiWhy(id, "t").wantVerdict("before the session came to this node").wantFinding("missed QoS 0 messages")
 	failOn(t, a.Disconnect(id))
 	device.ExpectDisconnect(codec.AdministrativeAction)
 	for _, absent := range []string{id, "nobody"} {

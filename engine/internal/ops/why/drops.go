@@ -32,9 +32,12 @@ func (e *explanation) explainUncounted(s *api.Session) {
 	if !e.inCluster || s.Topic == nil || len(s.Topic.Matching) == 0 || isBridge(s) || s.Webhook != nil || system.IsSystem(e.Topic) {
 		return
 	}
-	wasAway := s.LastDisconnect != nil || slices.Contains(s.DropGaps, api.GapRestart)
-	if !s.Online || wasAway && e.isRecent(s.Connection.Since) {
-		e.add("drops", unknown, "The broker does not know whether QoS 0 %s were published while the client was offline: a cluster does not count all of those for each session.", e.subject())
+	switch wasAway := s.LastDisconnect != nil || slices.Contains(s.DropGaps, api.GapRestart); {
+	case !s.Online: // the finding on its absence says that it misses them
+		e.add("drops", note, "QoS 0 %s may have been missed: a cluster does not count all of those for each session.", e.subject())
+	case wasAway && e.isRecent(s.Connection.Since):
+		e.add("drops", unknown, "The broker does not know whether the client missed QoS 0 %s before it connected, %s: a cluster does not count all of those for each session.",
+			e.subject(), e.ago(s.Connection.Since))
 	}
 }
 

@@ -2,6 +2,7 @@ package why
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,6 +96,9 @@ func (e *explanation) explainPubrelLoop(s *api.Session) {
 	} else {
 		f = e.add("queue", problem, "The client is in a PUBREL loop: %d connections in a row have ended without an answer to the PUBREL for packet id %d, which is resent on each one. %s",
 			loop.Connections, loop.PacketID, remedy)
+	}
+	if e.inCluster && slices.Contains(s.DropGaps, api.GapRestart) {
+		f.Text += " Connections to other nodes are not counted, so there may have been more."
 	}
 	f.Command = releaseCommand(s.ClientID, loop.PacketID)
 }

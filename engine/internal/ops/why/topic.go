@@ -140,6 +140,9 @@ func (e *explanation) explainSystem(s *api.Session, totals *stats.Sample, events
 	case last != nil && (e.Topic != "" || e.isRecent(s.Connection.Since)):
 		e.add("drops", unknown, "The broker does not know whether the client missed messages under $SYS while it was offline, from %s until %s. They go only to clients that are connected.",
 			e.ago(last.At), e.ago(s.Connection.Since))
+	case e.inCluster && slices.Contains(s.DropGaps, api.GapRestart) && (e.Topic != "" || e.isRecent(s.Connection.Since)):
+		e.add("drops", unknown, "The broker does not know whether the client missed messages under $SYS before it connected to this node, %s. They go only to clients that are connected.",
+			e.ago(s.Connection.Since))
 	case totals.Unannounced > 0:
 		e.add("drops", unknown, "The broker has skipped %s under $SYS while it was behind, and does not know whether any was for this session.", Counted(totals.Unannounced, "message"))
 	}
