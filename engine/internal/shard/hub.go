@@ -43,6 +43,8 @@ type Loop interface {
 
 // Hub ties the shards together. Its methods are safe for concurrent use.
 type Hub struct {
+	// commitAsked is when a shard last asked for a commit that something waits for.
+	commitAsked atomic.Int64
 	// Settings is the newest Config. Each shard has its own pointer, which a reload moves.
 	Settings atomic.Pointer[tuning.Config]
 	Log      *log.Log

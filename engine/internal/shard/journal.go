@@ -5,24 +5,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/record"
 )
 
-const (
-	// journalDelay is how long, in milliseconds, progress that no reply waits for may
-	// go without a commit.
-	journalDelay = 5
-	// dropsPause is the least time between two records of a session's drops alone. It is longer by a
-	// millisecond for each session that has had one.
-	dropsPause = 100
-)
-
-// Append logs a record.
-func (s *Shard) Append(r record.Record) log.Ticket {
-	return s.noteAppend(s.Log.Append(s.Index, r, true))
-}
-
-func (s *Shard) noteAppend(ticket log.Ticket) log.Ticket {
-	s.appended, s.mustCommit = ticket, true
-	return ticket
-}
+// dropsPause is the least time, in milliseconds, between two records of a session's drops alone. It is
+// longer by a millisecond for each session that has had one.
+const dropsPause = 100
 
 // noteProgress has the session's progress logged soon, if it has any.
 func (s *Shard) noteProgress(sess *Session) {
@@ -38,33 +23,37 @@ func (s *Shard) noteProgress(sess *Session) {
 	}
 }
 
-// LogProgress logs the session's progress now, and returns a ticket that covers
-// all of it so far.
+// LogProgress logs the session's progress now, and returns a ticket with which all of it so far is synced.
 func (s *Shard) LogProgress(sess *Session) log.Ticket {
 	if sess.State.HasProgress() {
-		s.appendProgress(sess, sess.State.Durable())
+		s.appendProgress(sess)
 	}
 	if !sess.State.Durable() {
 		return 0
 	}
+	s.requireSync()
 	return s.appended
 }
 
-func (s *Shard) appendProgress(sess *Session, durable bool) {
+// appendProgress asks for no sync before syncDue.
+func (s *Shard) appendProgress(sess *Session) {
+	if sess.State.Durable() && sess.State.HasProgress() && !s.InCluster {
+		s.syncDue = min(s.syncDue, s.Env.Now+syncDelay)
+	}
 	s.progress.Session = sess.Session
 	sess.State.TakeProgress(&s.progress)
 	for i := range s.progress.Drops {
 		s.progress.Drops[i].At = s.Wall(s.progress.Drops[i].At)
 	}
-	s.noteAppend(s.Log.Append(s.Index, &s.progress, durable))
+	s.noteAppend(s.Log.Append(s.Index, &s.progress, false))
 }
 
-// logDrops logs the counts of drops that have had no progress to go with. They ask for no sync.
+// logDrops logs the counts of drops that have had no progress to go with.
 func (s *Shard) logDrops() {
 	for _, sess := range s.dropping {
 		sess.dropping = false
 		if sess.State.HasUnloggedDrops() {
-			s.appendProgress(sess, sess.State.HasProgress())
+			s.appendProgress(sess)
 		}
 	}
 	s.dropsFrom = s.Env.Now + dropsPause + int64(len(s.dropping))
@@ -82,8 +71,9 @@ func (s *Shard) logEverything() {
 // LogAllProgress logs what all the sessions have done since their last records.
 func (s *Shard) LogAllProgress() {
 	for _, sess := range s.journaled {
-		sess.journaled = false
-		s.LogProgress(sess)
+		if sess.journaled = false; sess.State.HasProgress() {
+			s.appendProgress(sess)
+		}
 	}
 	s.journaled, s.journalDue = Emptied(s.journaled), Never
 }

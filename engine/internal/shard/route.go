@@ -313,7 +313,7 @@ func (s *Shard) addChoice(m *message.Message, choice route.Choice) {
 // dispatch sends the publication on its way, behind those up to a ticket.
 func (s *Shard) dispatch(m *message.Message, fence log.Ticket) (result Outcome) {
 	if s.InCluster {
-		s.dispatchInCluster(m)
+		s.dispatchInCluster(m, fence)
 		return Outcome{Ticket: s.appended}
 	}
 	p := &s.publication
@@ -331,7 +331,7 @@ func (s *Shard) dispatch(m *message.Message, fence log.Ticket) (result Outcome) 
 	}
 	if p.Numbered || fence > s.Synced || !p.Record.Empty() || p.Mark != nil {
 		s.postOutboxes() // or the committer could overtake them
-		result.Ticket = s.noteAppend(s.Log.Publish(s.Index, p))
+		result.Ticket = s.notePublish(s.Log.Publish(s.Index, p), fence)
 		return result
 	}
 	for i := range p.Deliveries {

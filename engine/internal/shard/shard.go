@@ -119,8 +119,8 @@ type Shard struct {
 	awaitingPages  []*Session // wait for pages
 	dropping       []*Session // have counts of drops to log
 
-	journalDue  int64
-	handOverDue int64
+	// The first three are explained in commits.go.
+	commitDue, journalDue, syncDue, handOverDue int64
 	// moved counts the messages handed over that, in a cluster, no member's load shows before movedUnder is synced.
 	moved      int64
 	movedUnder log.Ticket
@@ -180,7 +180,8 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		outboxes: make([][]message.Delivery, shards),
 		Env:      session.Env{Table: table, Retained: &h.system, InCluster: config.InCluster, Now: now},
 		Table:    table, Output: message.NewOutput(table), Routes: route.NewCache(&h.Router),
-		Timers: wheel.New[Timed](now), alarm: Never, journalDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
+		Timers: wheel.New[Timed](now), alarm: Never,
+		commitDue: Never, journalDue: Never, syncDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
 		ByID: make(map[string]*Session), remnants: make(map[uint64]*Session),
 		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
@@ -252,27 +253,12 @@ func (s *Shard) keepLimits() {
 	s.Hub.Room.Disk.Notice(s.Store.Size())
 }
 
-// commit starts a commit if the shard has appended anything or its sessions'
-// progress is due. Progress rides along with any commit.
-func (s *Shard) commit() {
-	if s.Env.Now >= s.dropsDue {
-		s.logDrops()
-	}
-	if s.mustCommit || s.Env.Now >= s.journalDue {
-		s.LogAllProgress()
-	}
-	if s.mustCommit {
-		s.mustCommit = false
-		s.Log.RequestCommit()
-	}
-}
-
 func (s *Shard) scheduleTurn() {
 	if more := s.connections.EndTurn(); more || s.posted || len(s.ready) > 0 || s.handOverDue == 0 || !s.paging && len(s.awaitingPages) > 0 {
 		s.Loop.Wake()
 		return
 	}
-	next := min(s.journalDue, s.handOverDue, s.lossesDue, s.dropsDue)
+	next := min(s.commitDue, s.journalDue, s.syncDue, s.handOverDue, s.lossesDue, s.dropsDue)
 	if deadline, ok := s.Timers.Next(); ok {
 		next = min(next, deadline)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
@@ -39,13 +40,13 @@ func (s *Shard) spread(from *Session, m *message.Message, how origin) Outcome {
 	case m.QoS == 2 && from.Durable:
 		r.Received = record.Release{Session: from.Session, ID: how.id}
 	}
-	result := s.dispatch(m, 0)
+	result := s.dispatch(m, from.fence)
 	from.fence = result.Ticket
 	return result
 }
 
 // dispatchInCluster charges no mailbox. The follower does that, since it waits for one that is behind.
-func (s *Shard) dispatchInCluster(m *message.Message) {
+func (s *Shard) dispatchInCluster(m *message.Message, fence log.Ticket) {
 	p := &s.publication
 	publisher := p.Record.Body.Publisher
 	p.Message, p.Record.Body = m, record.BodyOf(m, s.Wall(m.Expires))
@@ -53,7 +54,7 @@ func (s *Shard) dispatchInCluster(m *message.Message) {
 	how := &p.Record.Spread
 	how.Instant = m.Instant
 	how.Fleeting = !p.Numbered && !p.Record.Retains && (m.QoS == 0 || !p.Record.Streamed && how.Group == "")
-	s.noteAppend(s.Log.Spread(s.Index, p))
+	s.notePublish(s.Log.Spread(s.Index, p), fence)
 }
 
 func (s *Shard) lackOfRoom(from *Session, m *message.Message, how origin) *refusal.Rejection {

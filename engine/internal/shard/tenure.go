@@ -117,7 +117,7 @@ func (s *Shard) yield(sess *Session) {
 		return
 	}
 	if sess.State.HasProgress() || sess.State.HasUnloggedDrops() {
-		s.appendProgress(sess, true)
+		s.appendProgress(sess)
 	}
 	s.Append(&record.Move{Step: record.Yield, Session: sess.Session})
 	s.Evict(sess, hangup.TakenOver, "")

@@ -20,7 +20,7 @@
 //
 // # Invariants
 //
-//   - A loop never blocks on a socket.
+//   - A loop never blocks on a socket. It waits only for all of them at once, in gnet or in stay.go.
 //   - A socket is read beyond its first few KiB only as far as its Receiver has room.
 //   - Write does not queue: the caller keeps what the socket has not taken. A link with TLS
 //     or WebSocket holds one wrapped chunk, and its answers to control messages.

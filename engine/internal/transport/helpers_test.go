@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(2 + spareProcessors) // so that up to two loops stay
 	// gnet enrols on a global pool, whose goroutines outlive any loop.
 	const pool = "github.com/panjf2000/ants/v2."
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction(pool+"(*goWorker).run.func1"),

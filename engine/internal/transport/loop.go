@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"os"
 	"sync"
@@ -13,6 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// never is the time of an alarm that is not set.
+const never = time.Duration(math.MaxInt64)
+
 var errStopping = errors.New("the event loop is stopping")
 
 // Loop is one gnet event loop. In each round it reads the sockets that are ready, and it
@@ -20,17 +24,30 @@ var errStopping = errors.New("the event loop is stopping")
 //
 // Wake writes a byte to a socket pair whose far end is enrolled like a client's. That event
 // queues behind those of the sockets that are ready, so a turn comes after the loop has read
-// them.
+// them. Thin traffic takes a shorter way: see stay.go.
 type Loop struct {
 	gnet  gnet.EventLoop
 	turn  atomic.Pointer[func()]
 	woken atomic.Bool
-	timer *time.Timer
+	// alarm is when a turn is due and armed when the timer goes off, both on the loop's clock.
+	timer        *time.Timer
+	start        time.Time
+	alarm, armed time.Duration
 	// hurried says that Hurry has been called since the last turn. It is used only on the loop.
 	hurried bool
 
 	wakeMu sync.RWMutex
 	wakeFD int // -1 once closed
+
+	// These are for staying. bellFD is the far end of wakeFD, enrolled has the sockets that gnet
+	// polls, and tasks counts the enrolments and functions that it has yet to get to.
+	stays, staying bool
+	poller         poller
+	bellFD         int32
+	enrolled       map[int32]*Socket
+	tasks          atomic.Int32
+	turnedAt       time.Duration
+	events         [busyRound]unix.EpollEvent
 
 	writable *writableWatch
 	// parked has the sockets whose descriptors are ours to close.
@@ -52,12 +69,15 @@ type Loop struct {
 	plain, framed, wrapped []byte
 }
 
-func newLoop(client *gnet.Client) (*Loop, error) {
+func newLoop(client *gnet.Client, stays bool) (*Loop, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
-	l := &Loop{wakeFD: pair[0], parked: make(map[*Socket]struct{})}
+	l := &Loop{
+		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: make(map[int32]*Socket), stays: stays,
+		start: time.Now(), alarm: never, armed: never,
+	}
 	// The watch may wake the loop at once, so it is in place before onWake can run.
 	l.writable, err = newWritableWatch(l.Wake)
 	if err != nil {
@@ -75,7 +95,7 @@ func newLoop(client *gnet.Client) (*Loop, error) {
 		closeFD(pair[0])
 		return nil, err
 	}
-	l.gnet = enrolled.EventLoop()
+	l.gnet, l.bellFD, l.poller = enrolled.EventLoop(), int32(enrolled.Fd()), pollerOf(enrolled.EventLoop())
 	l.timer = time.AfterFunc(time.Hour, l.Wake)
 	return l, nil
 }
@@ -90,6 +110,15 @@ func connOf(fd int) (net.Conn, error) {
 
 // closeFD closes a socket or an epoll descriptor, which cannot lose data by it.
 func closeFD(fd int) { _ = unix.Close(fd) }
+
+func (l *Loop) clock() time.Duration { return time.Since(l.start) }
+
+func (l *Loop) readBuffer() []byte {
+	if l.read == nil {
+		l.read = make([]byte, readBufferBytes)
+	}
+	return l.read
+}
 
 func (l *Loop) plainBuffer() []byte {
 	if l.plain == nil {
@@ -117,8 +146,21 @@ func (l *Loop) Wake() {
 	}
 }
 
-// WakeAfter wakes the loop after a delay, in place of any earlier such call.
-func (l *Loop) WakeAfter(delay time.Duration) { l.timer.Reset(delay) }
+// WakeAfter wakes the loop after a delay, in place of any earlier such call. It is called on the loop.
+func (l *Loop) WakeAfter(delay time.Duration) {
+	l.alarm = l.clock() + delay
+	if !l.staying {
+		l.arm()
+	}
+}
+
+// arm sets the timer, which costs a wake-up of another thread. A loop that stays keeps the time itself.
+func (l *Loop) arm() {
+	if l.alarm != l.armed && l.alarm != never {
+		l.armed = l.alarm
+		l.timer.Reset(l.alarm - l.clock())
+	}
+}
 
 // Hurry makes the loop take a turn as soon as the socket that it is reading has been
 // dealt with. It is called on the loop.
@@ -126,6 +168,19 @@ func (l *Loop) Hurry() { l.hurried = true }
 
 // onWake runs on the loop when the byte from Wake arrives.
 func (l *Loop) onWake() {
+	l.staying = l.turn.Load() != nil && l.stays
+	l.answerWake()
+	if l.staying {
+		l.stay()
+		l.staying = false
+		l.arm()
+	}
+}
+
+func (l *Loop) answerWake() {
+	if l.alarm != never && l.alarm <= l.clock() {
+		l.alarm = never
+	}
 	l.writable.deliver() // while woken, so that the receivers wake it at no cost
 	l.woken.Store(false)
 	if l.writable.signalled.Load() {
@@ -156,6 +211,8 @@ func (l *Loop) enrol(conn net.Conn, s *Socket) error {
 			return errors.Join(unix.ENOTCONN, conn.Close())
 		}
 	}
+	l.tasks.Add(1)
+	defer l.tasks.Add(-1)
 	result, err := l.gnet.Enroll(gnet.NewContext(context.Background(), s), conn)
 	if err != nil {
 		return errors.Join(err, conn.Close())
@@ -168,7 +225,9 @@ func (l *Loop) execute(f func()) {
 	l.enrolling.RLock()
 	defer l.enrolling.RUnlock()
 	if !l.stopping.Load() {
+		l.tasks.Add(1)
 		_ = l.gnet.Execute(context.Background(), gnet.RunnableFunc(func(context.Context) error { // fails only when stopping
+			l.tasks.Add(-1)
 			f()
 			return nil
 		}))

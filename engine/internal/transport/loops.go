@@ -37,7 +37,7 @@ func StartLoops(n int, logger *slog.Logger) (*Loops, error) {
 	l := &Loops{client: client}
 	for range n {
 		// gnet puts each wake-up socket on its emptiest loop, so n of them reach all n loops.
-		loop, err := newLoop(client)
+		loop, err := newLoop(client, runtime.GOMAXPROCS(0) >= n+spareProcessors)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the event loops: %w", err), l.Stop())
 		}
@@ -94,13 +94,7 @@ func (*events) OnTraffic(c gnet.Conn) gnet.Action {
 	data, _ := c.Next(-1)
 	switch owner := c.Context().(type) {
 	case *Socket:
-		if len(data) == firstReadBytes {
-			data = owner.readOn(data)
-		}
-		owner.receiver.Received(data)
-		if owner.loop.hurried {
-			owner.loop.takeTurn()
-		}
+		owner.received(data)
 	case *Loop:
 		owner.onWake()
 	}

@@ -97,7 +97,8 @@ func (l *Loop) attach(conn net.Conn, counted slot, over *layers, early []byte, o
 // enrolled reports whether the socket wants the gnet connection made for it.
 func (s *Socket) enrolled(c gnet.Conn) bool {
 	if open := s.open; open != nil {
-		s.conn, s.fd, s.open = c, c.Fd(), nil
+		s.fd, s.open = c.Fd(), nil
+		s.join(c)
 		open(s)
 		return true
 	}
@@ -109,8 +110,29 @@ func (s *Socket) enrolled(c gnet.Conn) bool {
 	s.moveTo(c.Fd())
 	closeFD(parkedFD)
 	delete(s.loop.parked, s)
-	s.conn = c
+	s.join(c)
 	return true
+}
+
+// join and leave begin and end the time in which gnet has the descriptor.
+func (s *Socket) join(c gnet.Conn) { s.conn, s.loop.enrolled[int32(s.fd)] = c, s }
+
+func (s *Socket) leave() {
+	if s.conn != nil {
+		s.conn = nil
+		delete(s.loop.enrolled, int32(s.fd))
+	}
+}
+
+// received takes the first read of a round.
+func (s *Socket) received(data []byte) {
+	if len(data) == firstReadBytes {
+		data = s.readOn(data)
+	}
+	s.receiver.Received(data)
+	if s.loop.hurried {
+		s.loop.takeTurn()
+	}
 }
 
 // moveTo goes on with another descriptor of the same socket.
@@ -129,14 +151,16 @@ func (s *Socket) park() error {
 	if err != nil {
 		return err
 	}
-	s.conn, s.loop.parked[s] = nil, struct{}{}
+	s.leave()
+	s.loop.parked[s] = struct{}{}
 	s.moveTo(fd)
 	return nil
 }
 
 // hungUp is called just before gnet closes its descriptor.
 func (s *Socket) hungUp() {
-	s.ended, s.conn = true, nil
+	s.ended = true
+	s.leave()
 	s.receiver.HungUp()
 	if s.fd >= 0 && s.park() != nil {
 		s.loop.writable.remove(s)
@@ -245,14 +269,12 @@ func (s *Socket) readOn(first []byte) []byte {
 	if room <= len(first) {
 		return first
 	}
-	if s.loop.read == nil {
-		s.loop.read = make([]byte, readBufferBytes)
-	}
-	n, _ := unix.Read(s.fd, s.loop.read[len(first):room]) // after an error, gnet's next read meets the end
+	buffer := s.loop.readBuffer()
+	n, _ := unix.Read(s.fd, buffer[len(first):room]) // after an error, gnet's next read meets the end
 	if n <= 0 {
 		return first
 	}
-	return s.loop.read[:copy(s.loop.read, first)+n]
+	return buffer[:copy(buffer, first)+n]
 }
 
 // readParked stands in for gnet when a socket could not be enrolled again:
@@ -309,7 +331,7 @@ func (s *Socket) Close() {
 		closeFD(s.fd)
 		delete(s.loop.parked, s)
 	} else if conn := s.conn; conn != nil {
-		s.conn = nil
+		s.leave()
 		_ = s.loop.gnet.Close(conn) // nothing is left to do about a failure
 	}
 	s.fd = -1

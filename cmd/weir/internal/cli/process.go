@@ -18,7 +18,7 @@ import (
 )
 
 // spareProcessors is how many Ps are added to the shards' own, so that the
-// committer does not wait for one.
+// committer does not wait for one, and a loop may keep its own while it waits.
 const spareProcessors = 2
 
 // setLevel makes level that of the settings.

@@ -2,7 +2,7 @@ package log
 
 // A sync takes far longer than making a record, so each sync has to serve many records, and no
 // shard may wait for one. Shards therefore fill an open batch while the committer is busy with
-// the one before. No timer is needed: the slower the disk, the larger the batches become.
+// the one before. The slower the disk, the larger the batches become. The shards say when one is due.
 //
 // A commit goes:
 //
@@ -13,6 +13,7 @@ package log
 //  5. Advance Synced, and wake the shards that wait for it.
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -60,6 +61,8 @@ type committer struct {
 	uncharged  []int64
 	// posting has the shards that have been posted something, and have yet to be woken.
 	posting []bool
+	// unsynced says that the last batch has been written without a sync.
+	unsynced bool
 }
 
 func (l *Log) newCommitter() *committer {
@@ -105,12 +108,13 @@ func (c *committer) commit(next *proposal) (*proposal, error) {
 	}
 	p := c.swap(next)
 
-	if p.size > 0 {
-		if err := c.persist(p); err != nil {
-			return nil, err
-		}
+	var err error
+	if syncs := p.mustSync && c.opts.SyncInterval == 0; p.size > 0 {
+		err = c.persist(p, syncs)
+	} else if syncs && c.unsynced {
+		c.unsynced, err = false, c.sync()
 	}
-	if err := c.Err(); err != nil { // a checkpoint or a reader found the disk broken
+	if err := cmp.Or(err, c.Err()); err != nil { // a checkpoint or a reader may have found the disk broken
 		return nil, err
 	}
 	c.finish(p)
@@ -156,12 +160,12 @@ func (c *committer) wake(all bool) {
 }
 
 // persist writes a proposal's records and applies them.
-func (c *committer) persist(p *proposal) error {
+func (c *committer) persist(p *proposal, syncs bool) error {
 	b := &c.batch
 	b.ID, b.Messages = c.lastBatch+1, p.messages
 	b.Items = p.appendItems(b.Items, &record.Commit{ID: b.ID, Time: c.opts.Now()})
 	if c.disk != nil {
-		if err := c.write(p.mustSync && c.opts.SyncInterval == 0); err != nil {
+		if err := c.write(syncs); err != nil {
 			return err
 		}
 	}
@@ -197,7 +201,7 @@ func (c *committer) write(sync bool) (err error) {
 		}
 		size = 0
 	}
-	if sync {
+	if c.unsynced = !sync; sync {
 		err = c.sync()
 	}
 	if err == nil && c.opts.Committed != nil {

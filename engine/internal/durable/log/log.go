@@ -143,12 +143,20 @@ func (l *Log) Posted() uint64 { return l.posted.Load() }
 func (l *Log) Pending() int64 { return l.pending.Load() }
 
 // Append adds a record to the next commit, which will wake the shard. Unless the record is
-// durable, it is about a session that would not outlive a crash, and asks for no sync.
+// durable, it asks for no sync.
 func (l *Log) Append(shard int, r record.Record, durable bool) Ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.add(r, durable)
 	l.open.wake[shard] = true
+	return l.open.ticket
+}
+
+// RequireSync has the next commit sync all that has been appended, and wake the shard.
+func (l *Log) RequireSync(shard int) Ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.mustSync, l.open.wake[shard] = true, true
 	return l.open.ticket
 }
 
@@ -269,7 +277,7 @@ func (l *Log) RequestCommit() {
 	}
 }
 
-// Flush waits until all that has been appended is committed and posted. In a cluster, so then is all
+// Flush waits until all that has been appended is synced and posted. In a cluster, so then is all
 // that any node had committed before the call.
 func (l *Log) Flush() error { return l.FlushWithin(context.Background()) }
 
@@ -283,6 +291,7 @@ func (l *Log) FlushWithin(ctx context.Context) error {
 		l.open.done = make(chan struct{})
 	}
 	done := l.open.done
+	l.open.mustSync = true
 	l.mu.Unlock()
 	l.RequestCommit()
 	select {

@@ -104,6 +104,21 @@ func (w *witness) flush(t *testing.T) {
 	}
 }
 
+// commit is flush without its sync.
+func (w *witness) commit(t *testing.T) {
+	t.Helper()
+	done := make(chan struct{})
+	w.log.mu.Lock()
+	w.log.open.done = done
+	w.log.mu.Unlock()
+	w.log.RequestCommit()
+	select {
+	case <-done:
+	case <-w.log.Failed():
+		t.Fatal(w.log.Err())
+	}
+}
+
 func TestOnlyCommitsWithRecordsAreBatches(t *testing.T) {
 	w := newWitness(t, Counters{LastBatch: 7}, Options{})
 	l := w.log
@@ -204,9 +219,15 @@ func TestOnlyWhatMustOutliveACrashIsSynced(t *testing.T) {
 			}
 			w.events = nil
 			c.add(w.log)
-			w.flush(t)
+			w.commit(t)
 			if slices.Contains(w.events, "write") != c.writes || slices.Contains(w.events, "sync") != (c.syncs && interval == 0) {
 				t.Errorf("%s, with an interval of %v: %v", name, interval, w.events)
+			}
+			w.events = nil
+			w.log.RequireSync(0)
+			w.commit(t)
+			if slices.Contains(w.events, "sync") != (c.writes && !c.syncs && interval == 0) {
+				t.Errorf("%s, with an interval of %v, and then a call for a sync: %v", name, interval, w.events)
 			}
 		}
 	}

@@ -34,6 +34,8 @@ const (
 	keptBatches = 4
 	// progressDelay is the longest, in milliseconds, that progress may wait for a commit.
 	progressDelay = 10
+	// syncDelay is the longest that it may then wait for a sync, and gatherTime that a publish may for a commit.
+	syncDelay, gatherTime = 100, 3
 	// sweepDelay and handOverDelay are the same for an expired message and for a group's.
 	sweepDelay    = 1300
 	handOverDelay = 10
@@ -206,6 +208,20 @@ func (w *world) compare() {
 		w.findMissingSessions(false)
 		w.compareRetained()
 	}
+}
+
+// isGathering reports that publishes wait for others to share their commit, which an alarm will soon ask for.
+func (w *world) isGathering() bool {
+	for i, l := range w.broker.loops {
+		if !w.broker.hub.Shards[i].IsGathering() {
+			continue
+		}
+		if l.alarm == 0 || l.alarm > now()+gatherTime {
+			w.fail(stuck, "publishes wait on shard %d, and no timer will commit them in time", i)
+		}
+		return true
+	}
+	return false
 }
 
 // compareInFull is for a broker that has nothing to do until a timer goes off.

@@ -225,8 +225,10 @@ func (w *world) work() bool {
 		if !w.nested && !w.disk.failed {
 			w.followStore()
 			w.noticeCommand()
-			w.compareInFull()
-			w.quiet()
+			if !w.isGathering() {
+				w.compareInFull()
+				w.quiet()
+			}
 		}
 		return false
 	}
@@ -382,6 +384,8 @@ func (w *world) drain() {
 		w.exchange()
 		stats := w.broker.stats()
 		w.sleep(20 + 10*attempt*attempt) // for progress to be logged, and a compactor to end its rest
+		w.exchange()
+		w.sleep(syncDelay)
 		w.exchange()
 		busy := slices.IndexFunc(w.clients, func(c *client) bool { return !c.idle() })
 		if after := w.broker.stats(); busy < 0 && stats.Queued+stats.Inflight == 0 && after == stats {
