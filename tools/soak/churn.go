@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weirmq/weir/tools/internal/weirproc"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 
 // churn starts scenes at a steady rate, beside the residents.
 type churn struct {
-	address   string
+	brokers   []*weirproc.Process
 	seed      uint64
 	fail      context.CancelCauseFunc
 	halt      context.CancelFunc
@@ -28,8 +30,8 @@ type churn struct {
 }
 
 // startChurn runs until stop is called or ctx ends. It passes a fault to fail.
-func startChurn(ctx context.Context, fail context.CancelCauseFunc, address string, opts options) *churn {
-	c := &churn{address: address, seed: opts.seed, fail: fail, played: make(map[string]int)}
+func startChurn(ctx context.Context, fail context.CancelCauseFunc, brokers []*weirproc.Process, opts options) *churn {
+	c := &churn{brokers: brokers, seed: opts.seed, fail: fail, played: make(map[string]int)}
 	ctx, c.halt = context.WithCancel(ctx)
 	interval := time.Second / time.Duration(opts.rate)
 	c.running.Go(func() {

@@ -82,7 +82,7 @@ func (s *stage) connect(connect *codec.Connect) *client {
 	if s.err != nil {
 		return c
 	}
-	conn, err := wire.Dial(s.churn.address, connect)
+	conn, err := wire.Dial(s.churn.brokers[s.random.IntN(len(s.churn.brokers))].Addr, connect)
 	if err != nil {
 		s.failf("%s could not connect: %w", c.id, err)
 		return c

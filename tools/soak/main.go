@@ -22,6 +22,7 @@ func main() {
 	flag.DurationVar(&opts.duration, "duration", 20*time.Minute, "how long the churn lasts; the first quarter is the warm-up")
 	// At a lower rate, the route cache fills and empties too seldom for its floor to show.
 	flag.IntVar(&opts.rate, "rate", 120, fmt.Sprintf("scenes started a second, up to %d; each has two or three new clients", maxRate))
+	flag.IntVar(&opts.nodes, "nodes", 1, "above 1, the size of a cluster over which the clients are spread")
 	flag.Uint64Var(&opts.seed, "seed", uint64(time.Now().UnixNano()), "seed of the clients' choices")
 	flag.StringVar(&opts.binary, "weir", "", "the weir binary; by default it is built")
 	keep := flag.Bool("keep", false, "keep the data and the heap profiles of a run that passes, too")
@@ -30,8 +31,8 @@ func main() {
 		return nil
 	})
 	flag.Parse()
-	if flag.NArg() > 0 || opts.duration < time.Second || opts.rate < 1 || opts.rate > maxRate {
-		fmt.Fprintf(os.Stderr, "soak takes only flags, a duration of 1s or more, and a rate from 1 to %d\n", maxRate)
+	if flag.NArg() > 0 || opts.duration < time.Second || opts.rate < 1 || opts.rate > maxRate || opts.nodes < 1 || opts.nodes > 5 {
+		fmt.Fprintf(os.Stderr, "soak takes only flags, a duration of 1s or more, 1 to 5 nodes, and a rate from 1 to %d\n", maxRate)
 		flag.Usage()
 		os.Exit(2)
 	}

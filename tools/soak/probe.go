@@ -38,24 +38,49 @@ func (s sample) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// A probe looks into the broker through its admin address.
+// A probe looks into the brokers through their admin addresses. Its figures are their sums.
 type probe struct {
-	broker     *weirproc.Process
+	brokers    []*weirproc.Process
 	token, dir string
 }
 
+func (p probe) metrics() (sample, error) {
+	sum := make(sample)
+	for _, broker := range p.brokers {
+		metrics, err := broker.Metrics()
+		if err != nil {
+			return nil, err
+		}
+		for name, value := range metrics {
+			sum[name] += value
+		}
+	}
+	return sum, nil
+}
+
+func (p probe) liveBytes() (total float64, err error) {
+	for _, broker := range p.brokers {
+		// This form of the profile ends with the runtime's figures, as they were just after a collection.
+		profile, err := p.get(broker, "/debug/pprof/heap?gc=1&debug=1")
+		if err != nil {
+			return 0, err
+		}
+		var live float64
+		_, figures, _ := strings.Cut(profile, "\n# HeapAlloc = ")
+		if _, err := fmt.Sscan(figures, &live); err != nil {
+			return 0, fmt.Errorf("the heap profile has no HeapAlloc: %w", err)
+		}
+		total += live
+	}
+	return total, nil
+}
+
 func (p probe) sample() (sample, error) {
-	// This form of the profile ends with the runtime's figures, as they were just after a collection.
-	profile, err := p.get("/debug/pprof/heap?gc=1&debug=1")
+	live, err := p.liveBytes()
 	if err != nil {
 		return nil, err
 	}
-	var live float64
-	_, figures, _ := strings.Cut(profile, "\n# HeapAlloc = ")
-	if _, err := fmt.Sscan(figures, &live); err != nil {
-		return nil, fmt.Errorf("the heap profile has no HeapAlloc: %w", err)
-	}
-	s, err := p.broker.Metrics()
+	s, err := p.metrics()
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +113,15 @@ func (p probe) dataBytes() (total float64, err error) {
 }
 
 func (p probe) saveHeap(name string) error {
-	profile, err := p.get("/debug/pprof/heap?gc=1")
+	profile, err := p.get(p.brokers[0], "/debug/pprof/heap?gc=1")
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(p.dir, name), []byte(profile), 0o644)
 }
 
-func (p probe) get(path string) (string, error) {
-	status, body, err := p.broker.GetAs(p.token, path)
+func (p probe) get(broker *weirproc.Process, path string) (string, error) {
+	status, body, err := broker.GetAs(p.token, path)
 	if err == nil && status != http.StatusOK {
 		err = fmt.Errorf("%s: status %d: %s", path, status, body)
 	}
@@ -108,7 +133,7 @@ func (p probe) awaitEmpty(limit time.Duration) ([]string, error) {
 	ticker := time.NewTicker(leastInterval)
 	defer ticker.Stop()
 	for deadline := time.Now().Add(limit); ; <-ticker.C {
-		metrics, err := p.broker.Metrics()
+		metrics, err := p.metrics()
 		if err != nil {
 			return nil, err
 		}

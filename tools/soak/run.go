@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"time"
-
-	"github.com/weirmq/weir/tools/internal/weirproc"
 )
 
 const (
@@ -25,8 +23,10 @@ type options struct {
 	binary, dir string
 	duration    time.Duration
 	// settle is how long the broker has to empty after the churn.
-	settle   time.Duration
-	rate     int
+	settle time.Duration
+	rate   int
+	// nodes is how many make a cluster. With less than 2 there is a single broker.
+	nodes    int
 	seed     uint64
 	scenes   []scene
 	settings []string
@@ -37,18 +37,15 @@ type options struct {
 func run(opts options) (result report, err error) {
 	p := probe{token: rand.Text(), dir: opts.dir}
 	settings := append(append([]string{"admin.token=" + p.token}, baseSettings...), opts.settings...)
-	if p.broker, err = weirproc.Serve(opts.binary, p.data(), settings...).Start(); err != nil {
+	p.brokers, err = startBrokers(opts, p.data(), settings)
+	defer func() { err = errors.Join(err, stopBrokers(p.brokers)) }()
+	if err != nil {
 		return report{}, err
 	}
-	defer func() {
-		if status, stopErr := p.broker.Stop(); stopErr != nil || status != 0 {
-			err = errors.Join(err, stopErr, fmt.Errorf("weir stopped with status %d:\n%s", status, p.broker.Output()))
-		}
-	}()
 
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	load := startChurn(ctx, fail, p.broker.Addr, opts)
+	load := startChurn(ctx, fail, p.brokers, opts)
 	if result.samples, err = watch(ctx, p, opts); err != nil {
 		fail(err)
 	}

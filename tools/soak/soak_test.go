@@ -22,8 +22,9 @@ func TestSoak(t *testing.T) {
 		return options{binary: binary, dir: t.TempDir(), duration: 3 * time.Second, settle: weirproc.Patience, rate: 40, seed: 1, scenes: scenes, progress: io.Discard}
 	}
 
-	t.Run("every scene passes and leaves nothing", func(t *testing.T) {
+	everyScene := func(t *testing.T, nodes int) {
 		opts := brief(t)
+		opts.nodes = nodes
 		for _, s := range scenes {
 			opts.scenes = append(opts.scenes, scene{s.name, min(s.weight, 3), s.play})
 		}
@@ -39,7 +40,9 @@ func TestSoak(t *testing.T) {
 				t.Errorf("%s was not measured", g.name)
 			}
 		}
-	})
+	}
+	t.Run("every scene passes and leaves nothing", func(t *testing.T) { everyScene(t, 1) })
+	t.Run("and so in a cluster", func(t *testing.T) { everyScene(t, 3) })
 
 	t.Run("a broker that drops is caught", func(t *testing.T) {
 		opts := brief(t, scene{"resume", 1, resume})
