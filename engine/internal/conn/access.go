@@ -59,7 +59,7 @@ func (s *Set) judge(hello *Hello, holder string) (policy *acl.Policy, cause hang
 func (c *Conn) refuse(hello *Hello, cause hangup.Cause, detail string) {
 	s := c.set
 	s.Counts.Closed[cause]++
-	s.Hub.Logger.Closed(cause, hello.ClientID, hello.User, c.remote, detail)
+	s.Hub.Logger.Closed(cause, hello.ClientID, hello.User, c.remote(), detail)
 	s.NoteRefusal(hello.ClientID, cause, detail)
 	c.replyExplained(detail, func(dst []byte, properties codec.Properties) []byte {
 		return (&codec.Connack{Reason: cause.ConnackCode(), Properties: properties}).Append(dst, c.wire.Version)
@@ -80,7 +80,7 @@ func (c *Conn) handleAuth(header codec.Header, body []byte) error {
 	if err := packet.Decode(header, body, c.wire.Version); err != nil {
 		return err
 	}
-	if c.reauthentication == nil {
+	if c.rare == nil || c.rare.reauthentication == nil {
 		if _, ok := packet.Properties.Bytes(codec.AuthenticationMethod); ok {
 			return protocolError(codec.BadAuthenticationMethod, "AUTH must have the Authentication Method of the CONNECT, which had none")
 		}
@@ -94,18 +94,18 @@ func (c *Conn) handleAuth(header codec.Header, body []byte) error {
 	case err != nil:
 		return err
 	case id == nil:
-		c.reply((&codec.Auth{Reason: codec.ContinueAuthentication, Properties: auth.Properties(nil, reply)}).Append(c.replies, codec.V5))
+		c.reply((&codec.Auth{Reason: codec.ContinueAuthentication, Properties: auth.Properties(nil, reply)}).Append(c.replies(), codec.V5))
 	case id.User != c.identity.User || c.session.Rules().Revoked(id) != "":
 		c.Close(hangup.Authentication, "a connection cannot change its user, or go on with a password that has been replaced")
 	default:
-		c.identity, c.reauthentication.exchange = id.Following(c.identity), nil
-		c.reply((&codec.Auth{Reason: codec.Success, Properties: auth.Properties(nil, reply)}).Append(c.replies, codec.V5))
+		c.identity, c.rare.reauthentication.exchange = id.Following(c.identity), nil
+		c.reply((&codec.Auth{Reason: codec.Success, Properties: auth.Properties(nil, reply)}).Append(c.replies(), codec.V5))
 	}
 	return nil
 }
 
 func (c *Conn) reauthenticate(packet *codec.Auth) (reply []byte, id *auth.Identity, err error) {
-	r, due := c.reauthentication, codec.ContinueAuthentication
+	r, due := c.rare.reauthentication, codec.ContinueAuthentication
 	if r.exchange == nil {
 		due = codec.Reauthenticate
 		if r.exchange, err = c.session.Rules().BeginSCRAM([]byte(auth.SCRAMMethod)); err != nil {

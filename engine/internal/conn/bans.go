@@ -59,7 +59,7 @@ func (srv *Server) Enforce(ban *bans.Ban, sess *shard.Session) (closed bool) {
 	}
 	conn, client := srv.Of(sess), bans.Client{ID: sess.ID, User: sess.User}
 	if conn != nil {
-		client.Address = conn.remote.Addr()
+		client.Address = conn.remote().Addr()
 	}
 	if !ban.Covers(client) {
 		return false

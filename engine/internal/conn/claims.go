@@ -44,11 +44,11 @@ func (c *Conn) Room() int {
 	case c.session == nil || c == c.set.leaving:
 		return math.MaxInt
 	case c.stall != nil:
-		return max(0, parkInput-len(c.input))
+		return max(0, parkInput-len(c.input()))
 	case c.set.server.inputBudget.isAmple():
 		return math.MaxInt
 	}
-	return max(smallPacket, cap(c.input)-len(c.input))
+	return max(smallPacket, cap(c.input())-len(c.input()))
 }
 
 // claim returns the connection's claim, which it makes if there is none.
@@ -71,7 +71,7 @@ func (c *Conn) dropClaim() {
 
 // claimInput charges a buffer that is there already.
 func (c *Conn) claimInput() {
-	c.set.server.inputBudget.set(&c.claim().share, int64(cap(c.input)-freeInput))
+	c.set.server.inputBudget.set(&c.claim().share, int64(cap(c.input())-freeInput))
 }
 
 // mayHold reports whether the buffer may grow to size. If not, and wait is set, the
@@ -94,23 +94,23 @@ func (c *Conn) mayHold(size int, wait bool) bool {
 
 // growIfFull makes room for more of an unfinished packet before that is read, or stalls.
 func (c *Conn) growIfFull() {
-	if c.stall != nil || len(c.input) < cap(c.input) || len(c.input) < freeInput {
+	if c.stall != nil || len(c.input()) < cap(c.input()) || len(c.input()) < freeInput {
 		return
 	}
-	if size := min(2*len(c.input), int(c.need)); c.mayHold(size, true) {
-		c.keepInput(append(make([]byte, 0, size), c.input...))
+	if size := min(2*len(c.input()), c.need()); c.mayHold(size, true) {
+		c.keepInput(append(make([]byte, 0, size), c.input()...))
 	}
 }
 
 // keptUp starts a new period in which the client must fill its part of the buffer.
 func (c *Conn) keptUp() {
 	cl := c.claim()
-	cl.had, cl.since = len(c.input), c.set.Env.Now
+	cl.had, cl.since = len(c.input()), c.set.Env.Now
 }
 
 // noteProgress follows a read into a buffer that has a claim.
 func (c *Conn) noteProgress() {
-	if len(c.input)-c.claim().had >= cap(c.input)/leastFill {
+	if len(c.input())-c.claim().had >= cap(c.input())/leastFill {
 		c.keptUp()
 	}
 }
@@ -136,7 +136,7 @@ func (r claimReviewer) Timeout() {
 		}
 	}
 	slices.SortFunc(slow, func(a, b *Conn) int {
-		return cmp.Or(cmp.Compare(b.charged, a.charged), cmp.Compare(a.session.Index, b.session.Index))
+		return cmp.Or(cmp.Compare(b.charged(), a.charged()), cmp.Compare(a.session.Index, b.session.Index))
 	})
 	s.closeSlow(slow)
 	if len(s.claims) > 0 {
@@ -152,11 +152,11 @@ func (s *Set) closeSlow(slow []*Conn) {
 	waiting, overdrawn := budget.contention()
 	var held int64
 	for _, c := range slow {
-		held += int64(c.charged)
+		held += c.charged()
 	}
 	many := waiting && len(slow) > 1 && held > s.inputPart/32
 	for _, c := range slow {
-		size := int64(c.charged)
+		size := c.charged()
 		obstructs := waiting && (held > s.inputPart/64 || c.claimed && &c.claim().share == overdrawn)
 		stopped := budget.isOverdrawn() && size > budget.limit/2 && s.Env.Now-c.lastHeard >= fillPeriod
 		held -= size
@@ -167,7 +167,7 @@ func (s *Set) closeSlow(slow []*Conn) {
 		c.readPending()
 		if (obstructs || c.lastHeard == heard) && c.isSlow() {
 			c.Close(hangup.MaxInputMemory, fmt.Sprintf(
-				"limits.max_input_memory is short, and the client has stopped or nearly stopped after %d bytes of a packet of %d", len(c.input), c.need))
+				"limits.max_input_memory is short, and the client has stopped or nearly stopped after %d bytes of a packet of %d", len(c.input()), c.need()))
 		}
 	}
 	if many {

@@ -79,7 +79,7 @@ func (s *Set) clusterRefusal(hello *Hello) (cause hangup.Cause, detail string) {
 	case s.server.Cluster == nil:
 	case hello.refusal != "":
 		return hello.refusedFor, hello.refusal
-	case s.IsAdopting(s.ByID[hello.ClientID]):
+	case s.IsAdopting(s.ByID(hello.ClientID)):
 		return hangup.NoMajority, "the session is moving between nodes; try again"
 	case !hello.Local:
 		return s.server.Cluster.Refusal()
@@ -109,15 +109,16 @@ func (s *Set) Void(session uint64) {
 
 // dropHeld discards the replies that wait for the log, but for a DISCONNECT behind them.
 func (c *Conn) dropHeld() {
-	if len(c.holds) == 0 {
+	if len(c.holds()) == 0 {
 		return
 	}
-	from := c.holds[0].from
+	from := c.holds()[0].from
 	var last []byte
-	for rest := c.replies[from:]; len(rest) > 0; rest = rest[len(last):] {
+	for rest := c.outbox.bytes[from:]; len(rest) > 0; rest = rest[len(last):] {
 		header, _ := codec.DecodeHeader(rest, c.wire.Version)                      // it is the broker's own
 		if last = rest[:header.Size+header.Length]; header.Type == codec.CONNACK { // before which nothing may be sent
-			c.replies, c.holds, c.wire.MaxPacket = nil, nil, 0
+			c.wire.MaxPacket = 0
+			c.returnOutbox()
 			c.markDirty()
 			return
 		}
@@ -125,7 +126,7 @@ func (c *Conn) dropHeld() {
 	if len(last) == 0 || codec.Type(last[0]>>4) != codec.DISCONNECT {
 		last = nil
 	}
-	c.replies, c.holds = append(c.replies[:from], last...), nil
+	c.outbox.bytes, c.outbox.holds = append(c.outbox.bytes[:from], last...), nil
 	c.markDirty()
 }
 
@@ -133,7 +134,7 @@ func (c *Conn) dropHeld() {
 // the session is this node's, and that means before its end.
 func (c *Conn) retire(sess *shard.Session, cause hangup.Cause) {
 	s := c.set
-	if len(c.holds) > 0 {
+	if len(c.holds()) > 0 {
 		s.closing[c] = sess.Session
 	}
 	if c.presence != presence.Ended && (c.presence != presence.Untold || s.Config.Events) {
@@ -144,28 +145,27 @@ func (c *Conn) retire(sess *shard.Session, cause hangup.Cause) {
 
 // holdVerdict is hold for the next reply, which is to say so if no subscription matches a message.
 func (c *Conn) holdVerdict(ticket log.Ticket, m *message.Message) {
-	c.holds = append(c.holds, hold{ticket, len(c.replies), m})
-	c.listAwaiting()
+	c.addHold(ticket, m)
 }
 
 // addVerdicts follows the sync of the first holds.
 func (c *Conn) addVerdicts(lifted int) {
 	const plainAck = 4
 	unheard := func(h hold) bool { return h.message != nil && h.message.Unheard }
-	if !slices.ContainsFunc(c.holds[:lifted], unheard) || c.wire.MaxPacket <= plainAck {
+	if !slices.ContainsFunc(c.holds()[:lifted], unheard) || c.wire.MaxPacket <= plainAck {
 		return
 	}
-	replies, copied := make([]byte, 0, len(c.replies)+lifted), 0
-	for i := range c.holds {
-		h := &c.holds[i]
+	replies, copied := make([]byte, 0, c.owed()+lifted), 0
+	for i := range c.outbox.holds {
+		h := &c.outbox.holds[i]
 		from := h.from
 		h.from += len(replies) - copied
 		if i < lifted && unheard(*h) {
-			replies = append(append(replies, c.replies[copied:from+plainAck]...), byte(codec.NoMatchingSubscribers))
+			replies = append(append(replies, c.outbox.bytes[copied:from+plainAck]...), byte(codec.NoMatchingSubscribers))
 			replies[h.from+1], copied = plainAck-1, from+plainAck
 		}
 	}
-	c.replies = append(replies, c.replies[copied:]...)
+	c.outbox.bytes = append(replies, c.outbox.bytes[copied:]...)
 }
 
 // Adopted follows the adoption of a session, which has the mark of a connection if that has a Value. It is called

@@ -2,7 +2,6 @@ package conn
 
 import (
 	"fmt"
-	"net/netip"
 	"strings"
 
 	"github.com/weirmq/weir/codec"
@@ -38,46 +37,20 @@ type bufferedLink interface {
 	ReadPending()
 }
 
-// Conn is a connection after its handshake.
+// Conn is a connection after its handshake. What a delivery touches comes first. It fills a size
+// class of the allocator exactly, so a field that few connections need belongs in rare.
 type Conn struct {
 	set  *Set
 	link Link
 	// session is nil once the connection is closing.
 	session *shard.Session
 	wire    message.Wire
-	// announced has the limits that the CONNACK stated, which no reload changes.
-	announced *tuning.Config
-
-	identity         *auth.Identity
-	reauthentication *reauthentication // nil unless SCRAM admitted the client
-	rates            *rateDebt         // nil without a rate limit
-
-	// input is what has been received and not acted on: part of a packet of need
-	// bytes, or whatever came while the connection was stalled.
-	input []byte
-	need  int32
-	// charged is what input counts for in the shard's input memory.
-	charged int32
-	stall   *stall
-	// aliases has the topics of the client's aliases, from 1.
-	aliases [][]byte
-
-	// replies are the packets other than PUBLISH, in order.
-	replies []byte
-	holds   []hold
+	// outbox is nil while no reply is owed.
+	outbox *outbox
 	// outputTicket is the ticket that the session's messages wait for.
 	outputTicket log.Ticket
 	// blocked is what the socket has not taken of the last write.
 	blocked *blocked
-
-	timer     wheel.Timer[shard.Timed]
-	opened    int64
-	lastHeard int64
-	remote    netip.AddrPort
-	// exchanges counts the QoS 2 publishes of this connection that await PUBREL.
-	exchanges int32
-	keepAlive uint16
-	listener  uint16
 	// round is the set's earlyTurns.round at the last write.
 	round    uint16
 	presence presence.State
@@ -90,6 +63,23 @@ type Conn struct {
 	broken              bool // nothing more can be written
 	halfClosed, closed  bool
 	claimed             bool // the set has a claim for input
+	keepAlive           uint16
+
+	rare      *rare
+	stall     *stall
+	lastHeard int64
+	// announced has the limits that the CONNACK stated, which no reload changes.
+	announced *tuning.Config
+
+	identity *auth.Identity
+	timer    wheel.Timer[shard.Timed]
+	opened   int64
+	// exchanges counts the QoS 2 publishes of this connection that await PUBREL.
+	exchanges int32
+	listener  uint16
+	// port and address are the client's: see remote.
+	port    uint16
+	address [16]byte
 }
 
 // HungUp says that the client has closed the connection, or lost it. What it sent
@@ -97,7 +87,7 @@ type Conn struct {
 func (c *Conn) HungUp() {
 	c.set.Tick()
 	c.hungUp = true
-	if c.stall == nil || len(c.input) == 0 {
+	if c.stall == nil || len(c.input()) == 0 {
 		c.Close(hangup.Lost, "")
 	}
 	c.finishClosing()
@@ -158,12 +148,15 @@ func (c *Conn) closeTelling(cause hangup.Cause, code codec.Reason, detail, told 
 		return
 	}
 	s.Counts.Closed[cause]++
-	s.Hub.Logger.Closed(cause, sess.ID, sess.User, c.remote, detail)
+	s.Hub.Logger.Closed(cause, sess.ID, sess.User, c.remote(), detail)
 	if s.Traces != nil {
 		s.TraceNote(sess.ID, "disconnected", strings.TrimSuffix(cause.String()+": "+detail, ": "))
 	}
 	c.countUnread()
-	c.session, c.stall, c.aliases = nil, nil, nil
+	c.session, c.stall = nil, nil
+	if c.rare != nil {
+		c.rare.aliases = nil
+	}
 	c.keepInput(nil)
 	// A client that sees the close knows that its will is gone for good.
 	c.outputTicket = 0
@@ -188,7 +181,7 @@ func (c *Conn) closeTelling(cause hangup.Cause, code codec.Reason, detail, told 
 func (c *Conn) finishClosing() {
 	switch {
 	case c.session != nil || c.closed:
-	case !c.broken && (len(c.replies) > 0 || c.blocked != nil || c.outputTicket > c.set.Synced):
+	case !c.broken && (c.owed() > 0 || c.blocked != nil || c.outputTicket > c.set.Synced):
 	case c.hungUp:
 		c.release()
 	case !c.halfClosed:
@@ -199,7 +192,8 @@ func (c *Conn) finishClosing() {
 
 func (c *Conn) release() {
 	c.closed, c.broken = true, true
-	c.replies, c.holds = nil, nil
+	c.returnOutbox()
+	c.set.dropSpareOutbox()
 	delete(c.set.closing, c)
 	c.unblock()
 	c.link.Close()
@@ -258,7 +252,7 @@ func (c *Conn) Timeout() {
 	case s.Env.Now >= c.stallDeadline():
 		c.Close(hangup.StallTimeout, fmt.Sprintf("the client took no output for limits.stall_timeout, %v", s.Config.StallTimeout))
 	default:
-		c.session.State.Rest()
+		c.rest()
 		c.schedule()
 	}
 }

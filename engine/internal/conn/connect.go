@@ -16,7 +16,7 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	s.Tick()
 	defer s.Loop.Wake()
 	conn := &Conn{
-		set: s, announced: s.Config, identity: hello.identity, link: link, remote: hello.remote, opened: s.Env.Now, lastHeard: s.Env.Now,
+		set: s, announced: s.Config, identity: hello.identity, link: link, opened: s.Env.Now, lastHeard: s.Env.Now,
 		keepAlive: hello.keepAlive, problemInfo: hello.problemInfo, bridge: hello.bridge, listener: hello.Listener,
 		wire: message.Wire{Version: hello.version, MaxPacket: hello.maxPacket},
 	}
@@ -25,11 +25,12 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	}
 	conn.wire.Aliases = conn.wire.Aliases.Mounted(s.Config.Auth.On(int(hello.Listener)).MountPoint())
 	conn.timer.Owner = conn
+	conn.setRemote(hello.remote)
 	s.Counts.Connections++
 	s.Counts.Sockets++
 	s.Counts.Listener(conn.listener).Connections++
 	var holder string
-	if old := s.ByID[hello.ClientID]; old != nil {
+	if old := s.ByID(hello.ClientID); old != nil {
 		holder = old.User
 	}
 	policy, cause, detail := s.judge(hello, holder)
@@ -52,14 +53,14 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 	s.Counts.Accepted++
 	s.Counts.Listener(conn.listener).Accepted++
 	if hello.scram != nil {
-		conn.reauthentication = new(reauthentication)
+		conn.needRare().reauthentication = new(reauthentication)
 	}
 
-	if previous := s.of(s.ByID[hello.ClientID]); previous != nil {
+	if previous := s.of(s.ByID(hello.ClientID)); previous != nil {
 		won := previous.session.User != hello.User && previous.session.Rules() != nil && previous.session.Rules().OwnsSessions()
 		previous.takeOver() // [MQTT-3.1.4-3]
-		if !won {
-			conn.rates = previous.rates // or reconnecting would get round the rates
+		if !won && previous.rare != nil && previous.rare.rates != nil {
+			conn.needRare().rates = previous.rare.rates // or reconnecting would get round the rates
 		}
 	}
 	attached := s.Attach(&hello.Attachment, policy)
@@ -69,7 +70,7 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 		conn.wire = message.LocalWire(message.WithPublisher)
 	}
 	if s.Traces != nil {
-		s.TraceNote(sess.ID, "connected", fmt.Sprintf("from %v with MQTT %v, session present: %t", conn.remote, hello.version, attached.Present))
+		s.TraceNote(sess.ID, "connected", fmt.Sprintf("from %v with MQTT %v, session present: %t", conn.remote(), hello.version, attached.Present))
 	}
 	conn.hold(attached.Ticket)
 	conn.announceStart()
@@ -130,7 +131,7 @@ func (c *Conn) connack(hello *Hello, present bool) {
 	c.set.properties = properties
 	for _, properties := range []codec.Properties{properties, properties[:needed]} {
 		connack := codec.Connack{SessionPresent: present, Properties: properties}
-		if c.reply(connack.Append(c.replies, c.wire.Version)) {
+		if c.reply(connack.Append(c.replies(), c.wire.Version)) {
 			return
 		}
 	}

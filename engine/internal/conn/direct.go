@@ -41,7 +41,7 @@ func (l directLink) Close()                                { l.Closed() }
 // never expires. OpenDirect is called on the loop of the client id's home.
 func (srv *Server) OpenDirect(clientID string, consumer Consumer) *Conn {
 	s := srv.sets[srv.Home(clientID)]
-	if old := s.ByID[clientID]; old != nil && !old.IsLocal() {
+	if old := s.ByID(clientID); old != nil && !old.IsLocal() {
 		srv.EndSession(old)
 	} else if previous := s.of(old); previous != nil {
 		previous.Close(hangup.TakenOver, "another consumer has the session")

@@ -24,8 +24,8 @@ func (c *Conn) event(sess *shard.Session, reason string) presence.Event {
 		Time: time.UnixMilli(c.set.Wall(c.set.Env.Now)).UTC(), ClientID: sess.ID, User: sess.User,
 		Protocol: c.wire.Version.String(), Reason: reason,
 	}
-	if c.remote.IsValid() {
-		e.Remote = c.remote.String()
+	if c.remote().IsValid() {
+		e.Remote = c.remote().String()
 	}
 	return e
 }

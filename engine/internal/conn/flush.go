@@ -85,7 +85,8 @@ func (c *Conn) send(bytes, tail []byte) (restBytes, restTail []byte, progress bo
 	n, err := c.link.Write(bytes, tail)
 	if err != nil {
 		// The connection ends when reading does, after all that the client has sent.
-		c.broken, c.replies, c.holds = true, nil, nil
+		c.broken = true
+		c.returnOutbox()
 		return nil, nil, false
 	}
 	c.set.Counts.BytesSent += uint64(n)

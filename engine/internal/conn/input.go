@@ -60,8 +60,8 @@ func (c *Conn) Received(data []byte) {
 	c.lastHeard = s.Env.Now
 	s.Counts.BytesReceived += uint64(len(data))
 	// Only the end of a packet that has begun is copied.
-	for len(c.input) > 0 && len(data) > 0 && c.stall == nil {
-		n := min(len(data), max(1, int(c.need)-len(c.input)))
+	for len(c.input()) > 0 && len(data) > 0 && c.stall == nil {
+		n := min(len(data), max(1, c.need()-len(c.input())))
 		c.keepInput(c.consume(c.grownInput(data[:n])))
 		data = data[n:]
 	}
@@ -74,7 +74,7 @@ func (c *Conn) Received(data []byte) {
 			c.keepInput(c.grownInput(rest))
 		}
 	}
-	if len(c.input) > parkInput {
+	if len(c.input()) > parkInput {
 		if c.claimed {
 			c.noteProgress()
 		}
@@ -88,7 +88,7 @@ func (c *Conn) Received(data []byte) {
 }
 
 func (c *Conn) parkIfStalled() {
-	if c.stall != nil && len(c.input) > parkInput && !c.link.Pause() && c.stall.taken > maxUnparkedInput {
+	if c.stall != nil && len(c.input()) > parkInput && !c.link.Pause() && c.stall.taken > maxUnparkedInput {
 		c.Close(hangup.MaxInputMemory, "the broker is behind, and has no descriptor left with which to pause the connection")
 	}
 }
@@ -96,9 +96,9 @@ func (c *Conn) parkIfStalled() {
 // grownInput returns input and then data. It never has room for more than twice
 // what has been received, and for no more at all if the budget has none.
 func (c *Conn) grownInput(data []byte) []byte {
-	input := c.input
+	input := c.input()
 	if size := len(input) + len(data); size > cap(input) && c.session != nil {
-		room := min(2*size, int(c.need))
+		room := min(2*size, c.need())
 		if size <= freeInput {
 			room = min(room, freeInput)
 		}
@@ -112,13 +112,13 @@ func (c *Conn) grownInput(data []byte) []byte {
 
 // keepStalled adds to the input of a stalled connection.
 func (c *Conn) keepStalled(data []byte) {
-	switch size := len(c.input) + len(data); {
-	case size <= cap(c.input):
-		c.input = append(c.input, data...)
+	switch size := len(c.input()) + len(data); {
+	case size <= cap(c.input()):
+		c.needRare().input = append(c.input(), data...)
 	case size > parkInput && c.stall.taken <= parkInput: // no more should come
-		c.keepInput(slices.Concat(c.input, data))
+		c.keepInput(slices.Concat(c.input(), data))
 	default:
-		c.keepInput(append(c.input, data...))
+		c.keepInput(append(c.input(), data...))
 	}
 	c.stall.taken += len(data)
 }
@@ -128,9 +128,11 @@ func (c *Conn) keepInput(input []byte) {
 	if len(input) == 0 || c.session == nil {
 		input = nil
 	}
-	c.input = input
-	c.set.Counts.InputMemory += int64(cap(input)) - int64(c.charged)
-	c.charged = int32(cap(input))
+	if input != nil || c.rare != nil {
+		r := c.needRare()
+		c.set.Counts.InputMemory += int64(cap(input)) - int64(r.charged)
+		r.input, r.charged = input, int32(cap(input))
+	}
 	switch {
 	case input == nil && c.claimed:
 		c.dropClaim()
@@ -141,7 +143,9 @@ func (c *Conn) keepInput(input []byte) {
 
 // consume acts on the whole packets in data, and returns the rest.
 func (c *Conn) consume(data []byte) []byte {
-	c.need = 0
+	if c.rare != nil {
+		c.rare.need = 0
+	}
 	packets := 0
 	for len(data) > 0 && c.session != nil && c.stall == nil {
 		if c.set.Traces == nil {
@@ -164,7 +168,7 @@ func (c *Conn) consume(data []byte) []byte {
 			break
 		}
 		if size > len(data) {
-			c.need = int32(size)
+			c.needRare().need = int32(size)
 			break
 		}
 		if header.Type == codec.PUBLISH && c.set.stopping {
@@ -186,7 +190,7 @@ func (c *Conn) consume(data []byte) []byte {
 		if size > smallPacket && c.stall != nil {
 			c.set.chargeTransit(c.stall.backlog, size)
 		}
-		if len(c.replies) > maxReplies {
+		if c.owed() > maxReplies {
 			c.stallFor(nil, false)
 		}
 		if config := c.set.Config; (config.PublishRate > 0 || config.ByteRate > 0) && c.identity != auth.Local {
@@ -224,7 +228,7 @@ func (c *Conn) consumePubacks(data []byte) []byte {
 
 // unread yields the whole packets that wait behind a stall.
 func (c *Conn) unread(yield func(header codec.Header, body []byte) bool) {
-	for data := c.input; c.stall != nil; {
+	for data := c.input(); c.stall != nil; {
 		header, err := codec.DecodeHeader(data, c.wire.Version)
 		if err != nil || header.Size+header.Length > len(data) || !yield(header, data[header.Size:][:header.Length]) {
 			return
@@ -291,7 +295,7 @@ func (c *Conn) stallForLog() {
 
 func (st *stall) cleared() bool {
 	s := st.conn.set
-	return !s.stopping && len(st.conn.replies) <= maxReplies && !s.isBehind(st.backlog) &&
+	return !s.stopping && st.conn.owed() <= maxReplies && !s.isBehind(st.backlog) &&
 		(st.share == nil || !st.share.waits.Load()) && (!st.transit || !s.transitIsFull())
 }
 
@@ -321,12 +325,12 @@ func (s *Set) WaitsForBroker() bool {
 func (c *Conn) unstall() {
 	forMemory := c.stall.isForMemory()
 	c.stall, c.lastHeard = nil, c.set.Env.Now
-	switch rest := c.consume(c.input); {
+	switch rest := c.consume(c.input()); {
 	case c.session == nil:
 		return
-	case len(rest) == len(c.input):
-	case c.stall != nil && !forMemory && 2*len(rest) > int(c.charged):
-		c.input = rest // the whole buffer stays, and stays charged
+	case len(rest) == len(c.input()):
+	case c.stall != nil && !forMemory && 2*len(rest) > int(c.rare.charged):
+		c.rare.input = rest // the whole buffer stays, and stays charged
 	default:
 		c.keepInput(nil)
 		c.keepInput(c.grownInput(rest))

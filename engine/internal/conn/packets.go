@@ -19,7 +19,7 @@ func (c *Conn) handle(header codec.Header, body []byte) error {
 	case codec.UNSUBSCRIBE:
 		return c.handleUnsubscribe(header, body)
 	case codec.PINGREQ:
-		c.reply(codec.AppendPing(c.replies, codec.PINGRESP))
+		c.reply(codec.AppendPing(c.replies(), codec.PINGRESP))
 		return nil
 	case codec.DISCONNECT:
 		return c.handleDisconnect(header, body)

@@ -143,9 +143,10 @@ func (c *Conn) resolveAlias(packet *codec.Publish, alias int) error {
 		return protocolError(codec.TopicAliasInvalid, fmt.Sprintf("topic alias %d is beyond the Topic Alias Maximum, %d", alias, most))
 	}
 	if len(packet.Topic) > 0 {
-		missing := max(0, alias-len(c.aliases))
-		c.aliases = append(c.aliases, make([][]byte, missing)...)
-		topic := &c.aliases[alias-1]
+		r := c.needRare()
+		missing := max(0, alias-len(r.aliases))
+		r.aliases = append(r.aliases, make([][]byte, missing)...)
+		topic := &r.aliases[alias-1]
 		before := cap(*topic)
 		*topic = append((*topic)[:0], packet.Topic...)
 		if growth := missing*ledger.AliasCost + cap(*topic) - before; growth > 0 && !c.set.HoldAliases(c.session, growth) {
@@ -153,9 +154,8 @@ func (c *Conn) resolveAlias(packet *codec.Publish, alias int) error {
 		}
 		return nil
 	}
-	if alias > len(c.aliases) || c.aliases[alias-1] == nil {
+	if packet.Topic = c.topicOf(alias); packet.Topic == nil {
 		return protocolError(codec.ProtocolError, fmt.Sprintf("topic alias %d has not been given a topic on this connection", alias))
 	}
-	packet.Topic = c.aliases[alias-1]
 	return nil
 }

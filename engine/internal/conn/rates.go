@@ -22,10 +22,11 @@ type rateDebt struct {
 // it is ahead of a rate. Nothing is dropped.
 func (c *Conn) charge(t codec.Type, size int) {
 	config, now := c.set.Config, c.set.Env.Now
-	if c.rates == nil {
-		c.rates = &rateDebt{publishes: -burst, bytes: -burst, at: now}
+	r := c.needRare()
+	if r.rates == nil {
+		r.rates = &rateDebt{publishes: -burst, bytes: -burst, at: now}
 	}
-	p := c.rates
+	p := r.rates
 	spend := func(ahead, amount, rate float64) float64 {
 		if rate == 0 {
 			return -burst

@@ -18,9 +18,6 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 )
 
-// keptReplies is the largest reply buffer that a connection keeps.
-const keptReplies = 1024
-
 // A hold keeps a connection's replies from an offset on until a ticket is synced.
 type hold struct {
 	ticket log.Ticket
@@ -32,16 +29,21 @@ type hold struct {
 // hold makes all replies that are added from now on wait for a ticket.
 func (c *Conn) hold(ticket log.Ticket) {
 	if ticket > max(c.set.Synced, c.lastHold()) {
-		c.holds = append(c.holds, hold{ticket: ticket, from: len(c.replies)})
-		c.listAwaiting()
+		c.addHold(ticket, nil)
 	}
 }
 
+func (c *Conn) addHold(ticket log.Ticket, m *message.Message) {
+	o := c.needOutbox()
+	o.holds = append(o.holds, hold{ticket, len(o.bytes), m})
+	c.listAwaiting()
+}
+
 func (c *Conn) lastHold() log.Ticket {
-	if len(c.holds) == 0 {
-		return 0
+	if holds := c.holds(); len(holds) > 0 {
+		return holds[len(holds)-1].ticket
 	}
-	return c.holds[len(c.holds)-1].ticket
+	return 0
 }
 
 // Await makes the session's messages, and the end of a close, wait for a ticket.
@@ -64,33 +66,36 @@ func (c *Conn) listAwaiting() {
 
 // confirm lifts the holds up to a ticket, and reports whether anything still waits.
 func (c *Conn) confirm(synced log.Ticket) bool {
-	lifted := 0
-	for lifted < len(c.holds) && c.holds[lifted].ticket <= synced {
+	holds, lifted := c.holds(), 0
+	for lifted < len(holds) && holds[lifted].ticket <= synced {
 		lifted++
 	}
 	if c.set.InCluster {
 		c.addVerdicts(lifted)
 	}
+	if lifted > 0 {
+		c.outbox.holds = slices.Delete(holds, 0, lifted)
+	}
 	if lifted > 0 || c.outputTicket != 0 && c.outputTicket <= synced {
-		c.holds = slices.Delete(c.holds, 0, lifted)
 		c.markDirty()
 	}
 	if c.outputTicket <= synced {
 		c.outputTicket = 0
 	}
-	return len(c.holds) > 0 || c.outputTicket != 0
+	return len(holds) > lifted || c.outputTicket != 0
 }
 
 // reply takes the replies with one packet appended, unless that packet is larger
 // than the client takes [MQTT-3.1.2-24].
 func (c *Conn) reply(replies []byte) bool {
-	if len(replies)-len(c.replies) > c.wire.MaxPacket {
+	o := c.needOutbox()
+	if len(replies)-len(o.bytes) > c.wire.MaxPacket {
 		return false
 	}
 	if !c.broken {
 		c.set.Counts.Replies++
-		c.replies = replies
-		if len(c.holds) == 0 {
+		o.bytes = replies
+		if len(o.holds) == 0 {
 			c.markDirty()
 		}
 	}
@@ -99,8 +104,8 @@ func (c *Conn) reply(replies []byte) bool {
 
 // replyExplained adds a packet with a Reason String, or without if it is too large.
 func (c *Conn) replyExplained(cause string, encode func(dst []byte, properties codec.Properties) []byte) bool {
-	return cause != "" && c.reply(encode(c.replies, codec.Properties(nil).AppendBytes(codec.ReasonString, []byte(cause)))) ||
-		c.reply(encode(c.replies, nil))
+	return cause != "" && c.reply(encode(c.replies(), codec.Properties(nil).AppendBytes(codec.ReasonString, []byte(cause)))) ||
+		c.reply(encode(c.replies(), nil))
 }
 
 // ack adds a PUBACK, PUBREC, PUBREL or PUBCOMP.
@@ -108,18 +113,18 @@ func (c *Conn) ack(t codec.Type, id uint16, reason codec.Reason, cause string) {
 	ack := codec.Ack{Type: t, ID: id, Reason: reason}
 	if cause != "" && c.problemInfo { // [MQTT-3.1.2-29]
 		ack.Properties = ack.Properties.AppendBytes(codec.ReasonString, []byte(cause))
-		if c.reply(ack.Append(c.replies, c.wire.Version)) {
+		if c.reply(ack.Append(c.replies(), c.wire.Version)) {
 			return
 		}
 		ack.Properties = nil
 	}
-	c.reply(ack.Append(c.replies, c.wire.Version))
+	c.reply(ack.Append(c.replies(), c.wire.Version))
 }
 
 // accept is ack for a PUBACK or PUBREC that refuses nothing, as nearly all do.
 func (c *Conn) accept(t codec.Type, id uint16, reason codec.Reason) {
 	if reason == codec.Success {
-		c.reply(append(c.replies, byte(t)<<4, 2, byte(id>>8), byte(id)))
+		c.reply(append(c.replies(), byte(t)<<4, 2, byte(id>>8), byte(id)))
 	} else {
 		c.ack(t, id, reason, "")
 	}
@@ -127,20 +132,21 @@ func (c *Conn) accept(t codec.Type, id uint16, reason codec.Reason) {
 
 // takeReplies appends the replies that are not held.
 func (c *Conn) takeReplies(dst []byte) []byte {
-	ready := len(c.replies)
-	if len(c.holds) > 0 {
-		ready = c.holds[0].from
-	}
-	if ready == 0 {
+	o := c.outbox
+	if o == nil {
 		return dst
 	}
-	dst = append(dst, c.replies[:ready]...)
-	c.replies = c.replies[:copy(c.replies, c.replies[ready:])]
-	if len(c.replies) == 0 && cap(c.replies) > keptReplies {
-		c.replies = nil
+	if len(o.holds) == 0 {
+		dst = append(dst, o.bytes...)
+		c.returnOutbox()
+		return dst
 	}
-	for i := range c.holds {
-		c.holds[i].from -= ready
+	if ready := o.holds[0].from; ready > 0 {
+		dst = append(dst, o.bytes[:ready]...)
+		o.bytes = o.bytes[:copy(o.bytes, o.bytes[ready:])]
+		for i := range o.holds {
+			o.holds[i].from -= ready
+		}
 	}
 	return dst
 }

@@ -146,13 +146,13 @@ func (srv *Server) ForgetReceived(sess *shard.Session, id uint16) bool {
 // Describe returns what the API shows of the connection.
 func (c *Conn) Describe() *api.Connection {
 	v := &api.Connection{
-		Remote: c.remote.String(), Protocol: c.wire.Version.String(), KeepAliveSeconds: c.keepAlive,
+		Remote: c.remote().String(), Protocol: c.wire.Version.String(), KeepAliveSeconds: c.keepAlive,
 		Since: *c.set.APITime(c.opened), LastHeard: *c.set.APITime(c.lastHeard), MaxPacketSize: c.wire.MaxPacket,
 		WaitsForDisk: c.outputTicket != 0 || c.session.AwaitsDisk(),
 	}
 	if c.isDirect() {
 		v.Remote = "direct"
-	} else if !c.remote.IsValid() {
+	} else if !c.remote().IsValid() {
 		v.Remote = "unix"
 	}
 	if c.blocked != nil {

@@ -38,6 +38,9 @@ type Set struct {
 	// exempt if it need not wait for memory.
 	leaving, exempt *Conn
 
+	// spareOutboxes are those that no connection has.
+	spareOutboxes []*outbox
+
 	earlyTurns earlyTurns
 	// stopping says that publishes are no longer taken.
 	stopping bool

@@ -35,12 +35,7 @@ func (c *Conn) traceOutput(bytes, tail []byte) {
 
 func (c *Conn) traceInput(header codec.Header, body []byte) {
 	if c.set.Traces.Follows(c.session.ID) {
-		c.tracePacket("received", header, body, func(alias int) []byte {
-			if alias < 1 || alias > len(c.aliases) {
-				return nil
-			}
-			return c.aliases[alias-1]
-		})
+		c.tracePacket("received", header, body, c.topicOf)
 	}
 }
 

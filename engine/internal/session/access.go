@@ -4,16 +4,11 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
-	"github.com/weirmq/weir/engine/internal/base/ring"
 	"github.com/weirmq/weir/engine/internal/session/drops"
 )
 
-// access is a session's policy, and how much of its queue was routed under another.
+// access says which of a session's messages were routed under another policy than its own.
 type access struct {
-	policy *acl.Policy
-	// The messages before unchecked must be checked as they leave, since their
-	// topics may be on disk. Later ones were checked when they were matched.
-	unchecked ring.Position
 	// Checks of the queue and the window end when those messages have left.
 	checksQueue, checksWindow bool
 	// checksAll says that more such messages may still arrive.
@@ -23,8 +18,9 @@ type access struct {
 // Restrict holds the session to a policy, which is nil for none: the retained values
 // that it is owed, and all that its queue and window hold now.
 func (s *Session) Restrict(policy *acl.Policy) {
-	s.access = access{policy: policy, unchecked: s.queue.refs.Tail(), checksQueue: policy != nil, checksWindow: policy != nil}
-	for _, r := range s.replays {
+	s.policy, s.queue.unchecked = policy, s.queue.refs.Tail()
+	s.access = access{checksQueue: policy != nil, checksWindow: policy != nil}
+	for _, r := range s.replays() {
 		r.releaseBatch(s.env.Table)
 	}
 }
@@ -32,7 +28,7 @@ func (s *Session) Restrict(policy *acl.Policy) {
 // RecheckACL is Restrict for a session to which messages may be on their way that were
 // routed under another policy. Every message is checked until the next Restrict.
 func (s *Session) RecheckACL(policy *acl.Policy) {
-	if s.access.policy != nil && s.SubscriptionCount() > 0 {
+	if s.policy != nil && s.SubscriptionCount() > 0 {
 		s.gaps |= drops.GapPolicy
 	}
 	s.Restrict(policy)
@@ -45,7 +41,7 @@ func (s *Session) RechecksACL() bool { return s.access.checksAll }
 // mustCheckHead reports whether the head of the queue must be checked.
 func (s *Session) mustCheckHead() bool {
 	a := &s.access
-	a.checksQueue = a.checksQueue && (a.checksAll || s.queue.refs.Head().Before(a.unchecked))
+	a.checksQueue = a.checksQueue && (a.checksAll || s.queue.refs.Head().Before(s.queue.unchecked))
 	return a.checksQueue
 }
 

@@ -92,7 +92,7 @@ func (s *Session) headLength() int32 {
 func (s *Session) beginBacklog() *backlog {
 	if s.backlog == nil {
 		s.backlog = new(backlog)
-		for _, r := range s.replays {
+		for _, r := range s.replays() {
 			r.laterAt = s.backlog.later.refs.Head()
 		}
 	}
@@ -326,7 +326,7 @@ func (s *Session) unload() {
 // giveUp moves the stored messages from a place on to the backlog, and with all the others too.
 func (s *Session) giveUp(from ring.Position, all bool) {
 	q, b, table := &s.queue, s.backlog, s.env.Table
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		if all {
 			r.laterAt = b.later.refs.Tail() + s.queue.count(from, q.within(r.at), func(ref message.Ref) bool { return !ref.Options.IsStored() })
 		}
@@ -367,7 +367,7 @@ func (s *Session) bringForward(number uint64) {
 		place := later.refs.Head()
 		s.unlink(later, place, ref, e)
 		s.pushRead(ref)
-		for _, r := range s.replays {
+		for _, r := range s.replays() {
 			if place.Before(r.laterAt) {
 				r.at = s.queue.refs.Tail()
 			}

@@ -155,7 +155,7 @@ func (s *Session) Owes(through uint64) bool {
 			return true
 		}
 	}
-	return len(s.replays) > 0 || s.backlog != nil && s.backlog.after < through
+	return len(s.replays()) > 0 || s.backlog != nil && s.backlog.after < through
 }
 
 // ReplayMarked owes the session the retained values that match some filters and are
@@ -171,11 +171,11 @@ func (s *Session) ReplayMarked(filters []string, mark uint32, through uint64) {
 
 // CancelMarked ends what ReplayMarked has begun with any of some marks.
 func (s *Session) CancelMarked(marks ...uint32) {
-	s.replays = slices.DeleteFunc(s.replays, func(r *replay) bool {
+	s.setReplays(slices.DeleteFunc(s.replays(), func(r *replay) bool {
 		marked := slices.Contains(marks, r.Grant.ID())
 		if marked {
 			s.finishReplay(r)
 		}
 		return marked
-	})
+	}))
 }

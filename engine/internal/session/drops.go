@@ -20,7 +20,7 @@ func (s *Session) dropped(slot message.Slot, reason drop.Reason) {
 func (s *Session) loseMany(messages int64, reason drop.Reason) {
 	if messages > 0 {
 		s.recordDrop(drops.Victim{}, reason, uint64(messages))
-		s.env.Losses.Add(s.Name, reason, uint64(messages))
+		s.env.Losses.Add(s.name(), reason, uint64(messages))
 	}
 }
 
@@ -32,17 +32,17 @@ func (s *Session) droppedTopic(topic []byte, reason drop.Reason) {
 func (s *Session) recordDrop(v drops.Victim, reason drop.Reason, messages uint64) {
 	s.env.Dropped[reason] += messages
 	if s.env.Watch != nil {
-		s.env.Watch(s.Name, v.Topic, reason)
+		s.env.Watch(s.name(), v.Topic, reason)
 	}
 	if !s.ended {
-		s.Drops.Add(&s.env.dropBook, v, reason, messages, s.env.Now)
+		s.needRare().drops.Add(&s.env.dropBook, v, reason, messages, s.env.Now)
 		s.journal.Dropped = s.durable
 	}
 }
 
 // Gaps returns the causes for which the session's record may lack drops.
 func (s *Session) Gaps() drops.Gaps {
-	if s.Drops.PassedOn() {
+	if s.Drops().PassedOn() {
 		return s.gaps | drops.GapPassedOn
 	}
 	return s.gaps

@@ -29,16 +29,16 @@ func (s *Session) Leave() {
 	if s.backlog != nil {
 		s.countStored(s.backlog.stored.Times(-1), false)
 	}
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		r.releaseBatch(table)
 	}
-	s.Drops.Clear(&s.env.dropBook)
+	s.clearDrops()
 	*s = Session{Name: s.Name, env: s.env, caps: quota.Uncapped, ended: true}
 }
 
 // CloseCursor says where the values end for a cursor, if Replay was given open for it.
 func (s *Session) CloseCursor(id, open, through uint64) {
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		if r.ID == id && r.Through == open {
 			r.Through, r.behind = through, through
 			return

@@ -55,11 +55,11 @@ func (s *Session) AwaitsPubcomp(id uint16) bool {
 // ReceivedIDs returns the ids of the incoming QoS 2 messages that await PUBREL, in
 // no order.
 func (s *Session) ReceivedIDs() []uint16 {
-	return slices.AppendSeq(make([]uint16, 0, len(s.received)), maps.Keys(s.received))
+	return slices.AppendSeq(make([]uint16, 0, len(s.received())), maps.Keys(s.received()))
 }
 
 // OwedRetained returns the number of subscriptions that are owed retained values.
-func (s *Session) OwedRetained() int { return len(s.replays) }
+func (s *Session) OwedRetained() int { return len(s.replays()) }
 
 // Purge drops the oldest waiting messages, up to want of them, and returns their number. It does
 // no more than step at once, or else leaves them to go as pages come: see Cutting.

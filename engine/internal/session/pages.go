@@ -189,8 +189,8 @@ func (s *Session) Fill(request *PageRequest, refs []message.Ref, through uint64)
 			s.cutHead()
 		}
 	}
-	if a := &s.access; a.policy != nil { // they may have been queued under another
-		a.unchecked, a.checksQueue = q.refs.Tail(), true
+	if s.policy != nil { // they may have been queued under another
+		q.unchecked, s.access.checksQueue = q.refs.Tail(), true
 	}
 	s.tidy()
 	if s.backlog == nil || s.backlog.start == nil && !s.WantsPage() {

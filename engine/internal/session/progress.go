@@ -78,7 +78,7 @@ func (s *Session) TakeProgress(p *record.Progress) {
 	w := &s.window
 	p.Added, p.Drops, p.LastID = p.Added[:0], p.Drops[:0], w.lastID
 	if s.journal.Dropped {
-		p.Drops = s.Drops.AppendTotals(p.Drops)
+		p.Drops = s.Drops().AppendTotals(p.Drops)
 	}
 	s.journal.Take(p)
 	if !s.durable { // its window ends with the broker

@@ -30,6 +30,9 @@ type queue struct {
 	handed ring.Position
 	// qos0From is a place before which no QoS 0 message waits.
 	qos0From ring.Position
+	// The messages before unchecked must be checked against the policy as they leave, since
+	// their topics may be on disk. Later ones were checked when they were matched.
+	unchecked ring.Position
 	// topics has the settled messages whose topics a cap looks at.
 	topics map[uint64]topicCount
 }
@@ -223,7 +226,7 @@ func (s *Session) lostFor(slot message.Slot) drop.Reason {
 func (s *Session) lose(ref message.Ref, reason drop.Reason) {
 	s.dropped(ref.Slot, reason)
 	if ref.Options.QoS() > 0 {
-		s.env.Losses.Add(s.Name, reason, 1)
+		s.env.Losses.Add(s.name(), reason, 1)
 	}
 }
 
@@ -263,7 +266,7 @@ func (s *Session) tidy() {
 		}
 	}
 	if s.backlog != nil {
-		s.backlog.later.tidyLater(s.replays)
+		s.backlog.later.tidyLater(s.replays())
 	}
 	if holes := q.refs.Len() - int(q.waiting); holes >= minHoles && holes > int(q.waiting) {
 		s.closeHoles()
@@ -292,10 +295,10 @@ func (q *queue) tidyLater(replays []*replay) {
 
 func (s *Session) closeHoles() {
 	q := &s.queue
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		r.at = q.within(r.at)
 	}
-	next, replays, handed := q.refs.Head(), s.replays, q.within(q.handed)
+	next, replays, handed := q.refs.Head(), s.replays(), q.within(q.handed)
 	for p := next; ; p++ {
 		for ; len(replays) > 0 && !p.Before(replays[0].at); replays = replays[1:] {
 			replays[0].at = next

@@ -74,7 +74,7 @@ func (s *Session) Replay(sub record.Subscription, through uint64, applied bool) 
 	if applied && !s.mayBeOwed(sub.Filter, through) {
 		return
 	}
-	if len(s.replays) >= s.SubscriptionCount()+spareReplays {
+	if len(s.replays()) >= s.SubscriptionCount()+spareReplays {
 		s.cancelReplays(sub.Filter)
 	}
 	s.addReplay(record.Replay{Filter: sub.Filter, Grant: sub.Grant, Through: through}).placed = applied && s.backlog == nil
@@ -82,13 +82,13 @@ func (s *Session) Replay(sub record.Subscription, through uint64, applied bool) 
 
 // addReplay puts a cursor at the end of the queue.
 func (s *Session) addReplay(cursor record.Replay) *replay {
-	s.lastReplay++
-	cursor.ID = s.lastReplay
+	s.env.lastReplay++
+	cursor.ID = s.env.lastReplay
 	r := &replay{Cursor: journal.Cursor{Replay: cursor}, at: s.queue.refs.Tail(), behind: max(cursor.Through, s.queue.newestStored)}
 	if s.backlog != nil {
 		r.behind, r.laterAt = max(r.behind, s.backlog.through), s.backlog.later.refs.Tail()
 	}
-	s.replays = append(s.replays, r)
+	s.setReplays(append(s.replays(), r))
 	s.noteReplay(r)
 	return r
 }
@@ -104,13 +104,13 @@ func (s *Session) mayBeOwed(filter string, through uint64) (found bool) {
 }
 
 func (s *Session) cancelReplays(filter string) {
-	s.replays = slices.DeleteFunc(s.replays, func(r *replay) bool {
+	s.setReplays(slices.DeleteFunc(s.replays(), func(r *replay) bool {
 		if r.Filter != filter {
 			return false
 		}
 		s.finishReplay(r)
 		return true
-	})
+	}))
 }
 
 func (s *Session) finishReplay(r *replay) {
@@ -121,7 +121,7 @@ func (s *Session) finishReplay(r *replay) {
 
 // replayDue reports whether the first cursor is at the head of the queue.
 func (s *Session) replayDue() bool {
-	q, r := &s.queue, s.replays[0]
+	q, r := &s.queue, s.replays()[0]
 	r.at = q.within(r.at)
 	if !r.placed {
 		for p, ref := range q.from(r.at) {
@@ -138,7 +138,7 @@ func (s *Session) replayDue() bool {
 
 // sendReplay sends the first cursor's values, and removes it at their end.
 func (s *Session) sendReplay(o *message.Output) Stop {
-	r, table := s.replays[0], s.env.Table
+	r, table := s.replays()[0], s.env.Table
 	if epoch := s.env.Retained.Epoch(); epoch != r.epoch {
 		r.releaseBatch(table)
 		r.epoch = epoch
@@ -169,10 +169,8 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 		s.noteReplay(r)
 	}
 	s.finishReplay(r)
-	s.replays[0], s.replays = nil, s.replays[1:]
-	if len(s.replays) == 0 {
-		s.replays = nil
-	}
+	s.replays()[0] = nil
+	s.setReplays(s.replays()[1:])
 	return Drained
 }
 
@@ -181,7 +179,7 @@ func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	budget := turnScan - s.env.Scanned
 	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Value) bool {
-		if mayRead := s.access.policy.CanReadName(topic); !mayRead || summary.Withheld {
+		if mayRead := s.policy.CanReadName(topic); !mayRead || summary.Withheld {
 			if len(r.batch) > 0 { // the next refill meets it again
 				return false
 			}

@@ -42,7 +42,7 @@ func (s *Session) Restore(logged *record.Snapshot, last uint64, hold func(number
 		s.Receive(id)
 	}
 	for _, total := range logged.Drops {
-		s.Drops.AddToTotals(drops.Count(total))
+		s.needRare().drops.AddToTotals(drops.Count(total))
 	}
 	s.restoreWindow(logged, hold)
 	if logged.Waiting.Messages > 0 {
@@ -60,8 +60,8 @@ func (s *Session) Restore(logged *record.Snapshot, last uint64, hold func(number
 		s.endSifting()
 	}
 	for _, r := range logged.Replays {
-		s.lastReplay, r.Through = max(s.lastReplay, r.ID), min(r.Through, last)
-		s.replays = append(s.replays, &replay{Cursor: journal.Cursor{Replay: r}, behind: r.Through})
+		s.env.lastReplay, r.Through = max(s.env.lastReplay, r.ID), min(r.Through, last)
+		s.setReplays(append(s.replays(), &replay{Cursor: journal.Cursor{Replay: r}, behind: r.Through}))
 	}
 	for _, r := range logged.Replays {
 		if _, ok := s.subscriptions.Find(r.Filter); !ok {

@@ -88,8 +88,8 @@ func (s *Session) Full() (reason drop.Reason, size int64) {
 	for q := range s.queues {
 		qos0 += int64(q.waitingQoS0)
 	}
-	if s.Drops.Oversize() <= c.MaxBytes { // a larger one fits no queue
-		size = max(size, s.Drops.Oversize())
+	if s.Drops().Oversize() <= c.MaxBytes { // a larger one fits no queue
+		size = max(size, s.Drops().Oversize())
 	}
 	switch {
 	case c.PassedBy(message.Tally{Messages: waiting.Messages + 1}) != drop.None:

@@ -96,7 +96,7 @@ func (s *Session) resend(o *message.Output) Stop {
 		case e.Lost():
 			s.withdraw(f, drop.StoreDamaged, o)
 			unloggedDrop = s.durable
-		case e.Message != nil && s.access.checksWindow && !s.access.policy.CanRead(e.Message.Topic()):
+		case e.Message != nil && s.access.checksWindow && !s.policy.CanRead(e.Message.Topic()):
 			s.withdraw(f, drop.ACL, o)
 			unloggedDrop = unloggedDrop || s.durable && f.id != 0
 		case unloggedDrop:
@@ -129,7 +129,7 @@ func (s *Session) sendQueue(o *message.Output) Stop {
 		}
 	}
 	for {
-		if len(s.replays) > 0 && s.replayDue() {
+		if len(s.replays()) > 0 && s.replayDue() {
 			if stop := s.sendReplay(o); stop != Drained {
 				return stop
 			}
@@ -153,7 +153,7 @@ func (s *Session) sendQueue(o *message.Output) Stop {
 			}
 		case e.Message == nil:
 			return NeedsBodies
-		case !s.access.policy.CanRead(e.Message.Topic()):
+		case !s.policy.CanRead(e.Message.Topic()):
 			s.remove(q, q.refs.Head(), drop.ACL)
 			continue
 		}
@@ -175,7 +175,7 @@ func (s *Session) sendQueue(o *message.Output) Stop {
 // they need nothing but a shared encoding. It reports whether it sent any.
 func (s *Session) sendStretch(head message.Ref, o *message.Output) bool {
 	q, w := &s.queue, &s.window
-	if len(s.replays) > 0 || q.topics != nil || s.mustStage(head) {
+	if len(s.replays()) > 0 || q.topics != nil || s.mustStage(head) {
 		return false
 	}
 	refs, acknowledged := q.refs.Span(q.refs.Head()), head.Options.QoS() > 0
@@ -282,8 +282,8 @@ func (s *Session) Wanted(slots []message.Slot, budget int64) ([]message.Slot, in
 		}
 		return slots, used
 	}
-	if len(s.replays) > 0 {
-		for _, value := range s.replays[0].batch {
+	if len(s.replays()) > 0 {
+		for _, value := range s.replays()[0].batch {
 			if !want(value.ref.Slot) {
 				return slots, used
 			}

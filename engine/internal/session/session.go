@@ -18,6 +18,7 @@ package session
 import (
 	"math"
 
+	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/session/drops"
@@ -56,34 +57,32 @@ type Env struct {
 	dropBook    drops.Book
 	stagedBytes int64
 	scratch     []message.Ref
+	// lastReplay is at least the id of any session's cursor.
+	lastReplay uint64
 }
 
-// Session is the state that outlives a connection.
+// Session is the state that outlives a connection. What a delivery touches comes first.
 type Session struct {
-	// Name is the client id, which the session only passes on to its Env.
-	Name string
-	// Drops is for others only to read.
-	Drops drops.Log
-
 	env     *Env
 	caps    *quota.Caps
-	queue   queue
 	backlog *backlog // nil while the whole queue is in memory
-	window  window
-	journal journal.Journal
-	replays []*replay
-	access  access
+	rare    *rare
 
-	subscriptions filters.Set
-	// received holds the ids of incoming QoS 2 messages that await PUBREL.
-	received   map[uint16]struct{}
-	lastReplay uint64
-
+	access   access
 	durable  bool
 	online   bool
 	ended    bool
 	keepsAll bool
 	gaps     drops.Gaps
+
+	queue   queue
+	window  window
+	journal journal.Journal
+
+	// Name, unless nil, is the client id, which the session only passes on to its Env.
+	Name          *string
+	policy        *acl.Policy
+	subscriptions filters.Set
 }
 
 // Init readies an empty, offline session. A durable one reports its Progress.
@@ -157,7 +156,7 @@ func (s *Session) Detach() {
 	}
 	w.onWire, w.unsent = 0, w.open
 	w.trim()
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		r.releaseBatch(s.env.Table)
 	}
 	for q := range s.queues {
@@ -177,6 +176,8 @@ func (s *Session) Detach() {
 func (s *Session) Rest() {
 	s.queue.refs.Fit()
 	s.window.flights.Fit()
+	s.journal.Rest()
+	s.restRare()
 }
 
 // End drops everything, except the QoS 1 and 2 messages of shared groups that
@@ -185,7 +186,7 @@ func (s *Session) Rest() {
 func (s *Session) End(reason drop.Reason) {
 	table, w := s.env.Table, &s.window
 	s.ended = true
-	s.Drops.Clear(&s.env.dropBook)
+	s.clearDrops()
 	isShared := func(ref message.Ref) bool { return ref.Options.QoS() > 0 && table.Via(ref.Slot).Group() != "" }
 	for p := w.flights.Head(); p != w.flights.Tail(); p++ {
 		switch f := w.flights.At(p); {
@@ -213,7 +214,7 @@ func (s *Session) End(reason drop.Reason) {
 			table.Release(ref.Slot)
 		}
 	}
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		r.releaseBatch(table)
 	}
 	*s = Session{Name: s.Name, env: s.env, caps: quota.Uncapped, queue: s.queue, backlog: s.backlog, window: s.window, durable: s.durable, ended: true}
@@ -225,24 +226,25 @@ func (s *Session) End(reason drop.Reason) {
 // HasReceived reports whether an incoming QoS 2 message with this id has been
 // taken and not yet released, which makes another one a duplicate.
 func (s *Session) HasReceived(id uint16) bool {
-	_, ok := s.received[id]
+	_, ok := s.received()[id]
 	return ok
 }
 
 // Received returns the number of incoming QoS 2 exchanges that are open.
-func (s *Session) Received() int { return len(s.received) }
+func (s *Session) Received() int { return len(s.received()) }
 
 // Receive opens an incoming QoS 2 exchange.
 func (s *Session) Receive(id uint16) {
-	if s.received == nil {
-		s.received = make(map[uint16]struct{})
+	r := s.needRare()
+	if r.received == nil {
+		r.received = make(map[uint16]struct{})
 	}
-	s.received[id] = struct{}{}
+	r.received[id] = struct{}{}
 }
 
 // Pubrel closes an incoming QoS 2 exchange, and reports whether it was open.
 func (s *Session) Pubrel(id uint16) bool {
 	open := s.HasReceived(id)
-	delete(s.received, id)
+	delete(s.received(), id)
 	return open
 }

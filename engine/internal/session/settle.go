@@ -53,7 +53,7 @@ func (s *Session) takeFresh() []message.Ref {
 		s.count(&s.queue, ref, s.env.Table.At(ref.Slot), -1)
 	}
 	// Fewer of them may come back, so a cursor among them must find its place again.
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		if start.Before(q.within(r.at)) {
 			r.at, r.placed = start, false
 		}

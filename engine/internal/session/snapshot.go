@@ -29,16 +29,16 @@ func (s *Session) Snapshot(v *record.Snapshot) {
 	for sub := range s.Subscriptions() {
 		v.Subscriptions = append(v.Subscriptions, record.Subscribe{Session: v.Header.Number, Subscription: sub})
 	}
-	v.Received, v.LastID = slices.Sorted(maps.Keys(s.received)), s.window.lastID
+	v.Received, v.LastID = slices.Sorted(maps.Keys(s.received())), s.window.lastID
 	for p := s.window.flights.Head(); p != s.window.flights.Tail(); p++ {
 		if f := s.window.flights.At(p); f.is(flightLive) && f.id != 0 {
 			v.Window = append(v.Window, f.describe(table))
 		}
 	}
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		v.Replays = append(v.Replays, r.Replay)
 	}
-	v.Drops = s.Drops.AppendTotals(v.Drops)
+	v.Drops = s.Drops().AppendTotals(v.Drops)
 }
 
 func (f *flight) describe(table *message.Table) record.Flights {

@@ -14,11 +14,11 @@ func (s *Session) Subscription(filter string) (sub record.Subscription, ok bool)
 	if !ok {
 		return sub, false
 	}
-	return s.subscriptions.List[place], true
+	return s.subscriptions.List()[place], true
 }
 
 // FilterBytes returns the sum of the lengths of the subscriptions' filters.
-func (s *Session) FilterBytes() int { return s.subscriptions.Bytes }
+func (s *Session) FilterBytes() int { return s.subscriptions.Bytes() }
 
 // Subscribe adds or replaces a subscription. It returns false for ok, and changes
 // nothing, if the session has all the subscriptions that it may, by count or bytes.
@@ -41,7 +41,7 @@ func (s *Session) Unsubscribe(filter string) (existed bool) {
 }
 
 // SubscriptionCount returns the number of subscriptions.
-func (s *Session) SubscriptionCount() int { return len(s.subscriptions.List) }
+func (s *Session) SubscriptionCount() int { return len(s.subscriptions.List()) }
 
 // Subscriptions yields the subscriptions in the order of their filters.
 func (s *Session) Subscriptions() iter.Seq[record.Subscription] {
@@ -53,5 +53,5 @@ func (s *Session) Subscriptions() iter.Seq[record.Subscription] {
 // CopySubscriptions returns the subscriptions in no order, which for thousands is
 // many times quicker than Subscriptions.
 func (s *Session) CopySubscriptions() []record.Subscription {
-	return slices.Clone(s.subscriptions.List)
+	return slices.Clone(s.subscriptions.List())
 }

@@ -12,7 +12,7 @@ import (
 // the client does not keep its id. Withdraw returns the ids whose PUBREL the caller must
 // send now, once the Progress is logged. The others follow a PUBREC or the next Attach.
 func (s *Session) Withdraw(reason drop.Reason, unwanted func(message.Ref) bool) (pubrels []uint16) {
-	for _, r := range s.replays {
+	for _, r := range s.replays() {
 		r.releaseBatch(s.env.Table)
 	}
 	w := &s.window

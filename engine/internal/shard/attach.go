@@ -60,14 +60,16 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess.Expiry = sess.CappedExpiry(a.Expiry)
 	sess.Will = a.Will // in place of one that was delayed [MQTT-3.1.3-9]
 	sess.Window = uint16(cmp.Or(min(a.ReceiveMaximum, caps.MaxInflight), caps.MaxInflightV3))
-	s.Hub.offline.Remove(&sess.offline)
-	sess.Online, sess.OfflineSince = true, 0
+	sess.Online = true
 	sess.fence = s.appended // behind the will of an earlier connection
 	sess.Limit.Store(int32(sess.Window))
 	s.Counts.Online++
 	s.chargeOwn(sess)
 	released := sess.State.Attach(int(sess.Window))
-	sess.pubrelLoop.Connected(released)
+	if t := sess.times; t != nil {
+		s.Hub.offline.Remove(&t.offline)
+		t.pubrelLoop.Connected(released)
+	}
 	var replays log.Ticket
 	if present {
 		replays = s.resume(sess)
@@ -79,11 +81,11 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 
 // sessionFor returns the offline session that a CONNECT resumes or starts.
 func (s *Shard) sessionFor(a *Attachment) (sess *Session, present bool) {
-	if old := s.ByID[a.ClientID]; old != nil {
+	if old := s.ByID(a.ClientID); old != nil {
 		old.Timeout() // what is due must not depend on who comes first
 	}
 	caps := s.Config.CapsFor(a.ClientID, a.User)
-	sess = s.ByID[a.ClientID]
+	sess = s.ByID(a.ClientID)
 	if sess != nil {
 		// A user does not inherit what another, or an anonymous client, has left under its id.
 		planted := sess.User != a.User && s.Config.Auth != nil && (s.Config.Auth.OwnsSessions() || a.Local)
@@ -176,14 +178,15 @@ func (s *Shard) setPolicy(sess *Session, policy *acl.Policy) bool {
 // Detach parts a session from its connection. It returns a ticket that covers
 // what becomes of the session and its will.
 func (s *Shard) Detach(sess *Session, cause hangup.Cause, detail string) log.Ticket {
-	sess.lastClose = history.NewClosing(s.Env.Now, cause, detail)
-	sess.Online, sess.OfflineSince = false, s.Env.Now
+	t := sess.needTimes()
+	t.lastClose = history.NewClosing(s.Env.Now, cause, detail)
+	sess.Online, t.offlineSince = false, s.Env.Now
 	sess.Limit.Store(0)
 	s.Counts.Online--
 	if sess == s.evicting {
 		return 0
 	}
-	sess.pubrelLoop.Disconnected(sess.State.AwaitsPubcomp)
+	t.pubrelLoop.Disconnected(sess.State.AwaitsPubcomp)
 	if sess.Expiry == 0 {
 		return s.End(sess, sess.EndReason)
 	}

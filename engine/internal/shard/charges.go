@@ -40,7 +40,7 @@ func (s *Shard) Admit(a *Attachment) (cause hangup.Cause, detail string) {
 	var replaced int64
 	rights := (*record.Rights)(a.Rights)
 	need := store.Adds
-	switch old := s.ByID[a.ClientID]; {
+	switch old := s.ByID(a.ClientID); {
 	case old == nil:
 	case old.Expiry == 0 || a.CleanStart:
 		replaced = old.Held()

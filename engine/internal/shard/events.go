@@ -14,7 +14,7 @@ func (s *Shard) PublishEvent(e *presence.Event, m *message.Message, r *route.Rou
 	how := origin{event: true, owed: mark != nil && e.Reason != ""}
 	s.self.ID, s.mark = e.ClientID, mark
 	defer func() { s.self.ID, s.mark = "", nil }()
-	if sess := s.ByID[e.ClientID]; sess != nil {
+	if sess := s.ByID(e.ClientID); sess != nil {
 		how.about = sess.Session
 	}
 	if s.InCluster {

@@ -21,11 +21,19 @@ func (h *Hub) NoteRefused(remote net.Addr, clientID []byte, cause hangup.Cause, 
 }
 
 // LastDisconnect returns how the session's last connection of this run ended, or nil.
-func (sess *Session) LastDisconnect() *api.Closing { return sess.lastClose.Describe(sess.Home.APITime) }
+func (sess *Session) LastDisconnect() *api.Closing {
+	if sess.times == nil {
+		return nil
+	}
+	return sess.times.lastClose.Describe(sess.Home.APITime)
+}
 
 // PubrelLoop describes the exchange that the session's connections keep ending on, or is nil.
 func (sess *Session) PubrelLoop() *api.PubrelLoop {
-	return sess.pubrelLoop.Describe(sess.State.AwaitsPubcomp)
+	if sess.times == nil {
+		return nil
+	}
+	return sess.times.pubrelLoop.Describe(sess.State.AwaitsPubcomp)
 }
 
 // NoteRefusal remembers why a CONNECT was refused.

@@ -102,6 +102,6 @@ func (s *Shard) logSession(sess *Session, newWill bool) log.Ticket {
 func (sess *Session) header() record.Session {
 	return record.Session{
 		Number: sess.Session, ClientID: sess.ID, User: sess.User, Listener: sess.Rules().ListenerAddress(), Expiry: sess.Expiry, Window: sess.Window,
-		Rights: (*record.Rights)(sess.Rights()), Durable: sess.State.Durable(), Assigned: sess.assigned, OfflineSince: sess.Home.Wall(sess.OfflineSince),
+		Rights: (*record.Rights)(sess.Rights()), Durable: sess.State.Durable(), Assigned: sess.assigned, OfflineSince: sess.Home.Wall(sess.OfflineSince()),
 	}
 }

@@ -13,9 +13,9 @@ func (s *Shard) keepOfflineLimit() {
 		sess, home := e.Session, e.Session.Home
 		home.Post(func() {
 			switch {
-			case sess.offline != e: // it has come back meanwhile
+			case sess.times.offline != e: // it has come back meanwhile
 			case !e.IsEmpty(): // it has been sent something meanwhile
-				sess.offline = home.Hub.offline.Add(sess)
+				sess.times.offline = home.Hub.offline.Add(sess)
 			default:
 				home.Counts.Evicted++
 				home.Hub.Logger.Evicted(sess.ID, "session.max_offline")
@@ -31,6 +31,6 @@ func (s *Shard) lacksOfflineRoom(a *Attachment) bool {
 	if a.Expiry == 0 || s.Hub.offline.Holding() < int64(s.Config.MaxOffline) {
 		return false
 	}
-	old := s.ByID[a.ClientID]
+	old := s.ByID(a.ClientID)
 	return old == nil || old.Expiry == 0
 }

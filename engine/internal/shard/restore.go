@@ -71,7 +71,7 @@ func (s *restorer) restore(logged *record.Snapshot) (*Session, error) {
 	sess.listener = refTo(s.Config.Auth.ListenerAt(header.Listener))
 	sess.ID, sess.User, sess.assigned, sess.Window, sess.Will = header.ClientID, header.User, header.Assigned, header.Window, header.Will
 	sess.Expiry, sess.Persistent, sess.stored = sess.CappedExpiry(header.Expiry), header.Durable && header.Expiry > 0, true
-	if old := s.ByID[sess.ID]; old != nil { // a repair has lost the record of one's end
+	if old := s.ByID(sess.ID); old != nil { // a repair has lost the record of one's end
 		if old.Session > sess.Session {
 			s.Append(&record.End{Session: sess.Session})
 			s.forget(sess)
@@ -118,10 +118,10 @@ func (s *restorer) finish(sess *Session, logged *record.Snapshot) {
 	if since := logged.Header.OfflineSince; since == 0 {
 		s.logSession(sess, false)
 	} else {
-		sess.OfflineSince = min(since-s.Config.Clock.Skew(), s.Env.Now)
+		sess.needTimes().offlineSince = min(since-s.Config.Clock.Skew(), s.Env.Now)
 	}
 	if logged.MayExpire {
-		sess.sweepAt, sess.mayExpire = s.Env.Now, true
+		sess.needTimes().sweepAt, sess.mayExpire = s.Env.Now, true
 	}
 	s.chargeFilters(sess)
 	if logged.Waiting.Messages > 0 {

@@ -27,13 +27,14 @@ const (
 )
 
 // A Session is a session's protocol state and its place in the broker: its name, its will
-// and its deadlines. The Session field of its Recipient is its number.
+// and its deadlines. The Session field of its Recipient is its number. It fills a size class
+// of the allocator exactly, so a field that few sessions need belongs behind a pointer.
 type Session struct {
 	route.Recipient
 	// Online says that there is a connection.
 	Online bool
 	// Each of these says that the session is on one of the shard's work lists. They share a
-	// word with Online: one more would put a Session in the allocator's next size class.
+	// word with Online.
 	ready, journaled, handing, awaitsBodies, awaitsPage, dropping bool
 	// dormant says that Apply does not send the session its messages: see queueing.go.
 	dormant bool
@@ -47,15 +48,7 @@ type Session struct {
 	// overtake. Until it is synced, they go through the committer.
 	fence log.Ticket
 
-	timer wheel.Timer[Timed]
-	// OfflineSince is 0 while there is a connection.
-	OfflineSince int64
-	// sweepAt is when to look for expired messages, or 0.
-	sweepAt int64
-	offline *absent.Entry[*Session]
-	// lastClose is how the last connection of this run of the broker ended.
-	lastClose  history.Closing
-	pubrelLoop history.PubrelLoop
+	times *times
 
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32
@@ -75,11 +68,39 @@ type Session struct {
 	EndReason drop.Reason
 }
 
+// times has a session's deadlines, and what its earlier connections have left. It is nil until the
+// session has been offline, or has had a message that expires.
+type times struct {
+	timer        wheel.Timer[Timed]
+	offlineSince int64
+	// sweepAt is when to look for expired messages, or 0.
+	sweepAt int64
+	offline *absent.Entry[*Session]
+	// lastClose is how the last connection of this run of the broker ended.
+	lastClose  history.Closing
+	pubrelLoop history.PubrelLoop
+}
+
+func (sess *Session) needTimes() *times {
+	if sess.times == nil {
+		sess.times = &times{timer: wheel.Timer[Timed]{Owner: sess}, offlineSince: sess.Home.Env.Now}
+	}
+	return sess.times
+}
+
+// OfflineSince returns 0 while there is a connection.
+func (sess *Session) OfflineSince() int64 {
+	if sess.Online {
+		return 0
+	}
+	return sess.needTimes().offlineSince
+}
+
 // newSession adds an offline session with no name.
 func (s *Shard) newSession(number uint64, caps *quota.Caps, durable bool) *Session {
-	sess := &Session{Home: s, OfflineSince: s.Env.Now, EndReason: drop.SessionEnded}
+	sess := &Session{Home: s, EndReason: drop.SessionEnded}
 	sess.Session, sess.Shard, sess.Durable = number, uint16(s.Index), durable
-	sess.timer.Owner = sess
+	sess.State.Name = &sess.ID
 	sess.State.Init(&s.Env, caps, durable)
 	sess.Index = s.nextIndex()
 	if n := len(s.freeIndexes); n > 0 {
@@ -99,11 +120,29 @@ func (s *Shard) nextIndex() uint32 {
 
 // name gives a new session its client id.
 func (s *Shard) name(sess *Session, clientID string) {
-	sess.ID, sess.State.Name, s.ByID[clientID] = clientID, clientID, sess
+	sess.ID = clientID
+	s.names.Add(clientID, sess.Index)
 	sess.WantsOrigin = WantsOrigin(clientID, sess.User)
 	s.Hub.listBridge(sess, true)
 	if _, suffix := tuning.SplitBridgeID(clientID, sess.User); suffix != "" {
 		sess.State.KeepInMemory()
+	}
+}
+
+// ByID returns the session that has a client id, or nil.
+func (s *Shard) ByID(clientID string) *Session {
+	if index, ok := s.names.Find(clientID); ok && s.sessions[index].ID == clientID {
+		return s.sessions[index]
+	}
+	return nil
+}
+
+// Named yields the sessions that have a client id, in no order.
+func (s *Shard) Named(yield func(*Session) bool) {
+	for index := range s.names.All {
+		if !yield(s.sessions[index]) {
+			return
+		}
 	}
 }
 
@@ -144,16 +183,16 @@ func (s *Shard) Changed(sess *Session) {
 		return
 	}
 	empty := sess.State.Backlog() == 0
-	if sess.offline != nil {
-		s.Hub.offline.SetEmpty(sess.offline, empty && sess.State.Received() == 0)
+	if t := sess.times; t != nil && t.offline != nil {
+		s.Hub.offline.SetEmpty(t.offline, empty && sess.State.Received() == 0)
 	} else if empty && s.remnants[sess.Session] == sess && !s.IsAdopting(sess) {
 		s.forget(sess)
 	}
 }
 
 func (s *Shard) wentOffline(sess *Session) {
-	if !sess.IsLocal() { // which strangers must not be able to crowd out
-		sess.offline = s.Hub.offline.Add(sess)
+	if t := sess.needTimes(); !sess.IsLocal() { // which strangers must not be able to crowd out
+		t.offline = s.Hub.offline.Add(sess)
 	}
 	s.chargeOwn(sess)
 	s.startHandOver(sess)
@@ -169,7 +208,7 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 	}
 	s.unname(sess)
 	if !sess.assigned { // nobody will ask about such an id
-		s.Hub.History.Ended(sess.ID, history.End{At: s.Env.Now, Reason: reason, Messages: sess.State.Backlog(), Persistent: sess.Expiry > 0, Closed: sess.lastClose})
+		s.Hub.History.Ended(sess.ID, history.End{At: s.Env.Now, Reason: reason, Messages: sess.State.Backlog(), Persistent: sess.Expiry > 0, Closed: sess.needTimes().lastClose})
 	}
 	if sess.Will != nil && s.InCluster {
 		s.Retire(sess, true)
@@ -194,9 +233,9 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 
 // unname takes a session out of all that leads to it by its client id or its filters.
 func (s *Shard) unname(sess *Session) {
-	s.Hub.offline.Remove(&sess.offline)
-	s.Timers.Stop(&sess.timer)
-	delete(s.ByID, sess.ID)
+	s.Hub.offline.Remove(&sess.needTimes().offline)
+	s.Timers.Stop(&sess.times.timer)
+	s.names.Remove(sess.ID, sess.Index)
 	s.Hub.listBridge(sess, false)
 	for sub := range sess.State.Subscriptions() {
 		s.Hub.Router.Unsubscribe(&sess.Recipient, sub.Filter)
@@ -208,7 +247,9 @@ func (s *Shard) unname(sess *Session) {
 // forget removes an ended session that holds nothing.
 func (s *Shard) forget(sess *Session) {
 	s.LogProgress(sess)
-	s.Timers.Stop(&sess.timer)
+	if sess.times != nil {
+		s.Timers.Stop(&sess.times.timer)
+	}
 	delete(s.remnants, sess.Session)
 	s.sessions[sess.Index] = nil
 	s.freeIndexes = append(s.freeIndexes, sess.Index)
@@ -221,9 +262,9 @@ func (sess *Session) Deadline(seconds uint32) int64 {
 	case sess.Online || sess.State.Ended() || seconds == math.MaxUint32:
 		return Never
 	case seconds == 0:
-		return sess.OfflineSince
+		return sess.OfflineSince()
 	}
-	return sess.OfflineSince + int64(seconds)*1000 + 1
+	return sess.OfflineSince() + int64(seconds)*1000 + 1
 }
 
 // schedule arms the session's one timer for the first of its deadlines.
@@ -232,21 +273,26 @@ func (sess *Session) schedule() {
 	if sess.Will != nil {
 		next = min(next, sess.Deadline(sess.Will.Delay))
 	}
-	if sess.sweepAt != 0 {
-		next = min(next, sess.sweepAt)
+	t := sess.times // which any deadline has made
+	if t == nil {
+		return
+	}
+	if t.sweepAt != 0 {
+		next = min(next, t.sweepAt)
 	}
 	if next == Never {
-		sess.Home.Timers.Stop(&sess.timer)
+		sess.Home.Timers.Stop(&t.timer)
 	} else {
-		sess.Home.Timers.Set(&sess.timer, next)
+		sess.Home.Timers.Set(&t.timer, next)
 	}
 }
 
 // expiresAt notes that a message in the queue will expire.
 func (sess *Session) expiresAt(expires int64) {
+	t := sess.needTimes()
 	sess.mayExpire = true
-	if at := max(expires+1, sess.Home.Env.Now+minSweep); sess.sweepAt == 0 || at < sess.sweepAt {
-		sess.sweepAt = at
+	if at := max(expires+1, sess.Home.Env.Now+minSweep); t.sweepAt == 0 || at < t.sweepAt {
+		t.sweepAt = at
 		sess.schedule()
 	}
 }
@@ -281,14 +327,15 @@ func (sess *Session) Timeout() {
 	if sess.Will != nil && now >= sess.Deadline(sess.Will.Delay) {
 		s.publishWill(sess)
 	}
-	if sess.sweepAt != 0 && !sess.Online && sess.State.Lags() && sess.State.Caps().BindSize() {
-		sess.sweepAt = max(sess.sweepAt, s.sweptUntil) // its pass reads the whole queue
+	t := sess.needTimes()
+	if t.sweepAt != 0 && !sess.Online && sess.State.Lags() && sess.State.Caps().BindSize() {
+		t.sweepAt = max(t.sweepAt, s.sweptUntil) // its pass reads the whole queue
 	}
-	if sess.sweepAt != 0 && now >= sess.sweepAt {
+	if t.sweepAt != 0 && now >= t.sweepAt {
 		sess.Refresh()
-		sess.sweepAt = sess.State.Expire()
-		if sess.sweepAt != 0 {
-			sess.sweepAt = max(sess.sweepAt+1, now+minSweep+s.Table.Refs()/sweepRefs)
+		t.sweepAt = sess.State.Expire()
+		if t.sweepAt != 0 {
+			t.sweepAt = max(t.sweepAt+1, now+minSweep+s.Table.Refs()/sweepRefs)
 		}
 		sess.wake()
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
+	"github.com/weirmq/weir/engine/internal/shard/names"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
 	"github.com/weirmq/weir/engine/internal/shard/roster"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
@@ -96,7 +97,7 @@ type Shard struct {
 	// sessions is indexed by route.Recipient.Index, and has nil for free places.
 	sessions    []*Session
 	freeIndexes []uint32
-	ByID        map[string]*Session
+	names       names.Table
 	Roster      roster.Roster
 	// remnants has the ended sessions that still hold shared groups' messages.
 	remnants map[uint64]*Session
@@ -182,7 +183,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		Table:    table, Output: message.NewOutput(table), Routes: route.NewCache(&h.Router),
 		Timers: wheel.New[Timed](now), alarm: Never,
 		commitDue: Never, journalDue: Never, syncDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
-		ByID: make(map[string]*Session), remnants: make(map[uint64]*Session),
+		remnants:  make(map[uint64]*Session),
 		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
 	s.mailbox.Init(config.MaxQueueMemory, shards)

@@ -34,7 +34,7 @@ func (h *Hub) addStats(sum *stats.Totals) {
 
 func (s *Shard) addStats(sum *stats.Totals) {
 	own := s.Counts.Totals
-	own.Offline, own.Delivered, own.Dropped = int64(len(s.ByID))-own.Online, s.Output.Published, s.Env.Dropped
+	own.Offline, own.Delivered, own.Dropped = int64(s.names.Len())-own.Online, s.Output.Published, s.Env.Dropped
 	own.Queued, own.QueuedBytes = s.Env.Waiting-s.reported.Messages, s.Env.WaitingBytes-s.reported.Bytes
 	own.Inflight, own.QueueMemory = s.Env.Inflight, s.queueMemory()
 	sum.Add(&own)

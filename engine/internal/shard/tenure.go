@@ -19,7 +19,7 @@ import (
 // Adopt restores an orphan, unless that is no longer one or a session with its client id has yet to leave.
 // will and window have been read for it. It returns nil, or a session that is of use once IsAdopting is false.
 func (s *Shard) Adopt(h state.Holder, will *record.Will, window reads.Window) *Session {
-	if h.ClientID != "" && s.ByID[h.ClientID] != nil {
+	if h.ClientID != "" && s.ByID(h.ClientID) != nil {
 		return nil
 	}
 	r := restorer{Shard: s, window: window, adopts: true}
@@ -135,7 +135,7 @@ func (s *Shard) Evict(sess *Session, cause hangup.Cause, detail string) {
 		s.unname(sess)
 	}
 	sess.State.Leave()
-	sess.Will, sess.dormant, sess.sweepAt = nil, false, 0
+	sess.Will, sess.dormant, sess.needTimes().sweepAt = nil, false, 0
 	s.Roster.Set(sess.Index, "", nil)
 	s.book.Set(sess.Index, ledger.Account{})
 	s.churn.Forget(sess.Index)

@@ -50,7 +50,7 @@ var ErrNoSession = errors.New("no session has this client id")
 func (h *Hub) WithSession(clientID string, f func(*Session) error) (err error) {
 	s := h.Shards[h.Home(clientID)]
 	callErr := h.Call(s, func() {
-		if sess := s.ByID[clientID]; sess != nil {
+		if sess := s.ByID(clientID); sess != nil {
 			sess.Refresh()
 			err = f(sess)
 		} else {
@@ -77,7 +77,7 @@ func (sess *Session) Summary() api.Summary {
 	return api.Summary{
 		ClientID: sess.ID, User: sess.User, Online: sess.Online, Persistent: sess.Expiry > 0,
 		QueuedMessages: queued, QueuedBytes: bytes, Inflight: sess.State.Backlog() - queued, InflightBytes: sess.State.WindowBytes(),
-		SubscriptionCount: sess.State.SubscriptionCount(), OfflineSince: sess.Home.APITime(sess.OfflineSince),
+		SubscriptionCount: sess.State.SubscriptionCount(), OfflineSince: sess.Home.APITime(sess.OfflineSince()),
 	}
 }
 

@@ -1,7 +1,10 @@
 // Package ring is a growable first-in, first-out buffer.
 package ring
 
-import "math/bits"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 const (
 	smallest = 4
@@ -18,17 +21,28 @@ func (p Position) Before(q Position) bool { return int32(p-q) < 0 }
 
 // Ring is a queue of T. The zero Ring is empty.
 type Ring[T any] struct {
-	items      []T
+	// first and size are the buffer. A slice would make a ring 40 bytes and not 24, and
+	// every session has two.
+	first      *T
+	size       Position
 	head, tail Position
-	// origin is the position of items[0]: origin <= head < origin+len(items).
+	// origin is the position of the buffer's first place: origin <= head < origin+size.
 	origin Position
+}
+
+// place returns one of the buffer's.
+func (r *Ring[T]) place(i Position) *T {
+	if i >= r.size {
+		panic("ring: a position is out of range")
+	}
+	return (*T)(unsafe.Add(unsafe.Pointer(r.first), uintptr(i)*unsafe.Sizeof(*r.first)))
 }
 
 // Len returns the number of items.
 func (r *Ring[T]) Len() int { return int(r.tail - r.head) }
 
 // Full reports that the next Push will allocate.
-func (r *Ring[T]) Full() bool { return r.Len() == len(r.items) }
+func (r *Ring[T]) Full() bool { return r.tail-r.head == r.size }
 
 // Head returns the position of the first item.
 func (r *Ring[T]) Head() Position { return r.head }
@@ -36,20 +50,20 @@ func (r *Ring[T]) Head() Position { return r.head }
 // Tail returns the position that the next item will have.
 func (r *Ring[T]) Tail() Position { return r.tail }
 
-func (r *Ring[T]) index(p Position) int {
-	i := int(p - r.origin)
-	if i >= len(r.items) {
-		i -= len(r.items)
+func (r *Ring[T]) index(p Position) Position {
+	i := p - r.origin
+	if i >= r.size {
+		i -= r.size
 	}
 	return i
 }
 
 // At returns the item at p, which must be in the ring. The pointer is good until the
 // ring changes size.
-func (r *Ring[T]) At(p Position) *T { return &r.items[r.index(p)] }
+func (r *Ring[T]) At(p Position) *T { return r.place(r.index(p)) }
 
 // Front returns the first item.
-func (r *Ring[T]) Front() *T { return &r.items[r.head-r.origin] }
+func (r *Ring[T]) Front() *T { return r.place(r.head - r.origin) }
 
 // Push adds an item at the tail.
 func (r *Ring[T]) Push(item T) {
@@ -73,7 +87,7 @@ func (r *Ring[T]) Extend(n int) Position {
 
 // Grow makes room for n more items.
 func (r *Ring[T]) Grow(n int) {
-	if r.Len()+n > len(r.items) {
+	if r.Len()+n > int(r.size) {
 		r.resize(r.Len() + n)
 	}
 }
@@ -84,14 +98,14 @@ func (r *Ring[T]) Span(p Position) []T {
 		return nil
 	}
 	start := r.index(p)
-	return r.items[start:min(len(r.items), start+int(r.tail-p))]
+	return unsafe.Slice(r.place(start), min(r.size-start, r.tail-p))
 }
 
 // Skip removes the first n items. It does not clear them.
 func (r *Ring[T]) Skip(n int) {
 	r.head += Position(n)
-	if size := Position(len(r.items)); r.head-r.origin >= size {
-		r.origin += size
+	if r.head-r.origin >= r.size {
+		r.origin += r.size
 	}
 }
 
@@ -103,7 +117,7 @@ func (r *Ring[T]) Truncate(p Position) { r.tail = p }
 
 // Trim gives back a large buffer that is mostly unused.
 func (r *Ring[T]) Trim() {
-	if len(r.items) > kept && r.Len() < len(r.items)/4 {
+	if r.size > kept && r.Len() < int(r.size)/4 {
 		r.Fit()
 	}
 }
@@ -111,8 +125,8 @@ func (r *Ring[T]) Trim() {
 // Fit gives back all the room that the items do not need.
 func (r *Ring[T]) Fit() {
 	if r.Len() == 0 {
-		r.items = nil
-	} else if r.Len() <= len(r.items)/2 {
+		r.first, r.size = nil, 0
+	} else if r.Len() <= int(r.size)/2 {
 		r.resize(r.Len())
 	}
 }
@@ -127,5 +141,5 @@ func (r *Ring[T]) resize(need int) {
 	items := make([]T, (need+step-1)/step*step)
 	n := copy(items, r.Span(r.head))
 	copy(items[n:], r.Span(r.head+Position(n)))
-	r.items, r.origin = items, r.head
+	r.first, r.size, r.origin = &items[0], Position(len(items)), r.head
 }

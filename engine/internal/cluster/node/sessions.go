@@ -86,7 +86,7 @@ func (n *Node) answers(r state.Run) bool {
 // then also heard of all that has been applied.
 func (n *Node) isRestored(clientID string) (ready bool, err error) {
 	s := n.Server.Shards[n.Server.Home(clientID)]
-	err = n.Server.Call(s, func() { ready = !s.IsAdopting(s.ByID[clientID]) })
+	err = n.Server.Call(s, func() { ready = !s.IsAdopting(s.ByID(clientID)) })
 	return ready && err == nil, err
 }
 

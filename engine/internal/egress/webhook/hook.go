@@ -131,7 +131,7 @@ func (h *hook) queueClosed() {
 	h.mu.Unlock()
 	home := h.home(h.queueID())
 	home.Post(func() {
-		if home.ByID[h.queueID()] == nil {
+		if home.ByID(h.queueID()) == nil {
 			_, _ = subscribe(home.Provide(h.queueID()), h.endpoint.Load().Topics) // the next lane reports a refusal
 		}
 	})

@@ -34,7 +34,7 @@ func (s sessions) home(clientID string) *shard.Shard { return s.srv.Shards[s.srv
 
 // own returns a session of the broker's own, or nil. It is called on its loop.
 func (s sessions) own(clientID string) *shard.Session {
-	sess := s.home(clientID).ByID[clientID]
+	sess := s.home(clientID).ByID(clientID)
 	if sess == nil || !sess.IsLocal() {
 		return nil
 	}
@@ -132,7 +132,7 @@ func (s sessions) setAside(l *lane, ids []uint16, copied *message.Message) error
 	var keeper *shard.Session
 	id := s.refusedID()
 	err := s.srv.Call(s.home(id), func() {
-		if old := s.home(id).ByID[id]; old != nil && !old.IsLocal() {
+		if old := s.home(id).ByID(id); old != nil && !old.IsLocal() {
 			s.srv.EndSession(old)
 		}
 		keeper = s.own(id)
@@ -183,7 +183,7 @@ func (s sessions) count() (c census, err error) {
 	err = s.srv.Call(s.home(s.queueID()), func() {
 		if sess := s.own(s.queueID()); sess != nil {
 			c.queued, c.exists = sess.State.Backlog(), true
-			for _, total := range sess.State.Drops.AppendTotals(nil) {
+			for _, total := range sess.State.Drops().AppendTotals(nil) {
 				c.dropped += total.Count
 			}
 		}
@@ -218,8 +218,8 @@ func (s sessions) end(queue bool) (messages int, err error) {
 // for a start.
 func storedNames(srv *conn.Server) (names []string, err error) {
 	err = srv.EachShard(func(s *shard.Shard) {
-		for id, sess := range s.ByID {
-			if name, _ := tuning.WebhookOf(id); name != "" && sess.IsLocal() {
+		for sess := range s.Named {
+			if name, _ := tuning.WebhookOf(sess.ID); name != "" && sess.IsLocal() {
 				names = append(names, name)
 			}
 		}

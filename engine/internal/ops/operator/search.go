@@ -38,7 +38,7 @@ type search struct {
 func beginSearch(sess *shard.Session, topic string) *search {
 	s := &search{topic: topic, session: sess.Session, held: sess.State.Find(topic, searchedMessages)}
 	s.lags = s.held.Unloaded > 0 && sess.ShowProgress()
-	s.named, s.runs, s.unnamed = sess.State.Drops.Of(topic)
+	s.named, s.runs, s.unnamed = sess.State.Drops().Of(topic)
 	return s
 }
 

@@ -25,7 +25,7 @@ type Selection struct {
 func (q *Selection) has(sess *shard.Session) bool {
 	online := sess.Online
 	return !sess.State.Ended() && (!q.Online || online) && (!q.Offline || !online) &&
-		(q.OfflineFor == 0 || !online && sess.Home.Env.Now-sess.OfflineSince >= q.OfflineFor.Milliseconds()) &&
+		(q.OfflineFor == 0 || !online && sess.Home.Env.Now-sess.OfflineSince() >= q.OfflineFor.Milliseconds()) &&
 		(q.After == "" || sess.ID > q.After) && (q.User == "" || q.User == sess.User) && (q.ClientID == "" || acl.MatchName(q.ClientID, sess.ID))
 }
 

@@ -170,7 +170,7 @@ func awaited(f *session.Held) string {
 
 func viewDrops(sess *shard.Session, v *api.Session, missing missingTopics) {
 	s, gaps := sess.Home, sess.State.Gaps()
-	v.DropTotals, v.DropGaps = dropCountsView(sess.State.Drops.Totals(), s.Config.Clock.Skew()), []api.DropGap{}
+	v.DropTotals, v.DropGaps = dropCountsView(sess.State.Drops().Totals(), s.Config.Clock.Skew()), []api.DropGap{}
 	if gaps&drops.GapPassedOn != 0 {
 		v.DropGaps = append(v.DropGaps, api.GapOverwritten)
 	}
@@ -180,7 +180,7 @@ func viewDrops(sess *shard.Session, v *api.Session, missing missingTopics) {
 	if gaps&drops.GapPolicy != 0 || sess.Policy.HasChecks() { // a hook may change its mind at any time
 		v.DropGaps = append(v.DropGaps, api.GapAccess)
 	}
-	lines := sess.State.Drops.Lines()
+	lines := sess.State.Drops().Lines()
 	v.Drops = make([]api.Drop, len(lines))
 	for i, d := range lines {
 		v.Drops[i] = api.Drop{

@@ -19,6 +19,11 @@ type Journal struct {
 	Diverged bool
 	// Dropped says that the totals of drops have changed, which alone is no progress.
 	Dropped bool
+	// changes is nil until there is one, as it always is for a session of which the log knows nothing.
+	changes *changes
+}
+
+type changes struct {
 	// left counts the ordinary messages that have left the front of the queue, up to through.
 	through uint64
 	left    message.Tally
@@ -41,16 +46,25 @@ type Cursor struct {
 	listed bool
 }
 
-func (j *Journal) needRare() *rareChanges {
-	if j.rare == nil {
-		j.rare = new(rareChanges)
+func (j *Journal) needChanges() *changes {
+	if j.changes == nil {
+		j.changes = new(changes)
 	}
-	return j.rare
+	return j.changes
+}
+
+func (j *Journal) needRare() *rareChanges {
+	c := j.needChanges()
+	if c.rare == nil {
+		c.rare = new(rareChanges)
+	}
+	return c.rare
 }
 
 // Left notes that ordinary messages, and all before them, have left the queue.
 func (j *Journal) Left(through uint64, messages message.Tally) {
-	j.through, j.left, j.Changed = max(j.through, through), j.left.Plus(messages), true
+	c := j.needChanges()
+	c.through, c.left, j.Changed = max(c.through, through), c.left.Plus(messages), true
 }
 
 // Removed notes that messages have left from anywhere in the queue.
@@ -70,7 +84,10 @@ func (j *Journal) Released(id uint16) {
 }
 
 // Done notes that logged flights have ended.
-func (j *Journal) Done(ids record.IDs) { j.done, j.Changed = record.AppendIDs(j.done, ids), true }
+func (j *Journal) Done(ids record.IDs) {
+	c := j.needChanges()
+	c.done, j.Changed = record.AppendIDs(c.done, ids), true
+}
 
 // CursorChanged notes that a cursor has begun, gone on or ended.
 func (j *Journal) CursorChanged(c *Cursor) {
@@ -85,29 +102,45 @@ func (j *Journal) Postpone(number uint64) { j.needRare().postponed = number }
 
 // TakePostponed returns that number, or 0, and forgets it.
 func (j *Journal) TakePostponed() (number uint64) {
-	if j.rare != nil {
-		number, j.rare.postponed = j.rare.postponed, 0
+	if c := j.changes; c != nil && c.rare != nil {
+		number, c.rare.postponed = c.rare.postponed, 0
 	}
 	return number
 }
 
 // Take moves the changes into the lists of p that have them, whose room it reuses.
 func (j *Journal) Take(p *record.Progress) {
-	p.Removed, p.Released, p.Replays = p.Removed[:0], p.Released[:0], p.Replays[:0]
-	p.Done, j.done = take(p.Done, j.done)
-	if rare := j.rare; rare != nil {
+	p.Removed, p.Released, p.Replays, p.Done = p.Removed[:0], p.Released[:0], p.Replays[:0], p.Done[:0]
+	j.Changed, j.Dropped = false, false
+	c := j.changes
+	if c == nil {
+		return
+	}
+	p.Done, c.done = take(p.Done, c.done)
+	if rare := c.rare; rare != nil {
 		p.Removed, rare.removed = take(p.Removed, rare.removed)
 		p.Released, rare.released = take(p.Released, rare.released)
-		for _, c := range rare.cursors {
-			c.listed = false
-			p.Replays = append(p.Replays, c.Replay)
+		for _, cursor := range rare.cursors {
+			cursor.listed = false
+			p.Replays = append(p.Replays, cursor.Replay)
 		}
 		rare.cursors = nil
 	}
-	if j.through != 0 {
-		p.Removed = append(p.Removed, record.Removal{Through: j.through, Tally: j.left})
+	if c.through != 0 {
+		p.Removed = append(p.Removed, record.Removal{Through: c.through, Tally: c.left})
 	}
-	j.Changed, j.Dropped, j.through, j.left = false, false, 0, message.Tally{}
+	c.through, c.left = 0, message.Tally{}
+}
+
+// Rest gives back the room for changes, if there are none.
+func (j *Journal) Rest() {
+	if c := j.changes; c != nil && c.through == 0 && len(c.done) == 0 && c.rare.isEmpty() {
+		j.changes = nil
+	}
+}
+
+func (r *rareChanges) isEmpty() bool {
+	return r == nil || len(r.released)+len(r.removed)+len(r.cursors) == 0 && r.postponed == 0
 }
 
 // take copies list into dst, and empties it.

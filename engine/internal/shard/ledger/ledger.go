@@ -99,15 +99,41 @@ func (a Account) transient() int64 {
 // A Book has the accounts of one shard's sessions, by their indexes.
 type Book struct {
 	*Ledger
-	accounts []Account
+	entries []entry
+}
+
+// An entry is an account in 16 bytes, if that is of the usual kind. Any other is in whole.
+type entry struct {
+	filters uint32
+	own     uint16
+	lasting bool
+	whole   *Account
+}
+
+func (e *entry) account() Account {
+	if e.whole != nil {
+		return *e.whole
+	}
+	return Account{Own: int64(e.own), Filters: int64(e.filters), Lasting: e.lasting}
+}
+
+func (e *entry) set(a Account) {
+	whole := e.whole
+	*e = entry{filters: uint32(a.Filters), own: uint16(a.Own), lasting: a.Lasting}
+	if e.account() != a {
+		if whole == nil {
+			whole = new(Account)
+		}
+		e.whole, *whole = whole, a
+	}
 }
 
 // Of returns an account, which is empty if it was never set.
 func (b *Book) Of(index uint32) Account {
-	if int(index) >= len(b.accounts) {
+	if int(index) >= len(b.entries) {
 		return Account{}
 	}
-	return b.accounts[index]
+	return b.entries[index].account()
 }
 
 // Set replaces an account, whether or not there is room.
@@ -116,10 +142,10 @@ func (b *Book) Set(index uint32, a Account) {
 	if a == old {
 		return
 	}
-	if missing := int(index) + 1 - len(b.accounts); missing > 0 {
-		b.accounts = append(b.accounts, make([]Account, missing)...)
+	if missing := int(index) + 1 - len(b.entries); missing > 0 {
+		b.entries = append(b.entries, make([]entry, missing)...)
 	}
-	b.accounts[index] = a
+	b.entries[index].set(a)
 	b.used.Add(a.Total() - old.Total())
 	b.transient.Add(a.transient() - old.transient())
 }

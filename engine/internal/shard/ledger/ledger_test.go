@@ -52,3 +52,16 @@ func TestReviewsTakeTurnsAndEnd(t *testing.T) {
 		t.Errorf("%d bytes are left, idle: %t", used, churn.IsIdle())
 	}
 }
+
+func TestAnAccountOfAnySizeComesBackAsItWasSet(t *testing.T) {
+	book := defaultBook()
+	for _, a := range []Account{
+		{Own: 1500, Filters: 400, Lasting: true}, {Own: 1 << 16}, {Filters: 1 << 32, Lasting: true}, {Own: 1},
+		{Closed: 1}, {Aliases: 2}, {IDs: 3}, {Offered: 4}, {},
+	} {
+		book.Set(3, a)
+		if used, _ := book.Use(); book.Of(3) != a || used != a.Total() {
+			t.Errorf("set %+v, got %+v with %d bytes in use", a, book.Of(3), used)
+		}
+	}
+}

@@ -192,7 +192,7 @@ func (w *world) checkNothingIsLeft() {
 		for _, s := range b.Shards {
 			used, _ := b.SessionMemory()
 			left := []int64{
-				int64(len(s.ByID) + len(s.Adopting()) + b.Router.Len()), s.Env.Waiting, s.Env.WaitingBytes, s.Env.Inflight, s.Env.QoS0Cost, s.Table.Refs(), s.Backlog(),
+				int64(len(slices.Collect(s.Named)) + len(s.Adopting()) + b.Router.Len()), s.Env.Waiting, s.Env.WaitingBytes, s.Env.Inflight, s.Env.QoS0Cost, s.Table.Refs(), s.Backlog(),
 				s.Counts.Online, s.Counts.Connections, s.Counts.SharedSubscriptions, s.Counts.InputMemory, used - b.Values.TopicMemory(),
 			}
 			if slices.ContainsFunc(left, func(n int64) bool { return n != 0 }) {

@@ -290,7 +290,7 @@ func TestAPageThatAnotherNodeHasEmptiedIsNoDamage(t *testing.T) {
 		s := first.broker.Shards[first.broker.Home(c.id)]
 		var task func()
 		task = func() {
-			if !s.ByID[c.id].State.WantsPage() {
+			if !s.ByID(c.id).State.WantsPage() {
 				s.Post(task)
 				return
 			}

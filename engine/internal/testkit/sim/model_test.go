@@ -235,7 +235,7 @@ func (w *world) quiet() {
 // isOnline reports whether the broker takes a client for connected.
 func (w *world) isOnline(c *client) bool {
 	hub := w.broker.hub
-	sess := hub.Shards[hub.Home(c.id)].ByID[c.id]
+	sess := hub.Shards[hub.Home(c.id)].ByID(c.id)
 	return sess != nil && sess.Online
 }
 

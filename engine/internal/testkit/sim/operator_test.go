@@ -113,7 +113,7 @@ func (c *client) purge() {
 	if !w.profile.purges || !w.mayCommand() {
 		return
 	}
-	before, sess := b.log.Posted(), b.hub.Shards[b.hub.Home(c.id)].ByID[c.id]
+	before, sess := b.log.Posted(), b.hub.Shards[b.hub.Home(c.id)].ByID(c.id)
 	if sess == nil {
 		return
 	}
@@ -152,7 +152,7 @@ func (w *world) reload() {
 			config.Overrides[i].Caps, c.capsLifted = &lifted, true
 			w.tracef("%s will have no caps", c.id)
 		}
-		sess := b.hub.Shards[b.hub.Home(c.id)].ByID[c.id]
+		sess := b.hub.Shards[b.hub.Home(c.id)].ByID(c.id)
 		w.count(policyChangedOverBacklog, sess != nil && sess.State.Lags() && next != w.terms[old].policy)
 	}
 	w.profile.config.Overrides = config.Overrides

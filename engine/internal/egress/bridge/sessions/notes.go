@@ -49,7 +49,7 @@ func (h *Hub) Owes(bridge string, through uint64) (owes bool) {
 // Overflowed reports whether a bound on a bridge's queue has dropped a message since a time.
 func (h *Hub) Overflowed(bridge string, since int64) (overflowed bool) {
 	_ = h.withBridge(bridge, func(sess *shard.Session) { // fails only at a stop
-		overflowed = slices.ContainsFunc(sess.State.Drops.Lines(), func(d drops.Line) bool { return d.At >= since && slices.Contains(overflows, d.Reason) })
+		overflowed = slices.ContainsFunc(sess.State.Drops().Lines(), func(d drops.Line) bool { return d.At >= since && slices.Contains(overflows, d.Reason) })
 	})
 	return overflowed
 }

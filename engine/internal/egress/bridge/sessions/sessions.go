@@ -64,7 +64,7 @@ const (
 func (h *Hub) withProvided(clientID string, f func(*shard.Session)) error {
 	s := h.Shards[h.Home(clientID)]
 	return h.Call(s, func() {
-		sess := s.ByID[clientID]
+		sess := s.ByID(clientID)
 		if sess != nil && !sess.IsLocal() { // a client has taken the id first
 			h.EndSession(sess)
 			sess = nil
