@@ -39,12 +39,13 @@ type Loop struct {
 	wakeMu sync.RWMutex
 	wakeFD int // -1 once closed
 
-	// These are for staying. bellFD is the far end of wakeFD, enrolled has the sockets that gnet
-	// polls, and tasks counts the enrolments and functions that it has yet to get to.
+	// These are for staying. bellFD is the far end of wakeFD, and tasks counts the
+	// enrolments and functions that gnet has yet to get to.
 	stays, staying bool
 	poller         poller
 	bellFD         int32
-	enrolled       map[int32]*Socket
+	enrolled       *enrolled
+	moderator      moderator
 	tasks          atomic.Int32
 	turnedAt       time.Duration
 	events         [busyRound]unix.EpollEvent
@@ -69,13 +70,13 @@ type Loop struct {
 	plain, framed, wrapped []byte
 }
 
-func newLoop(client *gnet.Client, stays bool) (*Loop, error) {
+func newLoop(client *gnet.Client, sockets *enrolled, stays bool) (*Loop, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	l := &Loop{
-		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: make(map[int32]*Socket), stays: stays,
+		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: sockets, stays: stays,
 		start: time.Now(), alarm: never, armed: never,
 	}
 	// The watch may wake the loop at once, so it is in place before onWake can run.
@@ -85,17 +86,17 @@ func newLoop(client *gnet.Client, stays bool) (*Loop, error) {
 		closeFD(pair[1])
 		return nil, err
 	}
-	var enrolled gnet.Conn
+	var bell gnet.Conn
 	far, err := connOf(pair[1])
 	if err == nil {
-		enrolled, err = client.EnrollContext(far, l)
+		bell, err = client.EnrollContext(far, l)
 	}
 	if err != nil {
 		l.writable.close()
 		closeFD(pair[0])
 		return nil, err
 	}
-	l.gnet, l.bellFD, l.poller = enrolled.EventLoop(), int32(enrolled.Fd()), pollerOf(enrolled.EventLoop())
+	l.gnet, l.bellFD, l.poller = bell.EventLoop(), int32(bell.Fd()), pollerOf(bell.EventLoop())
 	l.timer = time.AfterFunc(time.Hour, l.Wake)
 	return l, nil
 }

@@ -34,10 +34,10 @@ func StartLoops(n int, logger *slog.Logger) (*Loops, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the event loops: %w", err)
 	}
-	l := &Loops{client: client}
+	l, sockets := &Loops{client: client}, newEnrolled()
 	for range n {
 		// gnet puts each wake-up socket on its emptiest loop, so n of them reach all n loops.
-		loop, err := newLoop(client, runtime.GOMAXPROCS(0) >= n+spareProcessors)
+		loop, err := newLoop(client, sockets, runtime.GOMAXPROCS(0) >= n+spareProcessors)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the event loops: %w", err), l.Stop())
 		}

@@ -67,6 +67,7 @@ type Socket struct {
 	fd       int           // -1 once closed
 	slot     slot
 
+	readAt    uint32 // see moderate.go
 	paused    bool
 	enrolling bool
 	ended     bool // HungUp has been called
@@ -115,12 +116,15 @@ func (s *Socket) enrolled(c gnet.Conn) bool {
 }
 
 // join and leave begin and end the time in which gnet has the descriptor.
-func (s *Socket) join(c gnet.Conn) { s.conn, s.loop.enrolled[int32(s.fd)] = c, s }
+func (s *Socket) join(c gnet.Conn) {
+	s.conn = c
+	s.loop.enrolled.at(s.fd).Store(s)
+}
 
 func (s *Socket) leave() {
 	if s.conn != nil {
 		s.conn = nil
-		delete(s.loop.enrolled, int32(s.fd))
+		s.loop.enrolled.at(s.fd).Store(nil)
 	}
 }
 

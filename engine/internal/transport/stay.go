@@ -77,11 +77,15 @@ func (l *Loop) stay() {
 		l.woken.Store(true)
 		served := true
 		for _, event := range events {
-			served = l.serve(event.Fd) && served
+			served = l.serve(event.Fd, now) && served
 		}
 		l.answerWake()
 		if !served {
 			return
+		}
+		if l.moderator.rests(now) && !l.woken.Load() {
+			rest := unix.NsecToTimespec(int64(restTime))
+			_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&rest)), 0, 0) // a signal only makes it shorter
 		}
 	}
 }
@@ -99,9 +103,9 @@ func (l *Loop) canServe(events []unix.EpollEvent) (can bool) {
 }
 
 // serve reads a descriptor as gnet would, and reports false if that must.
-func (l *Loop) serve(fd int32) bool {
-	s := l.enrolled[fd]
-	if s == nil && fd != l.bellFD {
+func (l *Loop) serve(fd int32, now time.Duration) bool {
+	s := l.enrolled.at(int(fd)).Load()
+	if fd != l.bellFD && (s == nil || s.loop != l) { // it has been closed in this round
 		return false
 	}
 	buffer := l.readBuffer()
@@ -110,6 +114,7 @@ func (l *Loop) serve(fd int32) bool {
 		return false
 	}
 	if s != nil {
+		l.moderator.read(&s.readAt, now)
 		s.received(buffer[:n])
 	}
 	return true

@@ -81,3 +81,30 @@ func TestLoopsWithoutSpareProcessorsDoNotStay(t *testing.T) {
 		t.Error("of four processors, two loops may keep theirs, and three may not")
 	}
 }
+
+func TestOnlyACrowdMakesALoopRest(t *testing.T) {
+	for name, c := range map[string]struct {
+		sockets  int
+		interval time.Duration
+		rests    bool
+	}{
+		"a lone client":            {1, 40 * time.Microsecond, false},
+		"a lone client that waits": {1, 2 * restTime, false},
+		"a few in lockstep":        {10, 100 * time.Microsecond, false},
+		"a small fleet":            {1000, time.Millisecond, false},
+		"a large fleet":            {1000, 250 * time.Microsecond, true},
+	} {
+		var m moderator
+		stamps, now := make([]uint32, c.sockets), time.Minute
+		for i := range 1000 {
+			now += c.interval
+			m.read(&stamps[i%c.sockets], now)
+		}
+		if m.rests(now) != c.rests {
+			t.Errorf("%s: rests is %v", name, !c.rests)
+		}
+		if m.read(&stamps[999%c.sockets], now+restTime); m.rests(now + restTime) {
+			t.Errorf("%s: it rests though a client has come straight back", name)
+		}
+	}
+}
