@@ -121,7 +121,7 @@ func (c *Config) roomForConnections(listeners int) int {
 // openStore opens the data directory and recovers its state, if the settings call for one.
 func openStore(cfg *Config, settings *tuning.Config, metrics *metrics.Metrics) (*store.Store, error) {
 	opts := store.Options{
-		Log:      log.Options{Shards: cfg.Shards, Committed: metrics.Committed, Synced: metrics.Synced},
+		Log:      log.Options{Shards: cfg.Shards, Dozes: true, Committed: metrics.Committed, Synced: metrics.Synced},
 		Retained: settings.Retained, Clock: settings.Clock, Logger: cfg.Logger, ScrubInterval: cfg.Store.ScrubInterval,
 	}
 	if cfg.Store.Sync == "memory" {

@@ -88,7 +88,7 @@ func (l *Log) sync() error {
 	if l.synced == l.last {
 		return nil
 	}
-	if err := l.appender.Sync(); err != nil {
+	if err := l.syncSegment(); err != nil {
 		return l.fail(err)
 	}
 	l.synced = l.last

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"os"
 	"reflect"
 
 	tidwall "github.com/tidwall/wal"
@@ -34,4 +35,13 @@ func (l *Log) lendBuffer() {
 		l.lent = make([]byte, 0, l.segmentSize+2*blockSize)
 	}
 	*buffer = l.lent
+}
+
+// segmentFile returns the file that an appender writes, or nil if this version has no such field.
+func segmentFile(appender *tidwall.Log) *os.File {
+	file := reflect.ValueOf(appender).Elem().FieldByName("sfile")
+	if !file.IsValid() || file.Type() != reflect.TypeFor[*os.File]() {
+		return nil
+	}
+	return (*os.File)(file.UnsafePointer())
 }

@@ -85,6 +85,7 @@ type Log struct {
 	appender *tidwall.Log // nil after a failure to begin a segment
 	batch    tidwall.Batch
 	lent     []byte // nil until a segment has been filled
+	prepared prepared
 	endFile  endWriter
 	end      Position // of the next entry; its offset is below segmentSize
 	last     uint64   // index of the last entry written
@@ -172,6 +173,7 @@ func (l *Log) Close() error {
 		_ = l.commitHeader() // kept in l.failure
 	}
 	if l.failure == nil {
+		l.cutPrepared()
 		if err := l.endFile.sync(l.end); err != nil {
 			_ = l.fail(err)
 		}

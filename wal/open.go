@@ -113,6 +113,7 @@ func (l *Log) resume(w *walker, tear *DamageError) error {
 	}
 	tail := &segments[len(segments)-1]
 	found := tail.Size
+	tail.Size -= w.prepared
 	if tear != nil {
 		tail.Size = tear.Offset
 	}

@@ -37,6 +37,7 @@ type walker struct {
 	next      uint64    // index that the next entry should have
 	skippable uint64    // how much too low next may be, since damage has been skipped
 	scarred   bool      // the last segment has damage before from
+	prepared  int64     // how many zeros had been written ahead of the last entry
 	unsealed  bool      // as in Log
 	previous  header    // of the last good entry
 	scratch   []byte
@@ -143,6 +144,8 @@ func (w *walker) walkSegment(id uint64, data []byte, isLast bool) error {
 		unsynced := isLast && !at.before(w.from) && w.unsynced(w.next, at)
 		var err error
 		switch {
+		case cause != nil && unsynced && w.version == itemVersion && isPrepared(data, offset):
+			offset, w.prepared = len(data), int64(len(data)-offset)
 		case cause != nil:
 			offset, err = w.skipDamage(data, at, cause, unsynced && mayBeTorn(cause))
 			w.scarred = isLast && at.before(w.from) || w.scarred

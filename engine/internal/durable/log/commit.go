@@ -88,7 +88,9 @@ func (l *Log) runCommitter() {
 		case <-interval:
 			err = l.sync()
 		case <-l.requested:
-			spare, err = c.commit(spare)
+			if spare, err = c.commit(spare); err == nil && l.opts.Dozes {
+				l.dozer.doze(l.requested)
+			}
 		case <-l.stop:
 			stopping = true
 			spare, err = c.commit(spare)

@@ -55,6 +55,8 @@ type Options struct {
 	// sync took. Either may be nil.
 	Committed func(records int)
 	Synced    func(time.Duration)
+	// Dozes lets the committer wait in the kernel, which a simulation's clock cannot see.
+	Dozes bool
 	// BeforeCommit, if not nil, is called before each commit takes what has been
 	// appended. A simulation blocks in it to choose that instant.
 	BeforeCommit func()
@@ -93,6 +95,7 @@ type Log struct {
 	pending     atomic.Int64
 
 	requested chan struct{}
+	dozer     dozer
 	stop      chan struct{}
 	done      chan struct{} // closed when the committer has ended
 	failed    chan struct{}
@@ -273,6 +276,7 @@ func (l *Log) set(list record.RecipientList) uint64 {
 func (l *Log) RequestCommit() {
 	select {
 	case l.requested <- struct{}{}:
+		l.dozer.rouse()
 	default:
 	}
 }

@@ -119,6 +119,16 @@ func (w *witness) commit(t *testing.T) {
 	}
 }
 
+func TestADozingCommitterMissesNoRequest(t *testing.T) {
+	w := newWitness(t, Counters{}, Options{Dozes: true})
+	for i := range 500 {
+		ticket := w.log.Append(0, &record.End{Session: 1}, true)
+		if w.flush(t); w.log.Synced() < ticket {
+			t.Fatalf("commit %d has not been made", i)
+		}
+	}
+}
+
 func TestOnlyCommitsWithRecordsAreBatches(t *testing.T) {
 	w := newWitness(t, Counters{LastBatch: 7}, Options{})
 	l := w.log
