@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/access"
 	"github.com/weirmq/weir/engine/internal/access/passwords"
+	"github.com/weirmq/weir/engine/internal/durable/archive"
 	"github.com/weirmq/weir/engine/internal/durable/migrate"
 	"github.com/weirmq/weir/engine/internal/durable/offline"
 	"github.com/weirmq/weir/engine/internal/durable/offline/mosquitto"
@@ -41,6 +42,12 @@ func VerifyStore(dir string, w io.Writer) error {
 		return migrate.Verify(dir, w)
 	}
 	return offline.Verify(dir, w)
+}
+
+// ReadBackup takes apart the archive with which the admin API answers GET /backup; size is that answer's
+// Weir-Backup-Bytes. It gives each file to save, which must read it to its end. After an error the files must not be used.
+func ReadBackup(r io.Reader, size int64, save func(name string, content io.Reader) error) error {
+	return archive.Read(r, size, save)
 }
 
 // DumpStore writes the checkpoint and then the records of the log in a data directory that

@@ -1,10 +1,7 @@
 package ctl
 
 import (
-	"archive/tar"
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -22,11 +19,6 @@ import (
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/wal"
 )
-
-func isLogFile(name string) bool {
-	_, isSegment := wal.ParseSegmentName(name)
-	return isSegment || name == wal.EndFile || name == api.BackupCheckpointFile
-}
 
 // backup is what weir ctl backup --json prints. The broker does not send it.
 type backup struct {
@@ -138,43 +130,14 @@ func (c *ctl) receive(ctx context.Context, whole io.Writer, save saver) (total i
 	}
 	meter := newProgress(c.Stderr, total)
 	defer meter.end()
-	err = unpack(tar.NewReader(io.TeeReader(response.Body, whole)), save, total, meter)
+	err = engine.ReadBackup(io.TeeReader(response.Body, whole), total, func(name string, content io.Reader) error {
+		if name != api.BackupChecksumFile {
+			content = io.TeeReader(content, meter)
+		}
+		return save(name, content)
+	})
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("the copy was cut short after %s of %s: %w", size(meter.done), size(total), err)
 	}
 	return total, err
-}
-
-// unpack takes a log's files of so many bytes in all, then their checksums, and nothing else.
-func unpack(archive *tar.Reader, save saver, left int64, meter io.Writer) error {
-	var sums strings.Builder
-	for {
-		header, err := archive.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return io.ErrUnexpectedEOF
-		case err != nil:
-			return err
-		case header.Typeflag == tar.TypeReg && header.Name == api.BackupChecksumFile:
-			given, err := io.ReadAll(io.LimitReader(archive, int64(sums.Len())+1))
-			if err != nil {
-				return err
-			}
-			if string(given) != sums.String() || left != 0 {
-				return errors.New("what arrived does not match the broker's checksums")
-			}
-			if _, err := archive.Next(); !errors.Is(err, io.EOF) {
-				return cmp.Or(err, errors.New("the archive goes on after its checksums"))
-			}
-			return save(api.BackupChecksumFile, strings.NewReader(sums.String()))
-		case header.Typeflag != tar.TypeReg || !isLogFile(header.Name) || header.Size > left:
-			return fmt.Errorf("the archive holds %.60q, which is not a segment that was announced", header.Name)
-		}
-		sum := sha256.New()
-		if err := save(header.Name, io.TeeReader(archive, io.MultiWriter(sum, meter))); err != nil {
-			return err
-		}
-		left -= header.Size
-		fmt.Fprintf(&sums, "%x  %s\n", sum.Sum(nil), header.Name)
-	}
 }

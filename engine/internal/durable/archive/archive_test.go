@@ -78,7 +78,7 @@ func TestOnlyAWholeArchiveBecomesAStore(t *testing.T) {
 	flipped[1000] ^= 1
 	var foreign bytes.Buffer
 	must(t, tar.NewWriter(&foreign).WriteHeader(&tar.Header{Name: "../elsewhere"}))
-	for want, content := range map[string][]byte{"checksums": flipped, "unexpected EOF": whole[:len(whole)-2048], "no part of the store": foreign.Bytes()} {
+	for want, content := range map[string][]byte{"checksums": flipped, "unexpected EOF": whole[:len(whole)-2048], "not a segment that was announced": foreign.Bytes()} {
 		if err := Extract(bytes.NewReader(content), size, t.TempDir()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
