@@ -178,11 +178,7 @@ func TestANodeWithNoAdminAddressAnswersItsPeers(t *testing.T) {
 	a, b, _ := startThreeNodes(t, node.DefaultTiming)
 	b.stop()
 	b.config.Admin.Listen = ""
-	broker, err := engine.Start(b.config)
-	failOn(t, err)
-	t.Cleanup(func() { _ = broker.Close() })
-	b.Broker = broker
-	a.awaitStates("ready ready ready")
+	b.start()
 	b.connect("device")
 	if s := a.apiSession("device"); s.Node != b.member.Name() || !strings.HasPrefix(s.Connection.Remote, "127.0.0.1:") {
 		t.Errorf("got %+v", s)

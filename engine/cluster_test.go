@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/testkit/memcluster"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
@@ -183,4 +184,74 @@ func TestAQueueInOneNodesMemoryIsBoundedForPublishersOnAnother(t *testing.T) {
 		}
 		wantAnswer(t, answer, http.StatusOK, "")
 	}
+}
+
+func TestARemovedStewardIsReplacedAtOnce(t *testing.T) {
+	t.Parallel()
+	for name, asked := range map[string]int{"by itself": 0, "by another": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := startHookEndpoint(t, answering(200))
+			n := startCluster(t, lingering, hookTo(e)).nodes
+			defer n[0].member.Cut(false, false) // or it would wait for a majority as it stops
+			n[asked].apiWant("DELETE /cluster/nodes/node-0:1", http.StatusOK, "node-0:1")
+			if asked != 0 {
+				n[asked].apiWant("GET /cluster", http.StatusOK, `"steward":"node-1:1"`)
+			}
+			n[2].connect("publisher").Publish("t", "afterwards", 1)
+			e.expect("afterwards")
+		})
+	}
+}
+
+func TestANodeEndsNoSessionToAdoptAnothers(t *testing.T) {
+	t.Parallel()
+	const limit = 4
+	n := startCluster(t, node.DefaultTiming, func(c *engine.Config) { c.Session.MaxOffline = limit }).nodes
+	for i := range 3 * limit {
+		n[i%3].leaveSubscribed(fmt.Sprint("device-", i), "t")
+	}
+	n[0].stop()
+	n[1].stop()
+	n[2].awaitMetric(`weir_sessions{state="offline"}`, 3*limit)
+	n[2].wantMetrics(map[string]float64{"weir_sessions_evicted_total": 0})
+	n[2].leaveSubscribed("one too many", "t")
+	n[2].awaitMetric("weir_sessions_evicted_total", 1)
+}
+
+func TestAReplyAnswersOneRequestOfAllNodesAndIsNoDrop(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, node.DefaultTiming).nodes
+	device := n[2].subscriber("device", "cmd", 0)
+	n[0].ask(`"topic":"unheard","response_topic":"back","timeout":"1ms"`).want(http.StatusGatewayTimeout, "no reply")
+	var calls []caller
+	for i := range 2 {
+		calls = append(calls, n[i].ask(`"topic":"cmd","response_topic":"back"`))
+		device.ExpectMessage("cmd", "")
+	}
+	for i, text := range []string{"one", "two"} {
+		expectPuback(device, mqtttest.Message{Topic: "back", Payload: text, QoS: 1}, codec.Success)
+		calls[i].want(http.StatusOK, `"text":"`+text+`"`)
+	}
+	private := n[0].ask(`"topic":"cmd"`)
+	reply := replyTo(device.ExpectMessage("cmd", ""), "pong", 1)
+	expectPuback(device, reply, codec.Success)
+	private.want(http.StatusOK, `"text":"pong"`)
+	expectPuback(device, reply, codec.NoMatchingSubscribers)
+	n[2].awaitDrops("no_subscribers", 1)
+}
+
+func TestAMessageThatOnlyDeniedSubscriptionsMatchIsCountedUnderTheACL(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, node.DefaultTiming, secured(t, "user alice\ntopic read dev/alice\ntopic read jobs/alice")).nodes
+	reader, publisher := n[0].subscriber("reader", "dev/#", 1, login("alice")), n[1].connect("publisher", login("admin"))
+	reader.Subscribe("$share/g/jobs/#", 1)
+	for _, topic := range []string{"dev/bob", "jobs/bob", "other"} {
+		expectPuback(publisher, mqtttest.Message{Topic: topic, QoS: 1}, codec.NoMatchingSubscribers)
+	}
+	n[1].awaitDrops("no_subscribers", 1)
+	reader.Unsubscribe("dev/#")
+	expectPuback(publisher, mqtttest.Message{Topic: "dev/bob", QoS: 1}, codec.NoMatchingSubscribers)
+	n[1].awaitDrops("no_subscribers", 2)
+	n[1].awaitDrops(drop.ACL.String(), 2)
 }

@@ -78,7 +78,11 @@ func (b *testBroker) start() {
 	}
 	b.Broker = broker
 	b.tb.Cleanup(func() { _ = broker.Close() }) // a test that cares calls stop
-	if b.member != nil {
+	switch {
+	case b.member == nil:
+	case b.AdminAddr() == nil:
+		b.awaitLog("msg=ready", "listen="+b.Addrs()[0].String())
+	default:
 		b.awaitReady(true)
 	}
 }

@@ -28,7 +28,7 @@ func (s *Shard) keepOfflineLimit() {
 // lacksOfflineRoom reports whether a CONNECT would add a persistent session for which
 // session.max_offline could make no room.
 func (s *Shard) lacksOfflineRoom(a *Attachment) bool {
-	if a.Expiry == 0 || s.Hub.offline.Holding() < int64(s.Config.MaxOffline) {
+	if a.Expiry == 0 || !s.Hub.offline.IsFull(s.Config.MaxOffline) {
 		return false
 	}
 	old := s.ByID(a.ClientID)

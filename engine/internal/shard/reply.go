@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"time"
+
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/route"
@@ -26,7 +28,34 @@ func (h *Hub) offerHeard(heard *state.Heard) {
 	if heard.From.ClientID != "" {
 		mount = rules.On(rules.ListenerAt(heard.From.Listener)).MountPoint()
 	}
-	h.Replies.Offer(replies.Reply{Message: heard.Message, ClientID: heard.From.ClientID, User: heard.From.User}, mount)
+	if h.Replies.Offer(replies.Reply{Message: heard.Message, ClientID: heard.From.ClientID, User: heard.From.User}, mount) {
+		heard.Message.Unheard = false
+	}
+	if heard.Request != "" {
+		h.Replies.Hear(heard.Request)
+	}
+}
+
+// Ask is PublishOwn for a request, which then waits for at most some time. Hub.StopWaiting must follow.
+func (s *Shard) Ask(m *message.Message, w *replies.Wait, timeout time.Duration) Outcome {
+	if s.InCluster {
+		s.request = s.Hub.Replies.Announce(w, timeout)
+		defer func() { s.request = "" }()
+	} else {
+		s.Hub.Replies.Add(w)
+	}
+	return s.PublishOwn(m, false)
+}
+
+// StopWaiting ends a wait on all nodes, unless it has ended. It does not wait.
+func (h *Hub) StopWaiting(w *replies.Wait) {
+	if request, s := h.Replies.Remove(w), h.Shards[0]; request != "" {
+		s.Post(func() {
+			s.request = request
+			s.PublishOwn(message.New([]byte(replies.Prefix+"none"), nil, nil), false)
+			s.request = ""
+		})
+	}
 }
 
 // publishPrivately takes a message to a private response topic, which only its request sees.

@@ -141,6 +141,8 @@ type Shard struct {
 	self Session
 	// mark goes with the event being published: see events.go.
 	mark record.Objects
+	// request likewise goes with a request of the API, in a cluster: see reply.go.
+	request string
 	// Traces is nil while there is none.
 	Traces tracing.List
 

@@ -25,7 +25,9 @@ func (s *Shard) spread(from *Session, m *message.Message, how origin) Outcome {
 	}
 	r := &s.beginPublication().Record
 	r.Streamed, r.Retains = !how.private, how.retains
-	r.Spread = record.Spread{Quiet: how.event || how.private, Strategy: record.Strategy(s.Config.Strategy), From: from.Session}
+	r.Spread = record.Spread{
+		Quiet: how.event || how.private && s.request != "", Strategy: record.Strategy(s.Config.Strategy), From: from.Session, Request: s.request,
+	}
 	if r.Spread.Strategy == record.Sticky {
 		r.Spread.Key = xxhash.Sum64String(from.ID)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/shard/absent"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/reads"
 )
@@ -67,10 +68,12 @@ func (s *Shard) notice(target *message.Target, run []message.Delivery) {
 	case what == message.Unclaimed:
 		s.Env.Dropped[drop.SessionEnded]++
 		s.Env.Losses.Add("", drop.SessionEnded, 1)
-	case what == message.Unmatched && sess == nil:
-		s.countUnmatched("", m)
+	case what == message.Denied:
+		s.countUnheard(sess, m, drop.ACL)
 	case what == message.Unmatched:
-		s.countUnmatched(sess.ID, m)
+		if m.Unheard { // or a request has taken it
+			s.countUnheard(sess, m, drop.NoSubscribers)
+		}
 	case sess == nil || sess.State.Ended():
 	case what == message.Asked:
 		s.yield(sess)
@@ -90,9 +93,14 @@ func (s *Shard) notice(target *message.Target, run []message.Delivery) {
 	}
 }
 
-func (s *Shard) countUnmatched(clientID string, m *message.Message) {
-	s.Env.Dropped[drop.NoSubscribers]++
-	s.traceDrop(clientID, m.Topic(), drop.NoSubscribers)
+// countUnheard counts a message that nobody has been given. Its publisher may be nil.
+func (s *Shard) countUnheard(from *Session, m *message.Message, reason drop.Reason) {
+	var clientID string
+	if from != nil {
+		clientID = from.ID
+	}
+	s.Env.Dropped[reason]++
+	s.traceDrop(clientID, m.Topic(), reason)
 }
 
 // takeLoss follows a notice that may be out of date. sess may be nil.
@@ -183,6 +191,9 @@ func (h *Hub) Absorb(news *state.News) {
 		}
 	}
 }
+
+// Offline returns what counts the sessions for session.max_offline.
+func (h *Hub) Offline() *absent.Sessions[*Session] { return &h.offline }
 
 // Overhears implements state.Local.
 func (h *Hub) Overhears(body *record.Body) bool {

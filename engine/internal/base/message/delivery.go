@@ -42,6 +42,8 @@ const (
 	Unsent
 	// Unmatched says that no subscription matched the session's message.
 	Unmatched
+	// Denied is Unmatched for a message that some subscription would have had, but for an access rule.
+	Denied
 	// Unclaimed says that a message which the session has handed over has no member left to take it.
 	Unclaimed
 )

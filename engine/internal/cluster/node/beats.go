@@ -5,7 +5,7 @@ package node
 //
 //   - that it has caught up, and can commit: it sees its own;
 //   - who is dead. Silence is measured by a node's own heartbeats as they come back, so neither its lag nor a
-//     time without a majority counts;
+//     time without a majority counts. One that can propose, but is given no entries, says for how long;
 //   - who lags, so that its proposals can wait;
 //   - how far the order may be trimmed.
 
@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/engine/internal/base/drop"
+	"github.com/weirmq/weir/engine/internal/cluster/member"
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/shard"
@@ -41,6 +42,8 @@ type heartbeat struct {
 	Name string `json:"name"`
 	// Sent is the time since the broker started.
 	Sent time.Duration `json:"sent"`
+	// Deaf is how long it has applied nothing, if that is long. It counts as silence.
+	Deaf time.Duration `json:"deaf,omitempty"`
 	// Applied and Saved are positions: see store.Store.Saved.
 	Applied    uint64 `json:"applied"`
 	Saved      uint64 `json:"saved"`
@@ -51,6 +54,8 @@ type heartbeat struct {
 	Crowded []uint64          `json:"crowded,omitempty"`
 	Full    bool              `json:"full,omitempty"`
 	Digests map[string]uint64 `json:"digests,omitempty"`
+	// Offline counts its sessions for session.max_offline.
+	Offline int64 `json:"offline,omitempty"`
 }
 
 // A peer is a broker that has been heard of, this one too.
@@ -61,6 +66,8 @@ type peer struct {
 	// here is how far this node had come at that entry.
 	here    mark
 	silence time.Duration
+	// dismissed says that its run has been fenced, or will be, because the cluster has removed its node.
+	dismissed bool
 	// differs has the parts of its settings that have been warned of.
 	differs []string
 }
@@ -84,6 +91,8 @@ type heard struct {
 	peers         map[uint64]*peer
 	// held has, for each copy of the store that a peer may still be catching up from, its position.
 	held map[*uint64]struct{}
+	// mostNodes is the most that the cluster has had since this broker started.
+	mostNodes int
 }
 
 func (h *heard) init() {
@@ -119,11 +128,14 @@ func (n *Node) beat() {
 	for pause := time.Duration(0); n.pause(pause, n.beatNow); {
 		b := heartbeat{
 			Name: n.Member.Name(), Saved: n.Server.Store.Saved(), Ready: n.ready.Load(), Draining: n.draining.Load(),
-			Stewarding: n.stewarding.Load(), Digests: *n.digests.Load(),
+			Stewarding: n.stewarding.Load(), Digests: *n.digests.Load(), Offline: n.Server.Offline().Count(),
 		}
 		b.Crowded, b.Full = n.crowded()
 		n.mu.Lock()
 		b.Sent, b.Applied, n.reportedBytes = time.Since(n.started), n.at.position, n.at.bytes
+		if deaf := time.Since(n.passedAt); deaf > n.Timing.silent() && n.run.Load() != 0 {
+			b.Deaf = min(deaf, n.Timing.GiveUp-n.Timing.silent()) // one that recovers in time must have time to say so
+		}
 		for position := range n.held {
 			b.Saved = min(b.Saved, *position)
 		}
@@ -171,10 +183,11 @@ func (n *Node) Passed(position, id uint64, note []byte, bytes int) {
 		nudge(n.beatNow)
 	}
 	p := n.peer(id)
-	p.heardAt, p.here, p.silence = n.passedAt, n.at, 0
+	p.heardAt, p.here = n.passedAt, n.at
 	if isBeat {
 		n.hear(id, p, &b)
 	}
+	p.silence = p.Deaf
 	n.mu.Unlock()
 	n.yield()
 }
@@ -299,6 +312,46 @@ func (n *Node) takeSilent() (silent []state.Run) {
 		}
 	}
 	return silent
+}
+
+// countNodes keeps mostNodes, and returns the cluster's nodes.
+func (n *Node) countNodes() []member.Node {
+	nodes := n.Member.Status().Nodes
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.mostNodes = max(n.mostNodes, len(nodes))
+	return nodes
+}
+
+// takeRemoved returns the runs whose nodes the cluster has removed, each once.
+func (n *Node) takeRemoved() (removed []state.Run) {
+	n.mu.Lock()
+	runs := n.runs
+	n.mu.Unlock()
+	nodes := n.countNodes() // afterwards, since a node is admitted before it joins
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, r := range runs {
+		listed := slices.ContainsFunc(nodes, func(node member.Node) bool { return node.Name == r.Name })
+		if !listed && len(nodes) > 0 && r.Node != n.id && !n.peer(r.Node).dismissed {
+			removed, n.peer(r.Node).dismissed = append(removed, r), true
+		}
+	}
+	return removed
+}
+
+// shareOfflineRoom lets this node use what the others leave of session.max_offline, so that it need end no session
+// to adopt a dead node's.
+func (n *Node) shareOfflineRoom() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var elsewhere int64
+	for _, r := range n.runs {
+		if r.Node != n.id {
+			elsewhere += n.peer(r.Node).Offline
+		}
+	}
+	n.Server.Offline().Share(n.mostNodes, elsewhere)
 }
 
 // awaitsSteward reports whether the bridges and the webhooks are about to be started, and would miss messages.

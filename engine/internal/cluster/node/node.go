@@ -98,6 +98,7 @@ func New(p *Process, opts Options) *Node {
 
 // Start joins the cluster, once that can be reached. The log and the loops are running.
 func (n *Node) Start() {
+	n.countNodes()
 	n.Member.Serve(n.Mux)
 	for _, f := range []func(){n.beat, n.judge, n.join, n.absorb, n.trim} {
 		n.running.Go(f)
@@ -188,7 +189,8 @@ func (n *Node) join() {
 	n.adoptOrphans()
 }
 
-// judge keeps the node's readiness, gives up if it is cut off, and fences the runs that have fallen silent.
+// judge keeps the node's readiness, gives up if it is cut off, and fences the runs that have fallen silent or
+// whose nodes have been removed.
 func (n *Node) judge() {
 	for n.pause(n.Timing.Beat/4, n.judgeNow) {
 		if n.run.Load() == 0 {
@@ -215,6 +217,10 @@ func (n *Node) judge() {
 			n.counts.fences.Add(1)
 			n.propose(&record.Fence{Run: r.Number})
 		}
+		for _, r := range n.takeRemoved() {
+			n.propose(&record.Fence{Run: r.Number})
+		}
+		n.shareOfflineRoom()
 	}
 }
 
@@ -245,6 +251,21 @@ func (n *Node) Drain() (closed int, err error) {
 	return n.Server.Drain()
 }
 
+// Remove takes a node out of the cluster for good. If that is another, it then waits briefly for the end of its run.
+func (n *Node) Remove(ctx context.Context, name string) error {
+	if err := n.Member.Remove(ctx, name); err != nil || name == n.Member.Name() {
+		return err
+	}
+	nudge(n.judgeNow)
+	runs := func() bool { return n.hasRun(func(r state.Run) bool { return r.Name == name }) }
+	for start := time.Now(); runs() && time.Since(start) < n.Timing.Unready; {
+		if !n.pause(n.Timing.Beat/100, nil) {
+			break
+		}
+	}
+	return nil
+}
+
 // BeginStop has the node wait less long for a majority, which may be stopping too.
 func (n *Node) BeginStop() { n.stopping.Store(true) }
 
@@ -254,18 +275,20 @@ func (n *Node) Stop() {
 	if run := n.run.Load(); run != 0 && n.log.Err() == nil {
 		n.leaving.Store(true)
 		n.propose(&record.Fence{Run: run})
-		for n.hasRun(run) && n.pause(n.Timing.Beat/100, nil) { // no later batch of its own would be applied
+		own := func(r state.Run) bool { return r.Number == run }
+		for n.hasRun(own) && n.pause(n.Timing.Beat/100, nil) { // no later batch of its own would be applied
 		}
 	}
 	n.cancel()
 	n.log.Stop()
 	n.running.Wait()
+	n.Server.Replies.Forget()
 }
 
-func (n *Node) hasRun(number uint64) bool {
+func (n *Node) hasRun(wanted func(state.Run) bool) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.ContainsFunc(n.runs, func(r state.Run) bool { return r.Number == number })
+	return slices.ContainsFunc(n.runs, wanted)
 }
 
 // Describe tells the node of its settings, as a digest for each part that all nodes should have alike.

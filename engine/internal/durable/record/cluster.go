@@ -82,6 +82,8 @@ type Spread struct {
 	Key      uint64
 	// Mark has no object, or one that changes with the message.
 	Mark Objects
+	// Request, unless empty, tells all nodes that a request of the API begins or ceases to wait for its reply.
+	Request string
 }
 
 // The flags of a Spread, above the two bits of the Strategy.
@@ -91,7 +93,7 @@ const (
 	spreadQuiet
 	spreadGroup
 	spreadMark
-	spreadFlags = 4<<iota - 1
+	spreadRequest
 )
 
 // spreadNumberAt is where a KindSpread has its body's number, behind its kind and two bytes of flags.
@@ -112,7 +114,8 @@ func AppendNumbered(dst, head []byte, number uint64) []byte {
 
 func (s *Spread) flags() byte {
 	return byte(s.Strategy) | field.BitIf(s.Fleeting, spreadFleeting) | field.BitIf(s.Instant, spreadInstant) |
-		field.BitIf(s.Quiet, spreadQuiet) | field.BitIf(s.Group != "", spreadGroup) | field.BitIf(len(s.Mark) > 0, spreadMark)
+		field.BitIf(s.Quiet, spreadQuiet) | field.BitIf(s.Group != "", spreadGroup) | field.BitIf(len(s.Mark) > 0, spreadMark) |
+		field.BitIf(s.Request != "", spreadRequest)
 }
 
 func (s *Spread) appendFields(dst []byte) []byte {
@@ -126,11 +129,14 @@ func (s *Spread) appendFields(dst []byte) []byte {
 	if len(s.Mark) > 0 {
 		dst = AppendObject(dst, s.Mark[0])
 	}
+	if s.Request != "" {
+		dst = field.AppendText(dst, s.Request)
+	}
 	return dst
 }
 
 func (d *Decoder) readSpread() *Publish {
-	flags := d.ByteUpTo(spreadFlags)
+	flags := d.Byte()
 	p := d.readPublish()
 	s := &p.Spread
 	*s = Spread{
@@ -151,6 +157,9 @@ func (d *Decoder) readSpread() *Publish {
 	}
 	if flags&spreadMark != 0 {
 		s.Mark = Objects{d.Object()}
+	}
+	if flags&spreadRequest != 0 {
+		s.Request = d.Text()
 	}
 	return p
 }

@@ -68,6 +68,17 @@ var examples = []struct {
 	{"commit", &Commit{ID: 5, Time: 128}, "0a 05 8001"},
 	{"copy", &Copy{Body{Number: 9, QoS: 1, Topic: []byte("t"), PayloadSize: 1}}, "0b 09 01 0174 00 01"},
 	{"objects", Objects{{BanObject, "b", []byte("v")}, {TokenObject, "t", nil}}, "0c 02  03 0162 0176  04 0174 00"},
+	{"entry", &Commit{5, 128, Entry{1, 300, 2, 3, 4}}, "0d 05 8001  01 ac02 02 03 04"},
+	{"spread", &Publish{
+		Body: Body{Number: 9, QoS: 1, Topic: []byte("t"), PayloadSize: 1}, Streamed: true, Spread: Spread{InCluster: true, From: 7},
+	}, "0e 00  81 09 01 0174 00 01  07"},
+	{"spread with every part", &Publish{Body: Body{Topic: []byte("t")}, Spread: Spread{
+		InCluster: true, Fleeting: true, Instant: true, Quiet: true, From: 7, Group: "g", Strategy: Sticky, Key: 300,
+		Mark: Objects{{BanObject, "b", []byte("v")}}, Request: "r",
+	}}, "0e fd  01 01 00 0174 00 00  07 ac02 0167 03 0162 0176 0172"},
+	{"join", &Join{"a:1", 2, 300}, "0f 03613a31 02 ac02"},
+	{"fence", &Fence{300}, "10 ac02"},
+	{"move", &Move{Adopt, 7, 300}, "11 03 07 ac02"},
 }
 
 func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
@@ -83,8 +94,8 @@ func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
 			t.Errorf("%s: %v\n%s", e.name, err, diff)
 		}
 	}
-	if len(kinds) != int(KindObjects) {
-		t.Errorf("the examples cover %d kinds of %d", len(kinds), KindObjects)
+	if len(kinds) != int(KindMove) {
+		t.Errorf("the examples cover %d kinds of %d", len(kinds), KindMove)
 	}
 }
 
@@ -107,6 +118,11 @@ func TestMalformedRecordsAreRefused(t *testing.T) {
 		"unknown sources":       "04 07 0123 01 00 02 00",
 		"unknown stage":         "09 07 00 00 00 01 100201 07 03 08 00 00",
 		"recipient cut in half": "06 04 03 0701 08",
+		"entry of no cluster":   "0d 05 8001 00 01 02 03 04",
+		"unknown strategy":      "0e 03 81 09 01 0174 00 01 07",
+		"spread without a body": "0e 00 80 07",
+		"unknown mark":          "0e 40 81 09 01 0174 00 01 07 3f 0162 00",
+		"unknown step":          "11 04 07 00",
 	} {
 		if r, err := new(Decoder).Decode(unhex(text)); !errors.Is(err, errMalformed) {
 			t.Errorf("%s: got %+v, %v", name, r, err)

@@ -113,6 +113,28 @@ func (d drawer) publish() *Publish {
 	return p
 }
 
+func (d drawer) object() Object {
+	return Object{rapid.SampledFrom([]ObjectKind{UserObject, RoleObject, BanObject, TokenObject}).Draw(d.T, "kind"), d.text(), d.bytes()}
+}
+
+func (d drawer) spread() *Publish {
+	p := d.publish()
+	p.Body, p.Spread = d.body(), Spread{
+		InCluster: true, Fleeting: d.flag(), Instant: d.flag(), Quiet: d.flag(), From: d.number() - 1, Group: d.text(),
+		Strategy: Strategy(d.upToTwo()), Request: d.text(),
+	}
+	if p.Spread.Fleeting {
+		p.Body.Number = 0
+	}
+	if p.Spread.Strategy == Sticky {
+		p.Spread.Key = d.number()
+	}
+	if d.flag() {
+		p.Spread.Mark = Objects{d.object()}
+	}
+	return p
+}
+
 func (d drawer) record(kind Kind) Record {
 	switch kind {
 	case KindMark:
@@ -142,9 +164,17 @@ func (d drawer) record(kind Kind) Record {
 	case KindCommit:
 		return &Commit{ID: d.number(), Time: d.time()}
 	case KindObjects:
-		return Objects(several(d, func() Object {
-			return Object{rapid.SampledFrom([]ObjectKind{UserObject, RoleObject, BanObject, TokenObject}).Draw(d.T, "kind"), d.text(), []byte(d.text())}
-		}))
+		return Objects(several(d, d.object))
+	case KindEntry:
+		return &Commit{d.number(), d.time(), Entry{d.number(), d.number(), d.number() - 1, d.number() - 1, d.number() - 1}}
+	case KindSpread:
+		return d.spread()
+	case KindJoin:
+		return &Join{d.text(), d.number() - 1, d.number() - 1}
+	case KindFence:
+		return &Fence{d.number()}
+	case KindMove:
+		return &Move{rapid.SampledFrom([]Step{Ask, Yield, Seize, Adopt}).Draw(d.T, "step"), d.number(), d.number() - 1}
 	default:
 		return &Copy{d.body()}
 	}
@@ -153,7 +183,7 @@ func (d drawer) record(kind Kind) Record {
 func TestEveryKindSurvivesARoundTripAndNoTruncationDoes(t *testing.T) {
 	var decoder Decoder // shared, since nothing of one record may show in the next
 	rapid.Check(t, func(t *rapid.T) {
-		for kind := KindMark; kind <= KindObjects; kind++ {
+		for kind := KindMark; kind <= KindMove; kind++ {
 			want := drawer{t}.record(kind)
 			b := want.Append([]byte("before"))[len("before"):]
 			for n := range b {
@@ -174,13 +204,15 @@ func TestEveryKindSurvivesARoundTripAndNoTruncationDoes(t *testing.T) {
 
 func TestBodiesAreFoundWithoutDecodingTheRest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		for kind := KindMark; kind <= KindObjects; kind++ {
+		for kind := KindMark; kind <= KindMove; kind++ {
 			r := drawer{t}.record(kind)
 			b := r.Append(nil)
 			var want Body
 			switch r := r.(type) {
 			case *Publish:
-				want = r.Body
+				if !r.Spread.Fleeting {
+					want = r.Body
+				}
 			case *Copy:
 				want = r.Body
 			}
@@ -188,6 +220,21 @@ func TestBodiesAreFoundWithoutDecodingTheRest(t *testing.T) {
 			if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); ok != (want.Number != 0) || diff != "" {
 				t.Fatalf("%x has a body: %t\n%s", b, ok, diff)
 			}
+		}
+	})
+}
+
+func TestTheOrderNumbersOnlyABodyThatIsStored(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		d := drawer{t}
+		p, number := d.spread(), d.number()
+		p.Body.Number = Unnumbered
+		head := p.Append(nil)
+		if WantsNumber(head) == p.Spread.Fleeting || WantsNumber(d.publish().Append(nil)) {
+			t.Fatalf("%x wants a number: %t", head, WantsNumber(head))
+		}
+		if p.Body.Number = number; !p.Spread.Fleeting && !bytes.Equal(AppendNumbered(nil, head, number), p.Append(nil)) {
+			t.Fatalf("%x has become %x", head, AppendNumbered(nil, head, number))
 		}
 	})
 }

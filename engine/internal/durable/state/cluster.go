@@ -57,6 +57,9 @@ type cluster struct {
 	groupsOf index.Filters[[]*group]
 	matches  [][]*group
 	matched  []*group
+	// narrowed counts, for each filter, the unshared subscriptions that may not read all of it.
+	narrowed index.Filters[int]
+	denials  []int
 }
 
 // A tenure is a session's part in a cluster.
@@ -101,6 +104,8 @@ type Heard struct {
 	Message *message.Message
 	From    record.Session
 	Retains bool
+	// Request is record.Spread.Request.
+	Request string
 }
 
 // SetLocal must come before the first batch of a cluster.
@@ -212,6 +217,7 @@ func (s *State) survey() {
 			if isShared(sub.Filter) {
 				c.enlist(sess.member(sub.Filter))
 			}
+			s.countNarrowed(sub, 1)
 		}
 	}
 	s.findOrphans()

@@ -89,6 +89,8 @@ func (s *State) subscribe(sess *session, r *record.Subscribe) {
 	}):
 		return
 	}
+	s.countNarrowed(sub, -1)
+	defer s.countNarrowed(sub, 1)
 	old := sub.intervals
 	sub.Subscription, sub.intervals, sess.intervalsChanged = r.Subscription, nil, true
 	s.changes.bytes += len(r.Filter)
@@ -110,6 +112,7 @@ func (s *State) unsubscribe(sess *session, sub *subscription) {
 		s.close(in)
 	}
 	s.leaveGroup(sess, sub.Filter)
+	s.countNarrowed(sub, -1)
 	last := len(sess.subscriptions) - 1
 	sess.subscriptions[sub.place], sess.subscriptions[last].place = sess.subscriptions[last], sub.place
 	sess.subscriptions, sess.intervalsChanged = slices.Delete(sess.subscriptions, last, last+1), true

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 )
@@ -44,23 +45,49 @@ func (s *State) spread(p *record.Publish, out *output) {
 		}
 		return
 	}
-	if len(p.List) == 0 && s.local.Overhears != nil && s.local.Overhears(&p.Body) {
-		heard := Heard{Message: out.inMemory(), Retains: p.Retains}
+	if len(p.List) == 0 && s.local.Overhears != nil && (how.Request != "" || s.local.Overhears(&p.Body)) {
+		heard := Heard{Message: out.inMemory(), Retains: p.Retains, Request: how.Request}
 		if from != nil {
 			heard.From = from.header
 		}
 		s.news.Heard = append(s.news.Heard, heard)
 	}
-	if !streamed {
+	matched := !streamed && !how.Fleeting // one that is only fleeting is a reply, for a request alone
+	if streamed {
+		matched = s.offer(&p.Body, out)
+		for _, g := range c.match(p.Body.Topic) {
+			matched = s.postToGroup(g, p, out) || matched
+		}
+	}
+	if matched || how.Quiet || p.Body.Retain || !s.isOwnBatch() || out.message == nil {
 		return
 	}
-	matched := s.offer(&p.Body, out)
-	for _, g := range c.match(p.Body.Topic) {
-		matched = s.postToGroup(g, p, out) || matched
-	}
-	if !matched && !how.Quiet && !p.Body.Retain && s.isOwnBatch() && out.message != nil {
-		out.message.Unheard = true
+	out.message.Unheard = true
+	if streamed && s.isDenied(p.Body.Topic) {
+		s.tellPublisher(from, message.Denied, out)
+	} else {
 		s.tellPublisher(from, message.Unmatched, out)
+	}
+}
+
+// isDenied reports whether an access rule is why nobody has had a message.
+func (s *State) isDenied(topic []byte) bool {
+	c := s.cluster
+	c.denials = c.narrowed.AppendMatches(c.denials[:0], topic)
+	return len(c.denials) > 0 && len(s.match(topic)) == 0 || len(c.match(topic)) > 0
+}
+
+// countNarrowed counts a subscription for isDenied, or with sign -1 one that is about to change or end. A new one
+// has no filter yet.
+func (s *State) countNarrowed(sub *subscription, sign int) {
+	if s.cluster == nil || sub.Filter == "" || isShared(sub.Filter) ||
+		len(sub.intervals) == 1 && sub.intervals[0].stream.source.Equal(acl.Source{Filter: sub.Filter}) {
+		return
+	}
+	if count, _ := s.cluster.narrowed.Get(sub.Filter); count+sign > 0 {
+		s.cluster.narrowed.Set(sub.Filter, count+sign)
+	} else {
+		s.cluster.narrowed.Delete(sub.Filter)
 	}
 }
 

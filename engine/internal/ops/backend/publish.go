@@ -27,20 +27,17 @@ const storePoll = time.Millisecond
 // Publish publishes messages in order, and returns those that were accepted. The error is a
 // *codec.Error if the next one was refused. After any other, nothing is known to be durable.
 func Publish(hub *shard.Hub, messages ...*message.Message) ([]api.Published, error) {
-	return publish(hub, messages, func() {})
+	return publish(hub, messages, func(s *shard.Shard, m *message.Message) shard.Outcome { return s.PublishOwn(m, false) })
 }
 
-// publish calls begin on the loop, just before the first message is published.
-func publish(hub *shard.Hub, messages []*message.Message, begin func()) ([]api.Published, error) {
+// publish calls send on the loop, with each message.
+func publish(hub *shard.Hub, messages []*message.Message, send func(*shard.Shard, *message.Message) shard.Outcome) ([]api.Published, error) {
 	s, accepted := hub.Shards[0], make([]api.Published, 0, len(messages))
 	var refusal error
 	// The messages share one turn and one commit, unless that would take the store past its bounds.
 	step := func() {
-		if len(accepted) == 0 {
-			begin()
-		}
 		for _, m := range messages[len(accepted):] {
-			result := s.PublishOwn(m, false)
+			result := send(s, m)
 			if r := result.Rejection; r != nil {
 				refusal = &codec.Error{Reason: r.Code, Cause: r.Detail}
 				return

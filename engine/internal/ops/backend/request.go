@@ -71,9 +71,11 @@ func (r *Request) Confine() bool {
 // Do publishes the request, calls published once that is durable, and waits for the reply.
 func (r *Request) Do(ctx context.Context, hub *shard.Hub, published func(api.Published)) (api.Reply, error) {
 	timeUp := time.After(r.timeout)
-	defer hub.Replies.Remove(&r.wait)
+	defer hub.StopWaiting(&r.wait)
 	// Added on the loop, so that requests wait in the order in which they are published.
-	accepted, err := publish(hub, []*message.Message{r.message}, func() { hub.Replies.Add(&r.wait) })
+	accepted, err := publish(hub, []*message.Message{r.message}, func(s *shard.Shard, m *message.Message) shard.Outcome {
+		return s.Ask(m, &r.wait, r.timeout)
+	})
 	if err != nil {
 		return api.Reply{}, err
 	}
@@ -86,7 +88,7 @@ func (r *Request) Do(ctx context.Context, hub *shard.Hub, published func(api.Pub
 		return api.Reply{}, ctx.Err()
 	case <-timeUp:
 	}
-	hub.Replies.Remove(&r.wait)
+	hub.StopWaiting(&r.wait)
 	if len(r.wait.Reply) > 0 { // its publisher has been told that it was taken
 		return describe(<-r.wait.Reply), nil
 	}

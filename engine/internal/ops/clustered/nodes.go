@@ -129,7 +129,7 @@ func (b *Broker) Remove(ctx context.Context, name string) error {
 	if err := b.CatchUp(ctx); err != nil {
 		return err
 	}
-	switch err := b.own.Node.Member.Remove(ctx, name); {
+	switch err := b.own.Node.Remove(ctx, name); {
 	case err == nil:
 		return nil
 	case errors.Is(err, member.ErrNoNode), errors.Is(err, member.ErrUnsafe):

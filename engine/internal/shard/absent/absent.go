@@ -16,6 +16,19 @@ type Sessions[S any] struct {
 	empty list.List // of *Entry[S]
 	// count is of them all, and holding of those that are not empty.
 	count, holding atomic.Int64
+	// nodes and elsewhere are 0 outside a cluster.
+	nodes, elsewhere atomic.Int64
+}
+
+// Share says how many nodes a cluster has, and how many offline sessions the others have. Each node may
+// have as many as the limit, and also those for which the others have room.
+func (o *Sessions[S]) Share(nodes int, elsewhere int64) {
+	o.nodes.Store(int64(nodes))
+	o.elsewhere.Store(elsewhere)
+}
+
+func (o *Sessions[S]) room(most int) int64 {
+	return max(int64(most), int64(most)*o.nodes.Load()-o.elsewhere.Load())
 }
 
 // An Entry stands for one absence of a session.
@@ -81,12 +94,13 @@ func (o *Sessions[S]) unlink(e *Entry[S]) {
 
 // TakeExcess returns the next session to end if there are more than most.
 func (o *Sessions[S]) TakeExcess(most int) *Entry[S] {
-	if count := o.count.Load(); count <= int64(most) || count == o.holding.Load() {
+	room := o.room(most)
+	if count := o.count.Load(); count <= room || count == o.holding.Load() {
 		return nil
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.count.Load() <= int64(most) || o.empty.Len() == 0 {
+	if o.count.Load() <= room || o.empty.Len() == 0 {
 		return nil
 	}
 	e, _ := o.empty.Front().Value.(*Entry[S])
@@ -97,5 +111,8 @@ func (o *Sessions[S]) TakeExcess(most int) *Entry[S] {
 // IsEmpty returns what SetEmpty has said last.
 func (e *Entry[S]) IsEmpty() bool { return e.empty }
 
-// Holding returns how many sessions are not empty.
-func (o *Sessions[S]) Holding() int64 { return o.holding.Load() }
+// IsFull reports whether sessions that are not empty take all the room.
+func (o *Sessions[S]) IsFull(most int) bool { return o.holding.Load() >= o.room(most) }
+
+// Count returns how many sessions there are.
+func (o *Sessions[S]) Count() int64 { return o.count.Load() }

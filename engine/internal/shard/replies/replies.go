@@ -1,5 +1,5 @@
 // Package replies hands messages to the requests that wait for them. A request is no session and
-// has no subscription, so it changes no route and leaves nothing in the log.
+// has no subscription, so it changes no route and leaves nothing in the store.
 //
 // # Invariants
 //
@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -51,8 +52,12 @@ type Wait struct {
 	MustCorrelate bool
 	// Responder, unless empty, is the only client id whose reply counts.
 	Responder string
-	// Reply must have room for one.
-	Reply chan Reply
+	// Reply must have room for one. It is nil if the request is another node's.
+	Reply chan Reply `json:"-"`
+
+	// These are for a cluster: see cluster.go.
+	id     uint64
+	expiry *time.Timer
 }
 
 // Table is the requests that wait. The zero Table is empty. It is safe for concurrent use.
@@ -65,12 +70,18 @@ type Table struct {
 	mu sync.Mutex
 	// waits has those of each response topic, oldest first.
 	waits map[string][]*Wait
+	// announced has a cluster's waits by their ids, also this node's that are still on their way.
+	announced map[uint64]*Wait
 }
 
 // Add lets messages answer w from now on.
 func (t *Table) Add(w *Wait) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.add(w)
+}
+
+func (t *Table) add(w *Wait) {
 	if t.waits == nil {
 		t.waits = make(map[string][]*Wait)
 	}
@@ -78,14 +89,22 @@ func (t *Table) Add(w *Wait) {
 	t.count(w, 1)
 }
 
-// Remove ends a wait, unless it has been answered or was never added.
-func (t *Table) Remove(w *Wait) {
+// Remove ends a wait, unless it has been answered or was never added. It returns what a cluster must then be
+// told, or "".
+func (t *Table) Remove(w *Wait) (notice string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.announced[w.id] == w {
+		notice = announcement{ID: w.id}.encode()
+	}
 	t.remove(w)
+	return notice
 }
 
 func (t *Table) remove(w *Wait) {
+	if delete(t.announced, w.id); w.expiry != nil {
+		w.expiry.Stop()
+	}
 	waits := t.waits[w.ResponseTopic]
 	switch i := slices.Index(waits, w); {
 	case i < 0:
@@ -135,9 +154,10 @@ func (t *Table) offer(r Reply, topic []byte, within string) bool {
 	for _, w := range t.waits[string(topic)] {
 		if strings.HasPrefix(w.Topic, within) && (w.Responder == "" || w.Responder == r.ClientID) &&
 			(!correlated && !w.MustCorrelate || bytes.Equal(correlation, w.Correlation)) {
-			t.remove(w)
-			r.Message = r.Copy()
-			w.Reply <- r
+			if t.remove(w); w.Reply != nil {
+				r.Message = r.Copy()
+				w.Reply <- r
+			}
 			return true
 		}
 	}

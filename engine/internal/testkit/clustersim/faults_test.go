@@ -30,8 +30,7 @@ func (w *world) strike() {
 		mute, deaf := fault != 5, fault <= 6
 		w.tracef("%v is mute: %t, deaf: %t, for %v", m, mute, deaf, lasts)
 		m.impair(lasts, func(on bool) {
-			m.deaf = on && deaf
-			m.Cut(on && mute, m.deaf)
+			m.Cut(on && mute, on && deaf)
 		})
 	case fault <= 10:
 		w.tracef("%v is paused for %v", m, lasts)

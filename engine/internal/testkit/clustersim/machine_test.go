@@ -37,8 +37,8 @@ type machine struct {
 	// broker is nil while none runs.
 	broker *broker
 	// down counts the faults that keep a broker from being started, and impaired says that another fault lasts.
-	down           int
-	impaired, deaf bool
+	down     int
+	impaired bool
 	// slow has proposals take long, and lagging the entries. With unsure, every proposal ends in an error.
 	slow, lagging, unsure atomic.Bool
 	// All of the machine waits for paused, and a part of it for each of the others.
@@ -192,9 +192,6 @@ func (b *broker) ended(err error) {
 	b.checkDrops()
 	if m.broker != b {
 		return
-	}
-	if m.deaf { // the others have heard it until now
-		w.disturbedAt = time.Now()
 	}
 	m.broker, m.saved = nil, m.saved.Clone()
 	m.disk.Keep(m.disk.Written())

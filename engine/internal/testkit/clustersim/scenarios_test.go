@@ -206,6 +206,18 @@ func TestANodeWhoseHeartbeatsLandDoesNotGiveUp(t *testing.T) {
 	})
 }
 
+func TestANodeThatHearsNothingIsFencedInTimeButAfterItHasGivenUp(t *testing.T) {
+	play(t, nil, func(w *world, first, second, _ *machine) {
+		w.pass(time.Second)
+		deaf, start := first.broker, time.Now()
+		first.impair(20*time.Second, func(on bool) { first.Cut(false, on) })
+		w.await("it is fenced", func() bool { return len(second.broker.node.View().Peers) == 2 })
+		if took := time.Since(start); took > 14*time.Second || deaf.Log.Err() == nil {
+			w.fail(late, "it is fenced after %v, and has stopped with %v", took, deaf.Log.Err())
+		}
+	})
+}
+
 func TestAMessageOnItsWayToTheOrderDoesNotHoldUpTheFollower(t *testing.T) {
 	play(t, func(c *tuning.Config) { c.MaxQueueMemory = 1 << 20 }, func(w *world, first, _, _ *machine) {
 		c := w.add("c", keeper).visit(first)
