@@ -1,154 +1,170 @@
 package index
 
-import "strings"
+// The filters are a radix tree of their bytes, wildcards included. Every node but the root has a
+// value or at least two children, so a filter adds at most two however long it is. Filters that
+// differ only at the end of a number, as a fleet's do, share all else and lie close together.
 
-// filterNode is a node in the tree of wildcard filters. A run of levels with
-// no fork in it is one node, so a filter adds at most two however deep it is:
-// every node has a value or at least two children.
-type filterNode[V any] struct {
-	levels   string     // one or more, in memory that no other node shares
-	below    *branch[V] // nil without children
-	value    V
-	hasValue bool
-}
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+)
 
-// cutLevels removes a run of whole levels from the front of filter. If more is
-// false the run was all of it, which differs from leaving one empty level.
-func cutLevels(filter, levels string) (rest string, more, ok bool) {
-	if !hasFirstLevel(filter, levels) {
-		return "", false, false
-	}
-	if len(filter) == len(levels) {
-		return "", false, true
-	}
-	return filter[len(levels)+1:], true, true
-}
+// maxChildren is one for each value of a byte.
+const maxChildren = 256
 
-// sharedLevels returns the length of the longest run of whole levels that
-// starts both a and b, which have the same first level.
-func sharedLevels(a, b string) int {
-	i := 0
-	for i < len(a) && i < len(b) && a[i] == b[i] {
-		i++
-	}
-	if (i == len(a) || a[i] == '/') && (i == len(b) || b[i] == '/') {
-		return i
-	}
-	return strings.LastIndexByte(a[:i], '/')
-}
-
-func (b *branch[V]) get(filter string) (v V, ok bool) {
-	for b != nil {
-		n := b.child(firstLevel(filter))
-		if n == nil {
+// find returns the node at which a filter ends, or nil.
+func (f *Filters[V]) find(filter []byte) node {
+	for p := f.root; p != 0; {
+		n := f.nodes.at(p)
+		shared := sharedBytes(n.label(), filter)
+		if shared < n.labelLength() {
 			break
 		}
-		rest, more, ok := cutLevels(filter, n.levels)
-		if !ok {
+		if filter = filter[shared:]; len(filter) == 0 {
+			return n
+		}
+		i := n.find(filter[0])
+		if i < 0 {
 			break
 		}
-		if !more {
-			return n.value, n.hasValue
-		}
-		b, filter = n.below, rest
+		p = n.child(i)
 	}
-	return v, false
+	return nil
 }
 
-// insert returns the node for filter. If it is new, the caller gives it a value.
-func (b *branch[V]) insert(filter string) *filterNode[V] {
-	for {
-		n := b.child(firstLevel(filter))
-		if n == nil {
-			n = &filterNode[V]{levels: strings.Clone(filter)}
-			b.put(n)
-			return n
-		}
-		shared := sharedLevels(filter, n.levels)
-		if shared < len(n.levels) {
-			n = b.split(n, shared)
-		}
-		if shared == len(filter) {
-			return n
-		}
-		if n.below == nil {
-			n.below = new(branch[V])
-		}
-		b, filter = n.below, filter[shared+1:]
+func sharedBytes(a, b []byte) (n int) {
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
 	}
+	return n
 }
 
-// split gives the levels of child n before the slash at offset at to a new
-// node above it, and returns that.
-func (b *branch[V]) split(n *filterNode[V], at int) *filterNode[V] {
-	upper := &filterNode[V]{levels: strings.Clone(n.levels[:at]), below: new(branch[V])}
-	b.put(upper)
-	n.levels = strings.Clone(n.levels[at+1:])
-	upper.below.put(n)
-	return upper
-}
-
-func (b *branch[V]) delete(filter string) bool {
-	n := b.child(firstLevel(filter))
-	if n == nil {
-		return false
-	}
-	rest, more, ok := cutLevels(filter, n.levels)
+// insert adds the rest of a filter that has no value to the tree at p, and returns that tree's new place.
+func (all *nodes) insert(p place, rest []byte, value uint32) place {
+	n := all.at(p)
+	shared := sharedBytes(n.label(), rest)
+	rest = rest[shared:]
 	switch {
-	case ok && !more && n.hasValue:
-		var zero V
-		n.value, n.hasValue = zero, false
-	case !more || n.below == nil || !n.below.delete(rest):
-		return false
+	case shared < n.labelLength():
+		return all.split(p, shared, rest, value)
+	case len(rest) == 0:
+		n.setValue(value)
+		return p
 	}
-	b.prune(n)
-	return true
+	if i := n.find(rest[0]); i >= 0 {
+		n.setChild(i, all.insert(n.child(i), rest, value))
+		return p
+	}
+	return all.rewrite(p, nil, 0, -1, all.add(value, rest, nil))
 }
 
-// prune removes child n, or joins it to its only child, if it is left with no
-// value and no fork.
-func (b *branch[V]) prune(n *filterNode[V]) {
-	switch children := n.below.len(); {
-	case children == 0 && n.hasValue:
-		n.below = nil
-	case children == 0:
-		b.remove(firstLevel(n.levels))
-	case children == 1 && !n.hasValue:
-		only := n.below.only()
-		only.levels = n.levels + "/" + only.levels
-		b.put(only)
+// split is insert for a filter that ends, or turns off, within a node's label.
+func (all *nodes) split(p place, shared int, rest []byte, value uint32) place {
+	upper := slices.Clone(all.at(p).label()[:shared])
+	lower := all.rewrite(p, nil, shared, -1, 0)
+	if len(rest) == 0 {
+		return all.add(value, upper, nil, lower)
 	}
+	return all.add(0, upper, nil, lower, all.add(value, rest, nil))
 }
 
-// appendMatches appends the values under b that match topic from offset at,
-// which is as in matchLevels.
-func (b *branch[V]) appendMatches(dst []V, topic string, at int) []V {
-	if b.hash != nil && b.hash.hasValue {
-		dst = append(dst, b.hash.value)
+// rewrite replaces a node with one that has head in place of the first cut bytes of its label. It lacks
+// the child at the index without, unless that is -1, and has the child with, unless that is 0.
+func (all *nodes) rewrite(p place, head []byte, cut, without int, with place) place {
+	n := all.at(p)
+	children := n.appendChildren(make([]place, 0, maxChildren))
+	if without >= 0 {
+		children = slices.Delete(children, without, without+1)
 	}
-	if at > len(topic) {
-		return dst
+	if with != 0 {
+		children = append(children, with)
 	}
-	if b.plus != nil {
-		dst = b.plus.appendMatches(dst, topic, at)
-	}
-	return b.literal(firstLevel(topic[at:])).appendMatches(dst, topic, at)
+	next := all.add(n.value(), head, n.label()[cut:], children...)
+	all.release(p)
+	return next
 }
 
-// appendMatches does the same for n, which may be nil, and all under it.
-func (n *filterNode[V]) appendMatches(dst []V, topic string, at int) []V {
-	if n == nil {
-		return dst
+// prune follows the removal of a value from the tree at p. rest is its filter, from that node's label
+// on. It returns the tree's new place, or 0 if nothing is left of it.
+func (all *nodes) prune(p place, rest []byte, isRoot bool) place {
+	n := all.at(p)
+	if rest = rest[n.labelLength():]; len(rest) > 0 {
+		i := n.find(rest[0])
+		if child := all.prune(n.child(i), rest, false); child != 0 {
+			n.setChild(i, child)
+			return p
+		}
+		p = all.rewrite(p, nil, 0, i, 0)
+		n = all.at(p)
 	}
-	at, ok := matchLevels(n.levels, topic, at)
-	if !ok {
-		return dst
+	if isRoot || n.value() != 0 || n.children() > 1 {
+		return p
 	}
-	if n.hasValue && at > len(topic) {
-		dst = append(dst, n.value)
+	var joined place
+	if n.children() == 1 {
+		joined = all.rewrite(n.child(0), n.label(), 0, -1, 0)
 	}
-	if n.below != nil {
-		dst = n.below.appendMatches(dst, topic, at)
+	all.release(p)
+	return joined
+}
+
+// copyFrom adds the tree at p in another index, with its values, and returns its place here.
+func (f *Filters[V]) copyFrom(old *Filters[V], p place) place {
+	from := old.nodes.at(p)
+	next := f.nodes.reserve(from.size())
+	n := f.nodes.at(next)
+	copy(n, from[:from.size()])
+	if v := from.value(); v != 0 {
+		n.setValue(f.keep(old.values[v-1]))
 	}
-	return dst
+	for i := range from.children() {
+		n.setChild(i, f.copyFrom(old, from.child(i)))
+	}
+	return next
+}
+
+// appendMatches appends the values of the tree at p whose filters match a topic from offset at. An offset
+// past the topic's end means that the filter has had one slash more, so that only a # may follow.
+func (f *Filters[V]) appendMatches(dst []V, p place, topic []byte, at int) []V {
+	for {
+		n := f.nodes.at(p)
+		keys, label, links := n.parts()
+		for _, c := range label {
+			switch {
+			case at < len(topic) && topic[at] == c && c != '+':
+				at++
+			case c == '#':
+				at = len(topic)
+			case c == '+' && at <= len(topic):
+				for at < len(topic) && topic[at] != '/' {
+					at++
+				}
+			case at == len(topic) && c == '/':
+				at++
+			default:
+				return dst
+			}
+		}
+		if v := n.value(); v != 0 && at == len(topic) {
+			dst = append(dst, f.values[v-1])
+		}
+		if wild := n.wildcards(); wild != 0 && (p != f.root || !isReserved(topic)) {
+			if wild&hasHash != 0 {
+				dst = f.appendMatches(dst, n.child(n.find('#')), topic, at)
+			}
+			if wild&hasPlus != 0 {
+				dst = f.appendMatches(dst, n.child(n.find('+')), topic, at)
+			}
+		}
+		key := byte('/')
+		if at < len(topic) {
+			key = topic[at]
+		}
+		i := bytes.IndexByte(keys, key)
+		if i < 0 || key == '+' || key == '#' {
+			return dst
+		}
+		p = place(binary.LittleEndian.Uint32(links[word*i:]))
+	}
 }

@@ -4,29 +4,22 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
 )
 
-// checkPruned fails unless every node under b has a value or a fork.
-func checkPruned(t *rapid.T, b *branch[string]) {
-	children := append([]*filterNode[string]{b.plus, b.hash}, b.few...)
-	if b.many != nil {
-		children = slices.AppendSeq(children, maps.Values(b.many.entries))
+// checkPruned fails unless every node under the one at p has a value or a fork. It returns the bytes of all.
+func checkPruned(t *rapid.T, all *nodes, p place) (size int) {
+	for _, child := range all.at(p).appendChildren(nil) {
+		if n := all.at(child); n.value() == 0 && n.children() < 2 {
+			t.Fatalf("node %q is left with %d children", n.label(), n.children())
+		}
+		size += checkPruned(t, all, child)
 	}
-	for _, n := range children {
-		if n == nil {
-			continue
-		}
-		if !n.hasValue && n.below.len() < 2 || n.below != nil && n.below.len() == 0 {
-			t.Fatalf("node %q is left with %d children", n.levels, n.below.len())
-		}
-		if n.below != nil {
-			checkPruned(t, n.below)
-		}
-	}
+	return size + all.at(p).size()
 }
 
 func TestFiltersAgreeWithNaive(t *testing.T) {
@@ -62,7 +55,9 @@ func TestFiltersAgreeWithNaive(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				checkPruned(t, &filters.wild)
+				if filters.root != 0 && checkPruned(t, &filters.nodes, filters.root) != filters.nodes.live {
+					t.Fatalf("the tree does not have the %d bytes that are counted", filters.nodes.live)
+				}
 				if filters.Len() != len(model) {
 					t.Fatalf("Len = %d, want %d", filters.Len(), len(model))
 				}
@@ -86,6 +81,44 @@ func TestFiltersAgreeWithNaive(t *testing.T) {
 			},
 		})
 	})
+}
+
+func TestFiltersOfAnySizeAndBytesAreFoundAgain(t *testing.T) {
+	var filters Filters[int]
+	names := []string{"", "a+/#b", "#/#"}
+	for i := range maxChildren {
+		names = append(names, string([]byte{'k', byte(i)}))
+	}
+	for _, size := range []int{maxPage - 100, maxPage, 3 * maxPage, 65_535} {
+		names = append(names, fmt.Sprint(size, strings.Repeat("x", size)), fmt.Sprint(size, strings.Repeat("x", size/2), "y"))
+	}
+	for i, name := range names {
+		filters.Set(name, i)
+	}
+	for i, name := range names {
+		if v, ok := filters.Get(name); !ok || v != i || !filters.Delete(name) {
+			t.Fatalf("%.20q has %d, %t; want %d", name, v, ok, i)
+		}
+	}
+	if filters.Len() != 0 || filters.nodes.held > 32*minPage {
+		t.Errorf("%d filters are left, in %d bytes", filters.Len(), filters.nodes.held)
+	}
+}
+
+func TestSteadyChurnTakesNoFurtherRoom(t *testing.T) {
+	filters := fleetFilters(1000)
+	churn := func(from, to int) {
+		for i := from; i < to; i++ {
+			name := fmt.Sprintf("fleet/%04d/alarm/%d", i%1000, 100_000+i)
+			filters.Set(name, i)
+			filters.Delete(name)
+		}
+	}
+	churn(0, 1000)
+	before, first := filters.nodes.held, &filters.nodes.pages[0][0]
+	if churn(1000, 20_000); filters.nodes.held != before || &filters.nodes.pages[0][0] != first {
+		t.Errorf("the tree has been copied, or has grown from %d to %d bytes", before, filters.nodes.held)
+	}
 }
 
 func fleetFilters(n int) *Filters[int] {

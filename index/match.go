@@ -1,7 +1,5 @@
 package index
 
-import "strings"
-
 // Match reports whether filter matches topic.
 func Match[T string | []byte](filter string, topic T) bool {
 	if isReserved(topic) && startsWithWildcard(filter) {
@@ -55,13 +53,6 @@ func matchLevels[T string | []byte](levels string, topic T, at int) (next int, o
 		}
 	}
 	return at, true
-}
-
-func firstLevel(levels string) string {
-	if end := strings.IndexByte(levels, '/'); end >= 0 {
-		return levels[:end]
-	}
-	return levels
 }
 
 func hasFirstLevel(levels, level string) bool {

@@ -24,7 +24,7 @@ func naiveMatch(filter, topic string) bool {
 }
 
 // levels has names that are prefixes of each other, followed by bytes on both
-// sides of the slash, and more of them than a branch keeps without a map.
+// sides of the slash.
 var levels = []string{"a", "", "b", "a!", "a0", "ab", "$", "$s", "%", "!", "a.", "c"}
 
 func drawTopic(t *rapid.T) string {

@@ -19,8 +19,8 @@ var stores = []struct {
 	bytesEach int64 // the budget for an entry, its 24-byte name included
 }{
 	{"topics", func() store { return new(Topics[int]) }, "/telemetry", 64},
-	{"exact filters", func() store { return new(Filters[int]) }, "/telemetry", 96},
-	{"wildcard filters", func() store { return new(Filters[int]) }, "/command/#", 128},
+	{"exact filters", func() store { return new(Filters[int]) }, "/telemetry", 48},
+	{"wildcard filters", func() store { return new(Filters[int]) }, "/command/#", 48},
 }
 
 // slack allows for what the runtime and the test framework allocate meanwhile.
