@@ -130,6 +130,7 @@ func TestWhyDoesNotKnowOnceItsRecordIsOverwritten(t *testing.T) {
 		c.Close()
 	}
 	b.publishAtQoS0("broadcast")
+	b.reload() // whose look at each session of a crowd puts the drop on its record
 	b.connect("device", mqtttest.Persistent)
 	b.apiWhy("device", "alarm").wantVerdict("does not know the topics of 1 message", "overwritten").wantLevel("unknown")
 	b.apiWhy("device", "").wantVerdict("The session dropped 1 message", "offline_qos0").wantNone("does not know")

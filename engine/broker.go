@@ -185,7 +185,7 @@ func (b *Broker) recover(cfg *Config) error {
 	}
 	var stats stats.Totals
 	if err = b.log.Err(); b.node == nil {
-		err = b.hub.Quiesce()
+		err = cmp.Or(b.hub.EachShard((*shard.Shard).SettleDepartures), b.hub.Quiesce())
 	}
 	if err == nil {
 		stats, err = b.hub.Stats()

@@ -30,6 +30,9 @@ func (srv *Server) Shutdown() error {
 	if err == nil {
 		err = srv.until(func(s *Set) bool { return s.Counts.Connections == 0 }) // within linger
 	}
+	if err == nil { // a visit puts on a session's record what it has missed
+		err = srv.EachSession(func(*shard.Session) int { return 0 }, shard.NoPause)
+	}
 	if err == nil {
 		err = srv.Quiesce()
 	}

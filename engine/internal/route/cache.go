@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/weirmq/weir/engine/internal/durable/field"
 )
 
 const (
@@ -38,6 +40,7 @@ type Cache struct {
 	matches  []*filter
 	key      []byte
 	answers  answers
+	compiler compiler
 }
 
 // A recentTopic refers to the place of its route, not to the route, so that it
@@ -61,8 +64,33 @@ func NewCache(router *Router) *Cache {
 	return c
 }
 
-// Match returns the route of a topic.
+// Match returns the route of a topic, with the sessions that are away.
 func (c *Cache) Match(topic []byte) *Route {
+	if r := c.Present(topic); r.Absent == 0 {
+		return r
+	}
+	c.router.mu.RLock()
+	defer c.router.mu.RUnlock()
+	return c.walk(topic, true).Load()
+}
+
+// IsCrowded reports whether a topic has a crowd of subscriptions. It makes no route.
+func (c *Cache) IsCrowded(topic []byte) bool {
+	c.router.mu.RLock()
+	defer c.router.mu.RUnlock()
+	c.findFilters(topic)
+	subscriptions := 0
+	for _, f := range c.matches {
+		subscriptions += len(f.subscribers.list)
+		for _, g := range f.groups {
+			subscriptions += len(g.members.list)
+		}
+	}
+	return subscriptions >= c.router.crowd()
+}
+
+// Present returns the route of a topic, without the sessions that are away from a crowded filter.
+func (c *Cache) Present(topic []byte) *Route {
 	recent := c.last
 	known := bytes.Equal(recent.topic, topic)
 	if !known {
@@ -76,20 +104,37 @@ func (c *Cache) Match(topic []byte) *Route {
 	}
 	c.router.mu.RLock()
 	defer c.router.mu.RUnlock()
-	place := c.walk(topic)
+	place := c.walk(topic, false)
 	if len(topic) <= maxRecentTopic {
 		*recent = recentTopic{append(recent.topic[:0], topic...), c.router.generation.Load(), place}
 	}
 	return place.Load()
 }
 
-func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
+// findFilters puts the filters that match a topic in matches, and then those of their parts that do.
+func (c *Cache) findFilters(topic []byte) (anyParts bool) {
 	c.matches = c.router.filters.AppendMatches(c.matches[:0], topic)
+	for _, f := range c.matches {
+		if f.parts != nil {
+			c.matches, anyParts = f.parts.filters.AppendMatches(c.matches, topic), true
+		}
+	}
+	return anyParts
+}
+
+// walk returns the place of a topic's route. A whole one has the sessions that are away.
+func (c *Cache) walk(topic []byte, whole bool) *atomic.Pointer[Route] {
+	anyParts := c.findFilters(topic)
 	if len(c.matches) == 0 {
 		return &c.empty
 	}
+	c.compiler.whole = whole
+	alone := len(c.matches) == 1 && !anyParts
+	if alone && c.matches[0].guards == nil {
+		return c.compiler.compiled(c.matches[0])
+	}
 	var versions uint64
-	c.key = c.key[:0]
+	c.key = append(c.key[:0], field.BitIf(whole, 1))
 	for _, f := range c.matches {
 		c.key = binary.AppendUvarint(c.key, f.id)
 		versions += f.version
@@ -98,9 +143,8 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 	ids := len(c.key)
 	c.key = c.answers.append(c.key, c.matches, topic, c.router.generation.Load())
 	anyDenied := anySet(c.key[ids:])
-	if f := c.matches[0]; len(c.matches) == 1 && !anyDenied {
-		f.compiled()
-		return &f.route
+	if alone && !anyDenied {
+		return c.compiler.compiled(c.matches[0])
 	}
 	m := c.merged[string(c.key)]
 	if m != nil && m.versions == versions {
@@ -110,10 +154,14 @@ func (c *Cache) walk(topic []byte) *atomic.Pointer[Route] {
 	if anyDenied {
 		denied = denialsOf(c.matches, c.key[ids:])
 	}
-	route := borrow(c.matches, denied)
+	route := c.compiler.borrow(c.matches, denied)
 	if route == nil {
-		route = compile(c.matches, denied)
+		route = c.compiler.compile(c.matches, denied)
 	}
+	for _, f := range c.matches {
+		route.Denied += f.parts.leftOut(topic, denied)
+	}
+	route.classify()
 	return c.keep(m, versions, route)
 }
 
@@ -140,7 +188,7 @@ func (c *Cache) keep(m *mergedRoute, versions uint64, route *Route) *atomic.Poin
 
 // weight counts the targets that the route alone may keep in memory.
 func (r *Route) weight() int {
-	weight := r.targets + len(r.Shards)
+	weight := r.targets + len(r.Shards) + len(r.cohorts)
 	for _, g := range r.Groups {
 		weight += len(g.members)
 	}

@@ -57,7 +57,7 @@ func (g *guardSet) find(guard *acl.Policy) int {
 func (f *filter) replaceGuard(old, next *acl.Policy, generation uint64) {
 	if next != nil {
 		if f.guards == nil {
-			f.guards = new(guardSet)
+			f.ownExtras().guards = new(guardSet)
 		}
 		f.guards.add(next, generation)
 	}

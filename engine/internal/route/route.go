@@ -1,13 +1,11 @@
 package route
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
 
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/message"
-	"github.com/weirmq/weir/engine/internal/durable/field"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 )
@@ -29,12 +27,18 @@ type Route struct {
 	Groups []*Group
 	// Denied counts the subscriptions and whole groups that the ACL has left out.
 	Denied int
-	// Simple says that there are Shards, and no group, denial or No Local.
+	// Absent counts the sessions that Cache.Present has left out, since they are away. They count for
+	// Streamed all the same. NeedsAbsent says that a message at QoS 1 or 2 cannot do without some of them.
+	Absent      int
+	NeedsAbsent bool
+	// Simple says that there are Shards, and no group, denial, absence or No Local.
 	Simple bool
 	// WantsOrigin says that a subscriber or a group's member does.
 	WantsOrigin bool
 
 	targets int
+	// cohorts has the Absent.
+	cohorts []*cohort
 	// borrowed is the route of a large filter, whose lists this one shares.
 	borrowed *Route
 	// own has, for each session with a No Local subscription here, what its
@@ -99,7 +103,7 @@ type Publisher struct {
 
 // LoneGroup reports whether there is one group, and nothing else.
 func (r *Route) LoneGroup() bool {
-	return len(r.Groups) == 1 && len(r.Shards) == 0 && r.Denied == 0 && r.own == nil
+	return len(r.Groups) == 1 && len(r.Shards) == 0 && r.Denied+r.Absent == 0 && r.own == nil
 }
 
 // For returns how the route treats messages from a session.
@@ -113,129 +117,4 @@ func (r *Route) For(from *Recipient) Publisher {
 		p.Targets--
 	}
 	return p
-}
-
-// merged is what several subscriptions of one session grant together.
-type merged struct {
-	to *Recipient
-	message.Grants
-	streamed bool
-}
-
-func (m *merged) add(sub subscriber) {
-	m.to, m.streamed = sub.to, sub.streamed
-	m.Add(sub.grant)
-}
-
-func (m *merged) target() message.Target {
-	return message.Target{Session: m.to.Session, Index: m.to.Index, Options: m.Options, Via: m.Via()}
-}
-
-// compile builds the route of a topic that these filters match.
-func compile(filters []*filter, denied denials) *Route {
-	r := new(Route)
-	all := merge(filters, func(sub subscriber) bool {
-		if denied[sub.guard] {
-			r.Denied++
-		}
-		return !denied[sub.guard]
-	})
-	slices.SortStableFunc(all, func(a, b merged) int {
-		return cmp.Or(cmp.Compare(a.to.Shard, b.to.Shard), cmp.Compare(field.BitIf(a.streamed, 1), field.BitIf(b.streamed, 1)))
-	})
-	targets := make([]message.Target, len(all))
-	start, unstreamed := 0, 0
-	for i := range all {
-		to := all[i].to
-		targets[i] = all[i].target()
-		r.WantsOrigin = r.WantsOrigin || to.WantsOrigin
-		if all[i].streamed {
-			r.Streamed = r.Streamed || all[i].Options.QoS() > 0
-		} else {
-			unstreamed = i + 1
-		}
-		if all[i].Options.IsStored() {
-			r.Listed = record.AppendRecipient(r.Listed, record.Recipient{Session: to.Session, Grant: targets[i].Options, Via: targets[i].Via})
-			r.Durable = r.Durable || to.Durable
-		}
-		if i+1 < len(all) && all[i+1].to.Shard == to.Shard {
-			continue
-		}
-		r.Shards = append(r.Shards, message.ShardTargets{Shard: int(to.Shard), Targets: targets[start : i+1]})
-		if unstreamed > start {
-			r.Unstreamed = append(r.Unstreamed, message.ShardTargets{Shard: int(to.Shard), Targets: targets[start:unstreamed]})
-		}
-		start = i + 1
-	}
-	r.targets = len(targets)
-	for _, f := range filters {
-		for _, g := range f.compiledGroups() {
-			g = g.without(func(guard *acl.Policy) bool { return denied[guard] })
-			if g != nil {
-				r.Groups = append(r.Groups, g)
-			} else {
-				r.Denied++
-			}
-		}
-	}
-	r.compileOwn(filters, denied)
-	r.classify()
-	return r
-}
-
-func (r *Route) classify() {
-	// A session in several groups has their messages in the order of their names, as the log does.
-	slices.SortFunc(r.Groups, func(a, b *Group) int {
-		return cmp.Compare(a.members[0].Target[0].Via.Share, b.members[0].Target[0].Via.Share)
-	})
-	r.WantsOrigin = r.WantsOrigin || slices.ContainsFunc(r.Groups, func(g *Group) bool { return g.wantsOrigin })
-	r.Logged = r.Streamed || len(r.Listed)+len(r.MoreListed) > 0
-	r.Simple = len(r.Shards) > 0 && len(r.Groups) == 0 && r.Denied == 0 && r.own == nil
-}
-
-func (r *Route) compileOwn(filters []*filter, denied denials) {
-	for _, f := range filters {
-		for _, sub := range f.subscribers.list {
-			if !sub.noLocal || denied[sub.guard] {
-				continue
-			}
-			if r.own == nil {
-				r.own = make(map[uint64]Choice)
-			}
-			r.own[sub.to.Session] = Choice{}
-		}
-	}
-	if r.own == nil || len(filters) == 1 {
-		return
-	}
-	for _, m := range merge(filters, func(sub subscriber) bool { return !sub.noLocal && !denied[sub.guard] }) {
-		if _, ok := r.own[m.to.Session]; ok {
-			r.own[m.to.Session] = Choice{Recipient: m.to, Target: []message.Target{m.target()}, Streamed: m.streamed}
-		}
-	}
-}
-
-func merge(filters []*filter, wanted func(subscriber) bool) []merged {
-	var places map[*Recipient]int
-	if len(filters) > 1 {
-		places = make(map[*Recipient]int)
-	}
-	var all []merged
-	for _, f := range filters {
-		all = slices.Grow(all, len(f.subscribers.list))
-		for _, sub := range f.subscribers.list {
-			if !wanted(sub) {
-				continue
-			}
-			i, ok := places[sub.to]
-			if !ok {
-				i, all = len(all), append(all, merged{})
-				if places != nil {
-					places[sub.to] = i
-				}
-			}
-			all[i].add(sub)
-		}
-	}
-	return all
 }

@@ -180,14 +180,54 @@ func checkOvergrown(t *rapid.T, r *route.Route, copies map[uint64]copyOf) {
 	}
 }
 
+// checkPresent compares a route that leaves out the absent with a whole one, and returns those that it leaves out.
+func checkPresent(t *rapid.T, present, whole *route.Route, away map[*route.Recipient]uint64, recipients []*route.Recipient) (absent []*route.Recipient) {
+	stranger := &route.Recipient{Session: 1000}
+	want, got := routedAudience(t, whole, stranger, recipients), routedAudience(t, present, stranger, recipients)
+	unstreamed := false
+	for _, to := range recipients {
+		_, isAway := away[to]
+		_, wanted := want.Copies[to.Session]
+		if _, routed := got.Copies[to.Session]; isAway && wanted && !routed {
+			absent, unstreamed = append(absent, to), unstreamed || to.Queueing != route.Streamed
+			delete(want.Copies, to.Session)
+		}
+	}
+	if diff := cmp.Diff(want, got); diff != "" || present.Absent != len(absent) || present.NeedsAbsent != unstreamed ||
+		present.Denied != whole.Denied || present.Streamed != whole.Streamed {
+		t.Fatalf("%d are left out of %+v, from %+v; (-want +got):\n%s", len(absent), present, whole, diff)
+	}
+	return absent
+}
+
+// naiveDenials counts the subscriptions, and the whole groups, that match a topic and may not read it.
+func naiveDenials(all map[subscriptionKey]record.Subscription, topic string) (denials int) {
+	groups := make(map[string]bool)
+	for key := range all {
+		switch allowed := key.to.Policy.CanReadName(topic); {
+		case !naiveMatch(route.TopicFilter(key.filter), topic):
+		case route.IsShared(key.filter):
+			groups[key.filter] = groups[key.filter] || allowed
+		case !allowed:
+			denials++
+		}
+	}
+	for _, allowed := range groups {
+		if !allowed {
+			denials++
+		}
+	}
+	return denials
+}
+
 func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
 	filters := []string{"a/b", "a/+", "#", "a/#", "+/b", "a", "$s/#", "$share/g/a/b", "$share/h/a/b", "$share/g/#"}
-	rules, err := acl.Parse("acl", []byte("pattern read %c/b\nuser wide\ntopic read #\ntopic deny a/b\nuser narrow\ntopic read a/#\ntopic read $s/#"))
+	rules, err := acl.Parse("acl", []byte("pattern read %c/b\npattern read %c/#\npattern deny %c/x\nuser wide\ntopic read #\ntopic deny a/b\nuser narrow\ntopic read a/#\ntopic read $s/#"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		var router route.Router
+		router := route.Router{Crowd: rapid.SampledFrom([]int{1, 8, 30}).Draw(t, "crowd")}
 		caches := []*route.Cache{route.NewCache(&router), route.NewCache(&router)}
 		recipients := make([]*route.Recipient, 40) // enough for a list to be indexed
 		for i := range recipients {
@@ -198,12 +238,44 @@ func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
 			return recipients[rapid.IntRange(0, 2).Draw(t, "from"):][:rapid.SampledFrom([]int{1, 1, 2, 33, 37}).Draw(t, "count")]
 		}
 		model := make(map[subscriptionKey]record.Subscription)
+		// away has the sessions that have left, with how many messages they have missed since that was checked.
+		away := make(map[*route.Recipient]uint64)
+		checkMissed := func(t *rapid.T, to *route.Recipient) {
+			var missed uint64
+			for _, m := range router.TakeMissed(to) {
+				missed += m.Count
+			}
+			if missed != away[to] {
+				t.Fatalf("session %d has missed %d, want %d", to.Session, missed, away[to])
+			}
+			delete(away, to)
+		}
 		t.Repeat(map[string]func(*rapid.T){
+			"leave": func(t *rapid.T) {
+				for _, to := range some(t) {
+					var subs []record.Subscription
+					for _, filter := range filters {
+						if sub, ok := model[subscriptionKey{to, filter}]; ok {
+							subs = append(subs, sub)
+						}
+					}
+					checkMissed(t, to)
+					router.Leave(to, subs)
+					away[to] = 0
+				}
+			},
+			"return": func(t *rapid.T) {
+				for _, to := range some(t) {
+					checkMissed(t, to)
+					router.Return(to)
+				}
+			},
 			"subscribe": func(t *rapid.T) {
 				sub := record.Subscription{Filter: rapid.SampledFrom(filters).Draw(t, "filter")}
 				sub.Grant = message.NewOptions(rapid.ByteRange(0, 2).Draw(t, "qos"), rapid.Bool().Draw(t, "retain"), rapid.Uint32Range(0, 3).Draw(t, "id"))
 				sub.NoLocal = !route.IsShared(sub.Filter) && rapid.Bool().Draw(t, "no local")
 				for _, to := range some(t) {
+					checkMissed(t, to)
 					router.Subscribe(to, sub)
 					model[subscriptionKey{to, sub.Filter}] = sub
 				}
@@ -212,6 +284,7 @@ func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
 				filter := rapid.SampledFrom(filters).Draw(t, "filter")
 				for _, to := range some(t) {
 					if _, ok := model[subscriptionKey{to, filter}]; ok {
+						checkMissed(t, to)
 						router.Unsubscribe(to, filter)
 						delete(model, subscriptionKey{to, filter})
 					}
@@ -223,14 +296,23 @@ func TestRoutesMatchANaiveMatcherUnderChurn(t *testing.T) {
 					to.Policy = rules.For(user, []string{"a", "c", "z"}[(i+shift)%3])
 					for _, filter := range filters {
 						if sub, ok := model[subscriptionKey{to, filter}]; ok {
+							checkMissed(t, to)
 							router.Subscribe(to, sub)
 						}
 					}
 				}
 			},
 			"publish": func(t *rapid.T) {
-				topic, from := rapid.SampledFrom([]string{"a/b", "a", "c/b", "$s/b"}).Draw(t, "topic"), some(t)[0]
-				r := caches[rapid.IntRange(0, 1).Draw(t, "cache")].Match([]byte(topic))
+				topic, from := rapid.SampledFrom([]string{"a/b", "a", "c/b", "a/x", "$s/b"}).Draw(t, "topic"), some(t)[0]
+				cache := caches[rapid.IntRange(0, 1).Draw(t, "cache")]
+				r, present := cache.Match([]byte(topic)), cache.Present([]byte(topic))
+				present.Miss([]byte(topic), 1)
+				for _, to := range checkPresent(t, present, r, away, recipients) {
+					away[to]++
+				}
+				if want := naiveDenials(model, topic); r.Denied != want {
+					t.Fatalf("%d denials are counted of %d", r.Denied, want)
+				}
 				if diff := cmp.Diff(naiveAudience(model, topic, from), routedAudience(t, r, from, recipients)); diff != "" || router.Len() != len(model) {
 					t.Fatalf("%d subscriptions of %d; (-want +got):\n%s", router.Len(), len(model), diff)
 				}

@@ -5,11 +5,13 @@
 // changed. A Route and a Group's list of members never change once made, so they pass
 // between shards without one. A match that begins after Subscribe has returned includes
 // that subscription. Access rules are applied when a route is made, not on delivery.
+//
+// Making a route costs in proportion to those who are sent its messages. Sessions that are away
+// from a crowded filter are only counted (absent.go), those that may read just a part of a wide one
+// are found by that part (parts.go), and a session's filters that nobody else has share one route.
 package route
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -50,6 +52,8 @@ type Recipient struct {
 	// WantsOrigin has the messages that are routed to the session say who published them. It is
 	// set before the first subscription.
 	WantsOrigin bool
+	// absent says that the session is in Router.absences. Only its own shard uses it.
+	absent bool
 
 	// The rest guides the choice among a shared group's members.
 
@@ -65,6 +69,9 @@ func (r *Recipient) Load() int32 { return r.Routed.Load() - r.Settled.Load() }
 
 // Router holds every subscription.
 type Router struct {
+	// Crowd, unless it is 0, stands in for DefaultCrowd, so that a simulation needs few sessions. It is set first.
+	Crowd int
+
 	mu      sync.RWMutex
 	filters index.Filters[*filter]
 	lastID  uint64
@@ -72,18 +79,9 @@ type Router struct {
 	// generation changes with every subscription. It tells a Cache to walk the
 	// tree again, not to rebuild what it finds there.
 	generation atomic.Uint64
-}
-
-// A filter holds the subscriptions to one topic filter.
-type filter struct {
-	id          uint64
-	version     uint64
-	subscribers subscribers
-	groups      map[string]*group
-	// route is compiled by the first publish after a change.
-	route atomic.Pointer[Route]
-	// guards is nil unless a subscriber or a group's member has one.
-	guards *guardSet
+	// solos has, by session number, the last solo that each of some sessions has been given.
+	solos    [recentSolos]*filter
+	absences map[*Recipient][]seat
 }
 
 type group struct {
@@ -117,7 +115,7 @@ func IsShared(full string) bool {
 	return shared
 }
 
-// Subscribe adds or replaces a subscription.
+// Subscribe adds or replaces a subscription. Like Unsubscribe, it begins with Return.
 func (r *Router) Subscribe(to *Recipient, sub record.Subscription) {
 	name, shared := treeFilter(sub.Filter)
 	next := subscriber{to: to, guard: to.Policy.Guard(name), grant: sub.Grant, noLocal: sub.NoLocal}
@@ -125,63 +123,67 @@ func (r *Router) Subscribe(to *Recipient, sub record.Subscription) {
 	if to.Queueing != InMemory && !next.streamed && sub.Grant.QoS() > 0 {
 		next.grant |= message.Stored
 	}
+	r.Return(to)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f, ok := r.filters.Get(name)
-	if !ok {
-		r.lastID++
-		f = &filter{id: r.lastID}
+	generation := r.generation.Add(1)
+	f, _ := r.filters.Get(name)
+	if f != nil && f.isSolo() && !shared && f.subscribers.list[0].to == to {
+		r.forgetSolo(f)
+		f = nil
+		r.count--
+	}
+	if f == nil && !shared && next.guard == nil {
+		r.filters.Set(name, r.solo(next))
+		r.count++
+		return
+	}
+	if f == nil || f.isSolo() {
+		f = r.newFilter(f)
 		r.filters.Set(name, f)
 	}
-	list := &f.subscribers
+	var existed bool
 	if shared {
-		g := f.groups[sub.Filter]
-		if g == nil {
-			g = new(group)
-			if f.groups == nil {
-				f.groups = make(map[string]*group)
-			}
-			f.groups[sub.Filter] = g
-		}
-		g.choice.Store(nil)
-		list = &g.members
+		existed = f.putMember(sub.Filter, next, generation)
+	} else {
+		existed = r.put(f, name, next, generation)
 	}
-	old := list.put(next)
-	if old.to == nil {
+	if !existed {
 		r.count++
 	}
-	f.replaceGuard(old.guard, next.guard, r.changed(f))
+}
+
+// put adds or replaces an ordinary subscriber, in the filter itself or in its parts.
+func (r *Router) put(f *filter, name string, next subscriber, generation uint64) (existed bool) {
+	existed = f.removeFromParts(next.to, generation)
+	if names, ok := f.partsFor(name, next.guard); ok {
+		existed = f.remove(next.to, generation) || existed
+		r.putInParts(f, names, next, generation)
+		return existed
+	}
+	return f.put(next, generation) || existed
 }
 
 // Unsubscribe removes a subscription that exists.
 func (r *Router) Unsubscribe(from *Recipient, full string) {
 	name, shared := treeFilter(full)
+	r.Return(from)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	generation := r.generation.Add(1)
+	r.count--
 	f, _ := r.filters.Get(name)
-	var old subscriber
-	if shared {
-		g := f.groups[full]
-		g.choice.Store(nil)
-		old = g.members.remove(from)
-		if len(g.members.list) == 0 {
-			delete(f.groups, full)
-		}
-	} else {
-		old = f.subscribers.remove(from)
+	switch {
+	case f.isSolo():
+		r.forgetSolo(f)
+	case shared:
+		f.removeMember(full, from, generation)
+	case !f.removeFromParts(from, generation):
+		f.remove(from, generation)
 	}
-	if len(f.subscribers.list) == 0 && len(f.groups) == 0 {
+	if f.isSolo() || f.isEmpty() {
 		r.filters.Delete(name)
 	}
-	r.count--
-	f.replaceGuard(old.guard, nil, r.changed(f))
-}
-
-// changed returns the new generation.
-func (r *Router) changed(f *filter) uint64 {
-	f.version++
-	f.route.Store(nil)
-	return r.generation.Add(1)
 }
 
 // Len returns the number of subscriptions.
@@ -200,15 +202,4 @@ func (r *Router) Group(full string) *Group {
 		return f.groups[full].compiled(full)
 	}
 	return nil
-}
-
-// compiledGroups returns the filter's groups in a fixed order.
-func (f *filter) compiledGroups() (groups []*Group) {
-	if len(f.groups) == 0 {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(f.groups)) {
-		groups = append(groups, f.groups[name].compiled(name))
-	}
-	return groups
 }

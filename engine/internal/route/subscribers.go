@@ -19,10 +19,40 @@ type subscriber struct {
 	noLocal, streamed bool
 }
 
-// subscribers is a set in which adding and removing cost the same at any size.
+// subscribers is a set in which adding and removing cost the same at any size. The last
+// absent of its list are those of sessions that are away.
 type subscribers struct {
 	list   []subscriber
 	places map[*Recipient]int
+	absent int
+}
+
+// present returns the subscribers but for the absent.
+func (s *subscribers) present() []subscriber { return s.list[:len(s.list)-s.absent] }
+
+func (s *subscribers) isAbsent(to *Recipient) bool {
+	return s.absent > 0 && s.find(to) >= len(s.list)-s.absent
+}
+
+// leave makes a subscriber absent, and comeBack present again.
+func (s *subscribers) leave(to *Recipient) {
+	s.absent++
+	s.swap(s.find(to), len(s.list)-s.absent)
+}
+
+func (s *subscribers) comeBack(to *Recipient) {
+	s.swap(s.find(to), len(s.list)-s.absent)
+	s.absent--
+}
+
+func (s *subscribers) swap(i, j int) {
+	if i == j {
+		return
+	}
+	s.list[i], s.list[j] = s.list[j], s.list[i]
+	if s.places != nil {
+		s.places[s.list[i].to], s.places[s.list[j].to] = i, j
+	}
 }
 
 func (s *subscribers) find(to *Recipient) int {
@@ -47,17 +77,20 @@ func (s *subscribers) put(sub subscriber) (old subscriber) {
 	} else {
 		s.reindex()
 	}
+	s.swap(len(s.list)-1, len(s.list)-1-s.absent)
 	return old
 }
 
+// remove returns the subscriber, which is not absent, if there was one.
 func (s *subscribers) remove(to *Recipient) (old subscriber) {
 	i, last := s.find(to), len(s.list)-1
-	old = s.list[i]
-	if s.places != nil {
-		s.places[s.list[last].to] = i
-		delete(s.places, to)
+	if i < 0 {
+		return old
 	}
-	s.list[i] = s.list[last]
+	old = s.list[i]
+	s.swap(i, last-s.absent)
+	s.swap(last-s.absent, last)
+	delete(s.places, to)
 	s.list[last] = subscriber{}
 	s.list = s.list[:last]
 	if last < cap(s.list)/4 {

@@ -40,6 +40,13 @@ func (s *Session) recordDrop(v drops.Victim, reason drop.Reason, messages uint64
 	}
 }
 
+// Missed records messages at QoS 0 that were not even routed to the session, since it was offline. They have
+// been counted among the broker's drops.
+func (s *Session) Missed(v drops.Victim, messages uint64, at int64) {
+	s.needRare().drops.Add(&s.env.dropBook, v, drop.OfflineQoS0, messages, at)
+	s.journal.Dropped = s.durable
+}
+
 // Gaps returns the causes for which the session's record may lack drops.
 func (s *Session) Gaps() drops.Gaps {
 	if s.Drops().PassedOn() {

@@ -25,7 +25,7 @@ func (h *Hub) Announce(values []system.Value) error {
 
 func (s *Shard) announceValue(m *message.Message) {
 	m.At = uint32(s.Env.Now / 1000)
-	r := s.Routes.Match(m.Topic())
+	r := s.Routes.Present(m.Topic())
 	for _, part := range r.Shards {
 		s.announceOn(s.Hub.Shards[part.Shard], message.Delivery{Message: m, Targets: part.Targets})
 	}

@@ -53,8 +53,9 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	}
 	if !present {
 		s.beginQueueing(sess)
-	} else if sess.dormant {
-		s.seat(sess, true)
+	} else {
+		s.Hub.offline.Remove(&sess.needTimes().offline)
+		s.rejoinRoutes(sess)
 	}
 	caps := sess.State.Caps()
 	sess.Expiry = sess.CappedExpiry(a.Expiry)
@@ -67,7 +68,6 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	s.chargeOwn(sess)
 	released := sess.State.Attach(int(sess.Window))
 	if t := sess.times; t != nil {
-		s.Hub.offline.Remove(&t.offline)
 		t.pubrelLoop.Connected(released)
 	}
 	var replays log.Ticket
@@ -82,7 +82,7 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 // sessionFor returns the offline session that a CONNECT resumes or starts.
 func (s *Shard) sessionFor(a *Attachment) (sess *Session, present bool) {
 	if old := s.ByID(a.ClientID); old != nil {
-		old.Timeout() // what is due must not depend on who comes first
+		old.catchUp() // what is due must not depend on who comes first
 	}
 	caps := s.Config.CapsFor(a.ClientID, a.User)
 	sess = s.ByID(a.ClientID)
@@ -165,10 +165,14 @@ func (s *Shard) setPolicy(sess *Session, policy *acl.Policy) bool {
 		return false
 	}
 	old := sess.Policy
+	s.takeMissed(sess)
 	sess.Policy = policy
 	for sub := range sess.State.Subscriptions() {
 		s.Hub.Router.Subscribe(&sess.Recipient, sub)
 		s.logSources(sess, sub, sess.sources(sub.Filter, old))
+	}
+	if sess.isAway() {
+		s.leaveRoutes(sess)
 	}
 	s.chargeFilters(sess)
 	sess.State.RecheckACL(policy)
@@ -187,7 +191,10 @@ func (s *Shard) Detach(sess *Session, cause hangup.Cause, detail string) log.Tic
 		return 0
 	}
 	t.pubrelLoop.Disconnected(sess.State.AwaitsPubcomp)
-	if sess.Expiry == 0 {
+	held := s.holdWill(sess, cause)
+	if sess.Expiry == 0 && held {
+		return s.logSession(sess, false)
+	} else if sess.Expiry == 0 {
 		return s.End(sess, sess.EndReason)
 	}
 	sess.State.Settle(false)
@@ -195,7 +202,7 @@ func (s *Shard) Detach(sess *Session, cause hangup.Cause, detail string) log.Tic
 	if sess.mayExpire && sess.State.Lags() { // sweepAt knows only of what has been in memory
 		sess.expiresAt(s.sweptUntil)
 	}
-	if sess.Will != nil && sess.Will.Delay == 0 {
+	if sess.Will != nil && sess.Will.Delay == 0 && !held {
 		s.publishWill(sess)
 	}
 	ticket := s.logSession(sess, false)

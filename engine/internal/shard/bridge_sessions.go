@@ -58,10 +58,12 @@ func (s *Shard) noteChange(from *Session, m *message.Message) {
 }
 
 func (s *Shard) reachesAtQoS0(sess *Session, m *message.Message) bool {
-	for _, part := range s.Routes.Match(m.Topic()).Shards {
-		if part.Shard == int(sess.Shard) {
-			i := slices.IndexFunc(part.Targets, func(t message.Target) bool { return t.Session == sess.Session })
-			return i >= 0 && min(m.QoS, part.Targets[i].Options.QoS()) == 0
+	for _, part := range s.Routes.Present(m.Topic()).Shards {
+		if part.Shard != int(sess.Shard) { // a route that borrows has a shard twice
+			continue
+		}
+		if i := slices.IndexFunc(part.Targets, func(t message.Target) bool { return t.Session == sess.Session }); i >= 0 {
+			return min(m.QoS, part.Targets[i].Options.QoS()) == 0
 		}
 	}
 	return false

@@ -82,12 +82,16 @@ func (s *Shard) chargeOwn(sess *Session) {
 	s.book.Set(sess.Index, account)
 }
 
+func (sess *Session) filterCost(filter string, sources []acl.Source) int64 {
+	return ledger.Filter(filter, sess.Durable, sources) + ledger.Parts(route.Parts(sess.Policy, filter))
+}
+
 // chargeFilters charges all a session's subscriptions anew.
 func (s *Shard) chargeFilters(sess *Session) {
 	account := s.book.Of(sess.Index)
 	account.Filters = 0
 	for _, sub := range sess.State.CopySubscriptions() {
-		account.Filters += ledger.Filter(sub.Filter, sess.Durable, sess.sources(sub.Filter, sess.Policy))
+		account.Filters += sess.filterCost(sub.Filter, sess.sources(sub.Filter, sess.Policy))
 	}
 	s.book.Set(sess.Index, account)
 }

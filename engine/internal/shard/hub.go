@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/absent"
 	"github.com/weirmq/weir/engine/internal/shard/clientlog"
+	"github.com/weirmq/weir/engine/internal/shard/departures"
 	"github.com/weirmq/weir/engine/internal/shard/history"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
@@ -56,6 +57,7 @@ type Hub struct {
 	retainedTicket   log.Ticket
 	bridges          notes.Bridges[Session]
 	offline          absent.Sessions[*Session]
+	waves            departures.Waves
 	Logger           *clientlog.Log
 	History          history.Book
 	Replies          replies.Table
@@ -89,7 +91,7 @@ func NewHub(config *tuning.Config, st *store.Store, loops []Loop) *Hub {
 		Logger: clientlog.New(config.Logger, config.Clock), Done: make(chan struct{}),
 	}
 	h.Settings.Store(config)
-	h.system.Retained = h.Values
+	h.system.Retained, h.Router.Crowd = h.Values, config.Crowd
 	h.Reader.Store, h.Reader.Done = st, h.Done
 	var cache int64
 	if h.Log.OnDisk() {

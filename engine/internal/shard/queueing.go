@@ -17,6 +17,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/session/drops"
 )
 
 // fitHeads sets how much of their queues sessions keep in memory, from now on.
@@ -65,7 +66,7 @@ func (s *Shard) logSources(sess *Session, sub record.Subscription, logged []acl.
 
 // seat tells the state whether a session is awake, and takes in what has arrived while it was not.
 func (s *Shard) seat(sess *Session, awake bool) {
-	arrivals := s.Store.Seat(sess.Session, state.Seat{Shard: sess.Shard, Index: sess.Index}, awake)
+	arrivals := s.Store.Seat(sess.Session, state.Seat{Shard: sess.Shard, Index: sess.Index, Away: s.InCluster && sess.isAway()}, awake)
 	sess.dormant, s.reported = !awake, s.reported.Plus(arrivals.Tally)
 	sess.State.Arrived(arrivals.Tally, arrivals.Through)
 	// The state's time stands still between commits, so it may name a time that has long passed.
@@ -74,8 +75,35 @@ func (s *Shard) seat(sess *Session, awake bool) {
 	}
 }
 
-// Refresh brings the counts of a dormant session's queue up to date.
+// leaveRoutes spares messages at QoS 0 the way to a session that is offline, where it is one of a crowd.
+func (s *Shard) leaveRoutes(sess *Session) {
+	if !s.InCluster {
+		s.Hub.Router.Leave(&sess.Recipient, sess.State.CopySubscriptions())
+	} else if sess.Queueing == route.Streamed {
+		s.seat(sess, !sess.dormant)
+	}
+}
+
+// rejoinRoutes has a session that is no longer offline sent all its messages again.
+func (s *Shard) rejoinRoutes(sess *Session) {
+	s.takeMissed(sess)
+	s.Hub.Router.Return(&sess.Recipient)
+	if sess.dormant || s.InCluster {
+		s.seat(sess, true)
+	}
+}
+
+// takeMissed puts on a session's record the drops that their publishers have counted for it.
+func (s *Shard) takeMissed(sess *Session) {
+	for _, m := range s.Hub.Router.TakeMissed(&sess.Recipient) {
+		sess.State.Missed(drops.Victim{Topic: m.Topic, Key: m.Key}, m.Count, m.At)
+		s.noteProgress(sess)
+	}
+}
+
+// Refresh brings the counts of an offline session's queue and drops up to date.
 func (sess *Session) Refresh() {
+	sess.Home.takeMissed(sess)
 	if sess.dormant {
 		sess.Home.seat(sess, false)
 	}

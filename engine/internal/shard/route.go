@@ -155,7 +155,10 @@ func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
 		s.routing.Lock()
 		defer s.routing.Unlock()
 	}
-	r := s.Routes.Match(m.Topic())
+	r := s.Routes.Present(m.Topic())
+	if r.Absent > 0 && s.needsAbsent(from, m, r) {
+		r = s.Routes.Match(m.Topic())
+	}
 	if r.WantsOrigin {
 		s.addTimedOrigin(from, m)
 	}
@@ -169,6 +172,12 @@ func (s *Shard) route(from *Session, m *message.Message, how origin) Outcome {
 		}
 	}
 	return s.routeInFull(from, m, how, r)
+}
+
+// needsAbsent reports whether it is not enough to count the sessions that a route has left out: a trace names each,
+// No Local may spare the one whose will this is, and a queue may have to take the message, or have no room for it.
+func (s *Shard) needsAbsent(from *Session, m *message.Message, r *route.Route) bool {
+	return s.Traces != nil || from.noLocal && !from.Online || m.QoS > 0 && (r.NeedsAbsent || s.memoryShortFor(m) || s.Store.Overgrown() != nil)
 }
 
 // memoryShortFor reports whether memory is short, and the message may be owed to somebody.
@@ -275,6 +284,10 @@ func (s *Shard) routeInFull(from *Session, m *message.Message, how origin, r *ro
 	if how.event && s.Log.OnDisk() {
 		p.Mark = s.mark
 	}
+	if r.Absent > 0 && !p.Record.Streamed {
+		s.Env.Dropped[drop.OfflineQoS0] += uint64(r.Absent)
+		r.Miss(m.Topic(), s.Env.Now)
+	}
 	result := s.dispatch(m, from.fence)
 	from.fence = max(from.fence, result.Ticket)
 	if how.event { // that nobody wants it, or may read it, is no drop
@@ -284,7 +297,7 @@ func (s *Shard) routeInFull(from *Session, m *message.Message, how origin, r *ro
 		s.Env.Dropped[drop.ACL] += uint64(r.Denied)
 		s.traceDrop(from.ID, m.Topic(), drop.ACL)
 	}
-	if publisher.Targets+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain && !how.answers {
+	if publisher.Targets+r.Absent+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain && !how.answers {
 		if r.Denied == 0 {
 			s.Env.Dropped[drop.NoSubscribers]++
 			s.traceDrop(from.ID, m.Topic(), drop.NoSubscribers)

@@ -88,6 +88,9 @@ func (sess *Session) needTimes() *times {
 	return sess.times
 }
 
+// isAway reports whether the session is a client's that waits for it to come back.
+func (sess *Session) isAway() bool { return sess.times != nil && sess.times.offline != nil }
+
 // OfflineSince returns 0 while there is a connection.
 func (sess *Session) OfflineSince() int64 {
 	if sess.Online {
@@ -193,6 +196,7 @@ func (s *Shard) Changed(sess *Session) {
 func (s *Shard) wentOffline(sess *Session) {
 	if t := sess.needTimes(); !sess.IsLocal() { // which strangers must not be able to crowd out
 		t.offline = s.Hub.offline.Add(sess)
+		s.leaveRoutes(sess)
 	}
 	s.chargeOwn(sess)
 	s.startHandOver(sess)
@@ -233,6 +237,8 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 
 // unname takes a session out of all that leads to it by its client id or its filters.
 func (s *Shard) unname(sess *Session) {
+	s.takeMissed(sess)
+	s.departures.Remove(sess)
 	s.Hub.offline.Remove(&sess.needTimes().offline)
 	s.Timers.Stop(&sess.times.timer)
 	s.names.Remove(sess.ID, sess.Index)
@@ -312,7 +318,23 @@ func (sess *Session) ExpireWhole() {
 // Timeout implements Timed, for the session's expiry, its will's delay and its messages' expiry.
 func (sess *Session) Timeout() {
 	s, now := sess.Home, sess.Home.Env.Now
+	departs := now >= sess.Deadline(sess.Expiry) || sess.Will != nil && now >= sess.Deadline(sess.Will.Delay)
+	if departs && !s.departures.Admit(sess, sess.Will != nil, now) {
+		s.scheduleDepartures()
+		return
+	}
+	sess.catchUp()
+}
+
+// catchUp does all that is due to the session, without waiting for its turn.
+func (sess *Session) catchUp() {
+	s, now := sess.Home, sess.Home.Env.Now
+	s.departures.Remove(sess)
 	if s.IsAdopting(sess) { // whose end sets the timer again
+		return
+	}
+	if now >= sess.Deadline(sess.Expiry) && sess.Expiry == 0 && !sess.isAway() { // its will has been held
+		s.End(sess, sess.EndReason)
 		return
 	}
 	if now >= sess.Deadline(sess.Expiry) {

@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/shard/departures"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
@@ -137,6 +138,10 @@ type Shard struct {
 	// retainedExpiry is armed on the shard that last stored an expiring value.
 	retainedExpiry wheel.Timer[Timed]
 
+	// departureTimer is armed while departures has anything to do.
+	departures     departures.Queue[*Session]
+	departureTimer wheel.Timer[Timed]
+
 	// self publishes in the broker's own name. It is no session.
 	self Session
 	// mark goes with the event being published: see events.go.
@@ -191,7 +196,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 	s.mailbox.Init(config.MaxQueueMemory, shards)
 	s.book.Ledger, s.reviewTimer.Owner = h.ledger, churnReviewer{s}
 	s.churn = ledger.NewChurn(&s.book, churnReviewer{s})
-	s.retainedExpiry.Owner = retainedSweeper{s}
+	s.retainedExpiry.Owner, s.departures.Waves = retainedSweeper{s}, &h.waves
 	s.fitHeads()
 	return s
 }

@@ -28,7 +28,7 @@ func (s *Shard) Subscribe(sess *Session, sub record.Subscription, retainHandling
 	if existed {
 		sub.Filter = old.Filter // or each cursor over retained values would hold a copy
 	} else {
-		account.Filters += ledger.Filter(sub.Filter, sess.Durable, sources)
+		account.Filters += sess.filterCost(sub.Filter, sources)
 	}
 	if noRoom = s.admitFilter(sess, sub.Filter, account, sub == old); noRoom != "" {
 		return 0, noRoom
@@ -114,7 +114,7 @@ func (s *Shard) Unsubscribe(sess *Session, filter string) (ticket log.Ticket, ex
 	}
 	s.Hub.Router.Unsubscribe(&sess.Recipient, filter)
 	account, sources := s.book.Of(sess.Index), sess.sources(filter, sess.Policy)
-	account.Filters = max(0, account.Filters-ledger.Filter(filter, sess.Durable, sources))
+	account.Filters = max(0, account.Filters-sess.filterCost(filter, sources))
 	s.book.Set(sess.Index, account)
 	s.noteClosed(sess, sources)
 	if route.IsShared(filter) {

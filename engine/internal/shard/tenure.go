@@ -121,6 +121,9 @@ func (s *Shard) yield(sess *Session) {
 	if sess.Online {
 		s.connections.TakeOver(sess)
 	}
+	if s.departures.Remove(sess) {
+		sess.catchUp()
+	}
 	if sess.State.Ended() {
 		return
 	}

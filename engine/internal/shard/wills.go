@@ -1,9 +1,53 @@
 package shard
 
 import (
+	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
 )
+
+// holdWill has the will of a session that has lost its connection wait for those that may be lost with it, if it is
+// due and has a crowd to go to: see package departures. A session that ends with its connection ends after that.
+func (s *Shard) holdWill(sess *Session, cause hangup.Cause) bool {
+	if sess.Will == nil || sess.Will.Delay > 0 && sess.Expiry > 0 || cause != hangup.Lost && cause != hangup.KeepAlive ||
+		!s.Routes.IsCrowded(sess.Will.Topic) {
+		return false
+	}
+	s.departures.Lose(sess, s.Env.Now)
+	s.scheduleDepartures()
+	if sess.Expiry == 0 {
+		for sub := range sess.State.Subscriptions() {
+			s.Unsubscribe(sess, sub.Filter)
+		}
+	}
+	return true
+}
+
+func (s *Shard) scheduleDepartures() {
+	if !s.departureTimer.Pending() {
+		s.departureTimer.Owner = departer{s}
+		s.Timers.Set(&s.departureTimer, s.Env.Now+1)
+	}
+}
+
+type departer struct{ *Shard }
+
+func (s departer) Timeout() {
+	if s.departures.Release(s.Env.Now, s.Synced, s.depart) {
+		s.scheduleDepartures()
+	}
+}
+
+// depart implements departures.Depart.
+func (s *Shard) depart(sess *Session) (hadWill bool, ticket log.Ticket) {
+	hadWill = sess.Will != nil
+	sess.catchUp()
+	return hadWill, s.appended
+}
+
+// SettleDepartures publishes the wills, and ends the sessions, that wait for their turn.
+func (s *Shard) SettleDepartures() { s.departures.Drain(s.depart) }
 
 // publishWill publishes a session's will and, in the same record, removes it.
 func (s *Shard) publishWill(sess *Session) {
@@ -39,6 +83,9 @@ func (s *Shard) publishWill(sess *Session) {
 // SettleWills publishes or discards, as the settings say for a shutdown, the wills of the
 // sessions that are online. Delayed ones stay in the log. It returns the number published.
 func (s *Shard) SettleWills() (published int) {
+	before := s.Counts.Wills
+	s.SettleDepartures()
+	published = int(s.Counts.Wills - before)
 	for _, sess := range s.sessions {
 		switch {
 		case sess == nil || !sess.Online || sess.Will == nil:

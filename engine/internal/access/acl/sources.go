@@ -162,3 +162,24 @@ func (s Source) subsumes(inner Source) bool {
 func (s Source) Equal(other Source) bool {
 	return s.Filter == other.Filter && slices.Equal(s.Denied, other.Denied)
 }
+
+// Readable returns, sorted, filters that together match every topic of a filter that may be read, and no
+// topic outside it. It is much quicker than Sources, since it leaves the denials aside. p may be nil.
+func (p *Policy) Readable(filter string) []string {
+	switch {
+	case filter == "":
+		return nil
+	case p == nil:
+		return []string{filter}
+	case p.checked != nil:
+		return p.checked.file.Readable(filter)
+	case p.mounted != nil:
+		prefix := p.mounted.prefix
+		return p.mounted.inner.Readable(intersect(filter, prefix[:strings.LastIndexByte(prefix, '/')+1]+"#"))
+	}
+	own, _ := readRules(p.own, filter)
+	grants, _ := readRules(p.patterns, filter)
+	grants = append(grants, own...)
+	slices.Sort(grants)
+	return slices.Compact(grants)
+}

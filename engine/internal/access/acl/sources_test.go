@@ -105,13 +105,16 @@ func TestSourcesHaveWhatThePolicyReads(t *testing.T) {
 }
 
 func faultOfSources(policy *acl.Policy, filter string, sources []acl.Source, topics []string) string {
-	all := true
+	all, readable := true, policy.Readable(filter)
 	for _, topic := range topics {
 		matches := index.Match(filter, topic)
 		want := matches && policy.CanReadName(topic)
 		got := slices.ContainsFunc(sources, func(s acl.Source) bool { return belongs(s, topic) })
 		if got != want && (want || !matches || !policy.AsksProgram()) {
 			return "wrong about " + topic
+		}
+		if within := index.MatchAny(readable, topic); want && !within || within && !matches {
+			return "Readable is wrong about " + topic
 		}
 		all = all && want == matches
 	}

@@ -26,12 +26,16 @@ const (
 	// noticeSlack is how much sooner, in milliseconds, a message must expire than the last that a
 	// stream's dormant sessions were told of, for them to be told again.
 	noticeSlack = 1000
+	// manyAway is how many of a stream's awake sessions must be away for those to be only counted.
+	manyAway = 64
 )
 
 // Seat is where a session's shard finds it.
 type Seat struct {
 	Shard uint16
 	Index uint32
+	// Away says, in a cluster, that the session is offline, so that a message at QoS 0 need only be counted.
+	Away bool
 }
 
 // An audience does not change once made, but for unsettled.
@@ -73,16 +77,33 @@ func (in *interval) listIfAwake() {
 			st.dormant--
 		}
 	}
-	if awake == (in.inAwake >= 0) {
+	if awake && in.inAwake < 0 {
+		in.inAwake, st.awake, st.away = int32(len(st.awake)), append(st.awake, in), st.away+1
+		st.version, st.audience = st.version+1, nil
+	}
+	if in.inAwake < 0 {
 		return
 	}
-	if last := len(st.awake) - 1; awake {
-		in.inAwake, st.awake = int32(last+1), append(st.awake, in)
-	} else {
-		st.awake[in.inAwake], st.awake[last].inAwake = st.awake[last], in.inAwake
-		st.awake, in.inAwake = slices.Delete(st.awake, last, last+1), -1
+	switch firstAway, away := int32(len(st.awake))-st.away, !awake || sess.seat.Away; {
+	case away && in.inAwake < firstAway:
+		st.moveAwake(in, firstAway-1)
+		st.away, st.present = st.away+1, nil
+	case !away && in.inAwake >= firstAway:
+		st.moveAwake(in, firstAway)
+		st.away, st.present = st.away-1, nil
 	}
-	st.version, st.audience = st.version+1, nil
+	if last := len(st.awake) - 1; !awake {
+		st.moveAwake(in, int32(last))
+		st.awake, in.inAwake, st.away = slices.Delete(st.awake, last, last+1), -1, st.away-1
+		st.version, st.audience = st.version+1, nil
+	}
+}
+
+// moveAwake has an interval trade places with another among the awake.
+func (st *postings) moveAwake(in *interval, to int32) {
+	other := st.awake[to]
+	st.awake[in.inAwake], st.awake[to] = other, in
+	other.inAwake, in.inAwake = in.inAwake, to
 }
 
 // post posts a message to the streams of its topic, and sends it to their sessions that are awake.
@@ -196,13 +217,29 @@ func (r roster) byShard() (parts []message.ShardTargets) {
 
 func (st *postings) awakeTargets() []message.ShardTargets {
 	if st.audience == nil {
-		all := make(roster, 0, len(st.awake))
-		for _, in := range st.awake {
-			all = all.with(in.session, stored(in.grant), nil)
-		}
-		st.audience = &audience{to: all.byShard()}
+		st.audience = audienceOf(st.awake)
 	}
 	return st.audience.to
+}
+
+// presentTargets returns the targets of a message at QoS 0, and how many of the awake it leaves out.
+// A few are sent it all the same, so that each has the drop on its record.
+func (st *postings) presentTargets() (to []message.ShardTargets, away int) {
+	if st.away < manyAway {
+		return st.awakeTargets(), 0
+	}
+	if st.present == nil {
+		st.present = audienceOf(st.awake[:len(st.awake)-int(st.away)])
+	}
+	return st.present.to, int(st.away)
+}
+
+func audienceOf(intervals []*interval) *audience {
+	all := make(roster, 0, len(intervals))
+	for _, in := range intervals {
+		all = all.with(in.session, stored(in.grant), nil)
+	}
+	return &audience{to: all.byShard()}
 }
 
 var noOverlaps audience

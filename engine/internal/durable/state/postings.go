@@ -28,8 +28,9 @@ type postings struct {
 	before uint64
 
 	intervals []*interval
-	// awake has the open intervals whose sessions are sent each message.
+	// awake has the open intervals whose sessions are sent each message. Those that are away come last.
 	awake []*interval
+	away  int32
 	// Of the open intervals, queuing need postings, and dormant of those are of dormant sessions; noLocal
 	// have that option, and doubled are beyond the first of their session.
 	open, queuing, dormant, noLocal, doubled int32
@@ -38,6 +39,8 @@ type postings struct {
 	// version rises whenever the open or the awake intervals change, which voids audience.
 	version  uint64
 	audience *audience
+	// present is nil, or the audience without those that are away.
+	present *audience
 	// noticed is the expiry of which the dormant sessions were told last.
 	noticed int64
 	// These say what the next checkpoint must do.

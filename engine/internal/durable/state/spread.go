@@ -126,6 +126,14 @@ func (s *State) offer(body *record.Body, out *output) (matched bool) {
 	}
 	mixed := s.mixture(streams)
 	s.news.Missed += uint64(missed - mixed.dormantExtra)
+	if len(mixed.overlaps) == 0 && own.session == nil {
+		for _, st := range streams {
+			to, away := st.presentTargets()
+			out.deliver(to, 0)
+			s.news.Missed += uint64(away)
+		}
+		return open > 0
+	}
 	out.deliverMixed(mixed, streams, own.except())
 	if own.session != nil {
 		out.deliver(roster(nil).withMerged(own.session, own.others()).byShard(), 0)

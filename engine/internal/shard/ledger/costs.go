@@ -20,6 +20,8 @@ const (
 	// sourceCost is a stream and an interval on it.
 	sourceCost = 576
 	deniedCost = 16
+	// partCost is a part of a filter that the router may keep a subscription under.
+	partCost = 192
 
 	// IDCost is an open incoming QoS 2 exchange, in the session and in the durable state.
 	IDCost = 16
@@ -58,6 +60,14 @@ func Filter(filter string, durable bool, sources []acl.Source) int64 {
 		for _, denied := range source.Denied {
 			cost += deniedCost + allocated(len(denied))
 		}
+	}
+	return cost
+}
+
+// Parts returns the cost of keeping a subscription under some parts of its filter.
+func Parts(filters []string) (cost int64) {
+	for _, filter := range filters {
+		cost += partCost + 2*allocated(len(filter))
 	}
 	return cost
 }

@@ -51,6 +51,8 @@ type Config struct {
 	// persist goes to the disk. They let a simulation reach both with few messages.
 	Head      int32
 	SpillCost int64
+	// Crowd, unless it is 0, is likewise route.Router.Crowd.
+	Crowd int
 	// BeforePages, if not nil, is called by a shard's reader before it looks at the queues. A
 	// simulation blocks in it to choose that instant.
 	BeforePages func(shard int)

@@ -233,7 +233,7 @@ func (w *world) checkArchive() {
 	}
 	for _, c := range w.connections {
 		switch {
-		case c.greetedAt != 0 && !announced[c] && c.client != w.archive:
+		case w.config.Events && c.greetedAt != 0 && !announced[c] && c.client != w.archive:
 			w.fail(lost, "there is no connect for %v", c)
 		case c.will == nil:
 		case wills[c] > 1, wills[c] > 0 && c.will.withdrawn:

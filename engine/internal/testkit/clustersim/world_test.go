@@ -198,6 +198,9 @@ func newWorld(seed uint64) *world {
 		ReceiveMaximum: math.MaxUint16, MaxTopicLevels: math.MaxInt, StallTimeout: time.Hour,
 		Head: pick[int32](w, 0, 2, 8), ReplayOnResume: w.oneIn(6), Logger: slog.New(slog.DiscardHandler),
 	}
+	if seed%4 == 2 { // wills are then held, which an event's place before the session's end would prevent
+		w.config.Events, w.config.Crowd = false, 1
+	}
 	if w.oneIn(3) {
 		capQueues(&w.config)
 	}

@@ -111,6 +111,7 @@ func newProfile(r *rand.Rand) *profile {
 	p.diskFaults, p.shutdowns, p.config.WillsOnShutdown = oneIn(r, 2), oneIn(r, 2), !oneIn(r, 3)
 	p.config.Events = p.cutOdds == 40 && p.shutdowns
 	p.config.Head, p.config.SpillCost = pick[int32](r, 0, 1, 1, 2, 2, 3, 4), pick[int64](r, 0, 0, 500, 4000)
+	p.config.Crowd = int(p.config.Head % 2) // with 1, wills are held, and offline sessions leave the routes
 	p.purges, p.reloads, p.policy = oneIn(r, 4), oneIn(r, 4), openPolicy
 	p.allowed[drop.Operator], p.allowed[drop.ACL] = p.purges, p.reloads
 	if p.crowd && oneIn(r, 2) {
