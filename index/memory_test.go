@@ -23,6 +23,9 @@ var stores = []struct {
 	{"wildcard filters", func() store { return new(Filters[int]) }, "/command/#", 48},
 }
 
+// summaryBytes is the further budget for what Topics says that its summaries take.
+const summaryBytes = 20
+
 // slack allows for what the runtime and the test framework allocate meanwhile.
 const slack = 64 << 10
 
@@ -45,6 +48,13 @@ func TestMemoryIsSmallAndComesBack(t *testing.T) {
 				s.Set(name(i), i)
 			}
 			each := (liveBytes() - before) / siblings
+			if topics, ok := s.(*Topics[int]); ok {
+				summary := int64(topics.SummaryBytes() / siblings)
+				each -= summary
+				if summary > summaryBytes {
+					t.Errorf("%d bytes of summaries an entry, over the budget of %d", summary, summaryBytes)
+				}
+			}
 			t.Logf("%d bytes an entry", each)
 			if each > c.bytesEach {
 				t.Errorf("over the budget of %d", c.bytesEach)

@@ -7,12 +7,18 @@ import (
 	"unsafe"
 )
 
+// siftEvery is how many topics in a row must fail to match for a scan to use the
+// summaries. Where byte order helps, it finds a match in fewer.
+const siftEvery = 3
+
 // Scan yields the topics that match filter and sort after the topic after, in
 // byte order. An empty after starts at the beginning; otherwise it need not be
 // in the index, and finding the place takes O(log n). An empty filter matches
 // every topic, those that start with $ included.
 //
-// Ranges of topics that cannot match are jumped over, not visited. The loop
+// Ranges of topics that cannot match are jumped over, not visited, wherever
+// the filter has its wildcards. The time goes with the number of matches, or at
+// worst with that of the topics which have the filter's rarest level. The loop
 // body may call Set and Delete: the scan goes on after the topic last yielded.
 func (t *Topics[V]) Scan(filter, after string) iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
@@ -21,13 +27,14 @@ func (t *Topics[V]) Scan(filter, after string) iter.Seq2[string, V] {
 	}
 }
 
-// ScanWithin is Scan for a caller that cannot wait: a filter such as "+/x" may
-// look at many topics for each that it yields. Each topic looked at takes one
-// from budget. If that runs out, ScanWithin returns the last of them, after which
-// to go on; otherwise it returns "".
+// ScanWithin is Scan for a caller that cannot wait. Each topic looked at
+// takes one from budget, and so does each range of them that is passed over. If
+// that runs out, which may leave it a little below 0, ScanWithin returns the last
+// topic, after which to go on; otherwise it returns "".
 func (t *Topics[V]) ScanWithin(filter, after string, budget *int, yield func(string, V) bool) (resume string) {
 	var scratch [128]byte
-	target := scratch[:0]
+	var sifter sifter
+	target, misses := scratch[:0], 0
 	for c := t.root.seekAfter(after); c.valid(); {
 		topic := c.topic()
 		*budget--
@@ -39,9 +46,15 @@ func (t *Topics[V]) ScanWithin(filter, after string, budget *int, yield func(str
 			if *budget <= 0 {
 				return topic
 			}
-			c = t.skip(c, unsafe.String(unsafe.SliceData(target), len(target)))
+			misses++
+			if from := unsafe.String(unsafe.SliceData(target), len(target)); misses%siftEvery != 0 {
+				c = t.skip(c, from)
+			} else {
+				c = t.sift(&sifter, filter, from, budget)
+			}
 			continue
 		}
+		misses = 0
 		changes := t.changes
 		if !yield(topic, c.value()) {
 			return ""
@@ -65,6 +78,18 @@ func (t *Topics[V]) skip(c cursor[V], target string) cursor[V] {
 	if c.i++; c.topic() < target {
 		c.i += search(c.leaf.keys[c.i:], target)
 	}
+	return c
+}
+
+// sift is skip by the summaries, which may go much further.
+func (t *Topics[V]) sift(s *sifter, filter, target string, budget *int) cursor[V] {
+	if s.depths == 0 {
+		s.setFilter(filter)
+		s.wanted = s.bits()
+	}
+	s.left = siftStep
+	c := t.root.sift(s, target)
+	*budget -= siftStep - s.left
 	return c
 }
 

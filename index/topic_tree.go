@@ -22,6 +22,9 @@ type topicNode[V any] struct {
 	keys     []string
 	values   []V
 	children []*topicNode[V]
+	// A leaf has the signature of each topic, and any other node but the root a sieve: see sieve.go.
+	signatures []signature
+	sieve      *sieve
 }
 
 func (n *topicNode[V]) isLeaf() bool { return n.children == nil }
@@ -83,7 +86,7 @@ func (n *topicNode[V]) seekAfter(after string) cursor[V] {
 }
 
 // set reports whether topic is new. The caller splits n if that fills it.
-func (n *topicNode[V]) set(topic string, v V) bool {
+func (n *topicNode[V]) set(topic string, v V, u *upkeep[V]) bool {
 	i := search(n.keys, topic)
 	if n.isLeaf() {
 		if i < len(n.keys) && n.keys[i] == topic {
@@ -92,19 +95,24 @@ func (n *topicNode[V]) set(topic string, v V) bool {
 		}
 		n.keys = slices.Insert(n.keys, i, strings.Clone(topic))
 		n.values = slices.Insert(n.values, i, v)
+		u.added.setTopic(topic)
+		n.signatures = slices.Insert(n.signatures, i, u.added.signature())
 		return true
 	}
 	i = min(i, len(n.keys)-1)
-	if !n.children[i].set(topic, v) {
+	if !n.children[i].set(topic, v, u) {
 		return false
 	}
-	n.rebalance(i)
+	if s := n.children[i].sieve; s != nil {
+		s.add(&u.added)
+	}
+	n.rebalance(i, u)
 	return true
 }
 
 // delete reports whether topic was there. The caller joins n to a neighbour if
 // that leaves it too small.
-func (n *topicNode[V]) delete(topic string) bool {
+func (n *topicNode[V]) delete(topic string, u *upkeep[V]) bool {
 	i := search(n.keys, topic)
 	switch {
 	case i == len(n.keys):
@@ -115,29 +123,38 @@ func (n *topicNode[V]) delete(topic string) bool {
 		}
 		n.keys = slices.Delete(n.keys, i, i+1)
 		n.values = slices.Delete(n.values, i, i+1)
+		n.signatures = slices.Delete(n.signatures, i, i+1)
 		return true
-	case !n.children[i].delete(topic):
+	case !n.children[i].delete(topic, u):
 		return false
 	}
-	n.rebalance(i)
+	if s := n.children[i].sieve; s != nil {
+		s.gone++
+	}
+	n.rebalance(i, u)
 	return true
 }
 
-// rebalance restores the key and the size of child i after a change under it.
-func (n *topicNode[V]) rebalance(i int) {
+// rebalance restores the key, the size and the sieve of child i after a change under it.
+func (n *topicNode[V]) rebalance(i int, u *upkeep[V]) {
 	n.keys[i] = n.children[i].lastKey()
 	if len(n.children[i].keys) < minKeys {
 		i = min(i, len(n.children)-2)
-		n.joinChildren(i)
+		n.joinChildren(i, u)
 	}
-	if len(n.children[i].keys) >= splitKeys {
-		n.splitChild(i)
+	if child := n.children[i]; len(child.keys) >= splitKeys {
+		n.splitChild(i, u)
+	} else if !child.isLeaf() && (child.sieve == nil || child.sieve.isWorn()) {
+		u.renew(child)
 	}
 }
 
-// joinChildren moves the contents of child i+1 into child i.
-func (n *topicNode[V]) joinChildren(i int) {
+// joinChildren moves the contents of child i+1 into child i, which is left without a sieve.
+func (n *topicNode[V]) joinChildren(i int, u *upkeep[V]) {
 	left, right := n.children[i], n.children[i+1]
+	u.discard(left)
+	u.discard(right)
+	left.signatures = append(left.signatures, right.signatures...)
 	left.keys = append(left.keys, right.keys...)
 	left.values = append(left.values, right.values...)
 	left.children = append(left.children, right.children...)
@@ -146,11 +163,14 @@ func (n *topicNode[V]) joinChildren(i int) {
 }
 
 // splitChild replaces child i with its two halves.
-func (n *topicNode[V]) splitChild(i int) {
+func (n *topicNode[V]) splitChild(i int, u *upkeep[V]) {
 	left, right := n.children[i], new(topicNode[V])
 	left.keys, right.keys = halves(left.keys)
 	left.values, right.values = halves(left.values)
 	left.children, right.children = halves(left.children)
+	left.signatures, right.signatures = halves(left.signatures)
+	u.renew(right)
+	u.renew(left)
 	n.keys = slices.Insert(n.keys, i, left.lastKey())
 	n.children = slices.Insert(n.children, i+1, right)
 }
