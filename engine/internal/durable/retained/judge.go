@@ -18,7 +18,9 @@ const (
 	qosMask  = 3
 	judged   = 4
 	withheld = 8
-	epochAt  = 4
+	// visited is for the cache of bodies.
+	visited = 16
+	epochAt = 5
 )
 
 // Epoch returns a number that changes whenever a value may have come to be withheld, or ceased to be.
@@ -56,13 +58,13 @@ func (h *hearing) withholds(topic string, v *value) bool {
 		return false
 	}
 	marks := v.marks.Load()
-	if h.stable && marks&^(qosMask|withheld) == h.mark {
+	if h.stable && marks&^(qosMask|withheld|visited) == h.mark {
 		return marks&withheld != 0
 	}
 	if h.mayWrite == nil {
 		h.mayWrite = h.judge.Begin()
 	}
-	marks = marks&qosMask | h.mark
+	marks = marks&(qosMask|visited) | h.mark
 	if !h.mayWrite(v.origin, topic) {
 		marks |= withheld
 	}

@@ -61,7 +61,8 @@ func TestAValueIsJudgedOnceForEachChangeOfRights(t *testing.T) {
 func TestAnOriginIsChargedToMemoryAndNotToTheCap(t *testing.T) {
 	values := retained.New(retained.Caps{MaxMessages: 1, MaxBytes: 2}, 0)
 	values.Put("a", nil, message.Value{Summary: message.Summary{Number: 1, Size: 8}, Origin: "origin"})
-	if _, bytes, _ := values.Totals(); bytes != 2 || values.TopicMemory() != retained.TopicCost(1)+6 {
+	const signature = 8
+	if _, bytes, _ := values.Totals(); bytes != 2 || values.TopicMemory() != retained.TopicCost(1)+signature+6 {
 		t.Errorf("it counts for %d bytes, and %d of memory", bytes, values.TopicMemory())
 	}
 	if reason := values.Check(message.NewFrom([]byte("a"), nil, []byte("1"), []byte("a longer origin"))); reason != 0 {

@@ -32,7 +32,7 @@ type Caps struct {
 	// Topics, unless empty, is what may be retained.
 	Topics []string
 	// MemoryBytes is how much of the bodies stays in memory. The rest is read
-	// from the log when a cursor comes to it.
+	// from the log when a cursor comes to it: see cache.go.
 	MemoryBytes int64
 	// Judge, unless nil, says which values are withheld.
 	Judge Judge
@@ -51,14 +51,16 @@ type Values struct {
 	resident int64
 	newest   uint64
 	expired  uint64
+	// hand is the last topic that the cache has looked at for a body to evict.
+	hand string
 	// epochBase is added to the judge's version, so that no epoch comes twice.
 	epochBase uint32
 	// reserved has each topic's last change that has yet to be applied, and planned counts the
 	// values as they will be after them all.
 	reserved map[string]change
 	planned  message.Tally
-	// topicMemory sums TopicCost and the origins.
-	topicMemory atomic.Int64
+	// topicMemory sums TopicCost and the origins, and summaryMemory is what the index takes to search them.
+	topicMemory, summaryMemory atomic.Int64
 }
 
 type change struct {
@@ -182,22 +184,23 @@ func (v *Values) Put(topic string, m *message.Message, summary message.Value) (r
 }
 
 func (v *Values) set(topic string, m *message.Message, summary message.Value) (replaced uint64) {
+	marks := uint32(summary.QoS)
 	current, ok := v.topics.Get(topic)
 	if ok {
-		replaced = current.number
+		replaced, marks = current.number, marks|current.marks.Load()&visited
 		v.release(current)
 	} else {
 		current = new(value)
 		v.topics.Set(topic, current)
 		v.topicMemory.Add(TopicCost(len(topic)))
+		v.summaryMemory.Store(int64(v.topics.SummaryBytes()))
 	}
 	*current = value{origin: summary.Origin, number: summary.Number, size: summary.Size}
-	current.marks.Store(uint32(summary.QoS))
+	current.marks.Store(marks)
 	v.bytes += current.counted()
 	v.topicMemory.Add(int64(len(current.origin)))
-	if m != nil && residentCost(summary.Size) <= v.caps.MemoryBytes-v.resident {
-		current.body = m
-		v.resident += residentCost(summary.Size)
+	if m != nil {
+		v.admit(current, m)
 	}
 	if summary.Expires != 0 {
 		current.timer = &wheel.Timer[string]{Owner: topic}
@@ -210,17 +213,13 @@ func (v *Values) set(topic string, m *message.Message, summary message.Value) (r
 // One that expires has the topic twice.
 func TopicCost(length int) int64 { return 112 + 2*int64(length) }
 
-// TopicMemory returns the sum of the values' TopicCost and of their origins' bytes.
-func (v *Values) TopicMemory() int64 { return v.topicMemory.Load() }
-
-func residentCost(size uint32) int64 { return int64(size) + 96 }
+// TopicMemory returns the sum of the values' TopicCost, their origins' bytes and the summaries of their index.
+func (v *Values) TopicMemory() int64 { return v.topicMemory.Load() + v.summaryMemory.Load() }
 
 func (v *Values) release(old *value) {
 	v.bytes -= old.counted()
 	v.topicMemory.Add(-int64(len(old.origin)))
-	if old.body != nil {
-		v.resident -= residentCost(old.size)
-	}
+	v.evict(old)
 	if old.timer != nil {
 		v.expiry.Stop(old.timer)
 	}
@@ -234,6 +233,7 @@ func (v *Values) remove(topic string) (number uint64) {
 	v.release(old)
 	v.topics.Delete(topic)
 	v.topicMemory.Add(-TopicCost(len(topic)))
+	v.summaryMemory.Store(int64(v.topics.SummaryBytes()))
 	return old.number
 }
 
@@ -287,6 +287,7 @@ func (v *Values) ScanWithin(filter, after string, through uint64, now int64, bud
 	defer v.mu.RUnlock()
 	hearing := v.beginHearing()
 	return v.topics.ScanWithin(filter, after, budget, func(topic string, value *value) bool {
+		value.noteVisit()
 		summary := value.summary()
 		return summary.Number > through || summary.Expires != 0 && now > summary.Expires ||
 			visit(topic, value.body, message.Value{Summary: summary, Origin: value.origin, Withheld: hearing.withholds(topic, value)})

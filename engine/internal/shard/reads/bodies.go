@@ -40,6 +40,7 @@ func (r *Reader) Bodies(table *message.Table, slots []message.Slot, inMemory fun
 			read, err = r.Store.Read(numbers)
 			return err
 		}) {
+			r.Store.Values().Keep(read)
 			b.found = append(read, b.found...)
 			slices.SortFunc(b.found, func(a, b *message.Message) int { return cmp.Compare(a.Number, b.Number) })
 			take(b)

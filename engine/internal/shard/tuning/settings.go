@@ -17,8 +17,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/session/quota"
 )
 
-// retainedMemory is how much of the retained bodies stays in memory.
-const retainedMemory = 16 << 20
+// retainedMemory returns how much of the retained bodies stays in memory. Whoever bounds the queues
+// means to bound the process, and so does a cgroup's limit, which they follow.
+func (c Limits) retainedMemory() int64 { return max(16<<20, cmp.Or(c.MaxQueueMemory, 1<<30)/4) }
 
 // Settings is what the operator has written, in which 0 is no limit. Package engine documents each.
 type Settings struct {
@@ -206,7 +207,7 @@ func (c *Settings) Config(rules *auth.Rules) *Config {
 		Caps: c.Session.caps(),
 		Retained: retained.Caps{
 			MaxMessages: cmp.Or(c.Retained.MaxMessages, math.MaxInt), MaxBytes: cmp.Or(c.Retained.MaxBytes, math.MaxInt64),
-			Topics: c.Retained.Topics, MemoryBytes: retainedMemory,
+			Topics: c.Retained.Topics, MemoryBytes: c.Limits.retainedMemory(),
 		},
 		Strategy:         strategies[c.Strategy],
 		ReplayOnResume:   c.Retained.ReplayOnResume,

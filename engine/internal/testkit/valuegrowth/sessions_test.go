@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
@@ -150,6 +151,9 @@ func benchmarkEndings(b *testing.B, filters []string, fill func(*rig), units int
 					_, err = c.Read()
 				}
 				c.Close()
+				if way.expiry == 1 { // or a second of the bystander's pings would be measured
+					time.Sleep(980 * time.Millisecond)
+				}
 				r.measure(func() {
 					way.end(r)
 					watcher.ExpectMessage(will.Topic, will.Payload)
