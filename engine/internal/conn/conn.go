@@ -106,7 +106,7 @@ func (c *Conn) readPending() {
 }
 
 // takeOver closes the connection in favour of a newer one. What it sent before
-// still counts. That cannot wait for a rate, nor for memory once the budget is overdrawn:
+// still counts. That cannot wait for a rate, for a second turn's filters, nor for memory once the budget is overdrawn:
 // from the first packet that would have to, only a DISCONNECT counts.
 func (c *Conn) takeOver() {
 	s := c.set
@@ -114,8 +114,9 @@ func (c *Conn) takeOver() {
 	if s.server.inputBudget.isOverdrawn() {
 		s.exempt = nil
 	}
+	s.bulk.filters = 0
 	c.readPending()
-	for c.stall != nil && !s.stopping && c.stall.until <= s.Env.Now+burst && (c == s.exempt || !c.stall.isForMemory()) {
+	for c.stall != nil && !s.stopping && !c.stall.waitsForBulk() && c.stall.until <= s.Env.Now+burst && (c == s.exempt || !c.stall.isForMemory()) {
 		c.unstall()
 	}
 	s.leaving, s.exempt = nil, nil

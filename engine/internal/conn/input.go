@@ -42,6 +42,8 @@ type stall struct {
 	share *share
 	// transit says that the shard's packets in transit must make room.
 	transit bool
+	// bulk says that the shard must take further filters.
+	bulk bool
 	// until, if not 0, is instead the time when a rate allows more.
 	until int64
 	// taken counts the bytes received during the stall.
@@ -165,6 +167,9 @@ func (c *Conn) consume(data []byte) []byte {
 		size := header.Size + header.Length
 		if size > c.announced.MaxPacket {
 			c.tooLarge(header.Type, size)
+			break
+		}
+		if (header.Type == codec.SUBSCRIBE || header.Type == codec.UNSUBSCRIBE) && !c.admitsList(header, size <= len(data), packets == 0) {
 			break
 		}
 		if size > len(data) {
@@ -296,11 +301,12 @@ func (c *Conn) stallForLog() {
 func (st *stall) cleared() bool {
 	s := st.conn.set
 	return !s.stopping && st.conn.owed() <= maxReplies && !s.isBehind(st.backlog) &&
-		(st.share == nil || !st.share.waits.Load()) && (!st.transit || !s.transitIsFull())
+		(st.share == nil || !st.share.waits.Load()) && (!st.transit || !s.transitIsFull()) && !st.waitsForBulk()
 }
 
 // ResumeInput implements shard.Connections. They go on in the order in which they stalled.
 func (s *Set) ResumeInput() {
+	s.bulk.renew(s.Log.Synced())
 	if len(s.stalled) == 0 {
 		return
 	}
@@ -319,7 +325,7 @@ func (s *Set) ResumeInput() {
 // WaitsForBroker implements shard.Connections.
 func (s *Set) WaitsForBroker() bool {
 	return len(s.transit.packets) > 0 ||
-		slices.ContainsFunc(s.stalled, func(st *stall) bool { return st.mailbox != nil || st.log || st.cleared() })
+		slices.ContainsFunc(s.stalled, func(st *stall) bool { return st.mailbox != nil || st.log || st.bulk || st.cleared() })
 }
 
 func (c *Conn) unstall() {

@@ -30,6 +30,7 @@ type Set struct {
 	claims  map[*Conn]*claim
 	review  wheel.Timer[shard.Timed]
 	transit transit
+	bulk    bulk
 	// inputPart is the input budget divided by the shards.
 	inputPart int64
 	// strictUntil is the time until which shortFillPeriod applies.
@@ -90,7 +91,9 @@ func (s *Set) Flush(ready []*shard.Session) {
 // EndTurn implements shard.Connections.
 func (s *Set) EndTurn() (more bool) {
 	s.earlyTurns.turned()
-	for _, c := range s.yielded {
+	// The first has had what the turn allowed for retained values, so it goes last.
+	for i := range s.yielded {
+		c := s.yielded[(i+1)%len(s.yielded)]
 		c.yielded = false
 		c.markDirty()
 	}

@@ -28,7 +28,12 @@ func (c *Conn) handleSubscribe(header codec.Header, body []byte) error {
 	if err := packet.Decode(header, body, c.wire.Version); err != nil {
 		return err
 	}
+	count, most := 0, c.mostFilters()
 	for sub := range packet.Subscriptions.All() {
+		count++
+		if count > most {
+			return c.tooManyFilters(header.Type)
+		}
 		if err := checkFilter(sub.Filter); err != nil {
 			return err
 		}
@@ -44,6 +49,7 @@ func (c *Conn) handleSubscribe(header codec.Header, body []byte) error {
 			c.set.Hub.Logger.RefusedSubscription(c.session.ID, sub.Filter, cause)
 		}
 	}
+	c.set.bulk.took(count, c.outputTicket)
 	if problem != "" && c.wire.Version == codec.V31 { // whose SUBACK cannot refuse
 		return protocolError(codec.QuotaExceeded, problem)
 	}
@@ -97,7 +103,12 @@ func (c *Conn) handleUnsubscribe(header codec.Header, body []byte) error {
 	if err := packet.Decode(header, body, c.wire.Version); err != nil {
 		return err
 	}
+	count, most := 0, c.mostFilters()
 	for filter := range packet.Filters.All() {
+		count++
+		if count > most {
+			return c.tooManyFilters(header.Type)
+		}
 		if err := checkFilter(filter); err != nil {
 			return err
 		}
@@ -113,6 +124,7 @@ func (c *Conn) handleUnsubscribe(header codec.Header, body []byte) error {
 		}
 		unsuback.Reasons = append(unsuback.Reasons, byte(reason))
 	}
+	s.bulk.took(count, c.lastHold())
 	c.suback(&unsuback, "")
 	return nil
 }

@@ -38,10 +38,8 @@ func (s *Session) Leave() {
 
 // CloseCursor says where the values end for a cursor, if Replay was given open for it.
 func (s *Session) CloseCursor(id, open, through uint64) {
-	for _, r := range s.replays() {
-		if r.ID == id && r.Through == open {
-			r.Through, r.behind = through, through
-			return
-		}
+	if i, ok := s.findReplay(id); ok && s.replays()[i].Through == open {
+		r := s.replays()[i]
+		r.Through, r.behind = through, through
 	}
 }

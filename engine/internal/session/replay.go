@@ -1,8 +1,6 @@
 package session
 
 import (
-	"slices"
-
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/base/ring"
@@ -52,7 +50,10 @@ type replay struct {
 	leastQoS byte
 	// epoch is that of the values when the batch was taken.
 	epoch uint32
-	batch []retainedValue
+	// batch is what is left to send of taken, whose room the next one uses again.
+	batch, taken []retainedValue
+	// byFilter is nil, or has the IDs of all the session's cursors: see cursors.go.
+	byFilter map[string][]uint64
 }
 
 type retainedValue struct {
@@ -64,7 +65,7 @@ func (r *replay) releaseBatch(table *message.Table) {
 	for _, value := range r.batch {
 		table.Release(value.ref.Slot)
 	}
-	r.batch = nil
+	r.batch, r.taken = nil, nil
 }
 
 // Replay owes a subscription the retained values numbered through or less.
@@ -88,6 +89,9 @@ func (s *Session) addReplay(cursor record.Replay) *replay {
 	if s.backlog != nil {
 		r.behind, r.laterAt = max(r.behind, s.backlog.through), s.backlog.later.refs.Tail()
 	}
+	if len(s.replays()) > 0 {
+		r.joinIndex(s.replays()[0].byFilter)
+	}
 	s.setReplays(append(s.replays(), r))
 	s.noteReplay(r)
 	return r
@@ -103,17 +107,8 @@ func (s *Session) mayBeOwed(filter string, through uint64) (found bool) {
 	return found || resume != ""
 }
 
-func (s *Session) cancelReplays(filter string) {
-	s.setReplays(slices.DeleteFunc(s.replays(), func(r *replay) bool {
-		if r.Filter != filter {
-			return false
-		}
-		s.finishReplay(r)
-		return true
-	}))
-}
-
 func (s *Session) finishReplay(r *replay) {
+	r.leaveIndex()
 	r.releaseBatch(s.env.Table)
 	r.Replay = record.Replay{ID: r.ID}
 	s.noteReplay(r)
@@ -168,9 +163,7 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 		r.After, r.batch = value.topic, r.batch[1:]
 		s.noteReplay(r)
 	}
-	s.finishReplay(r)
-	s.replays()[0] = nil
-	s.setReplays(s.replays()[1:])
+	s.removeReplay(0)
 	return Drained
 }
 
@@ -178,6 +171,7 @@ func (s *Session) sendReplay(o *message.Output) Stop {
 func (s *Session) refill(r *replay) bool {
 	var bytes uint32
 	budget := turnScan - s.env.Scanned
+	r.batch = r.taken[:0]
 	resume := s.env.Retained.ScanWithin(r.Filter, r.After, r.Through, s.env.Now, &budget, func(topic string, m *message.Message, summary message.Value) bool {
 		if mayRead := s.policy.CanReadName(topic); !mayRead || summary.Withheld {
 			if len(r.batch) > 0 { // the next refill meets it again
@@ -196,7 +190,7 @@ func (s *Session) refill(r *replay) bool {
 		bytes += summary.Size
 		return len(r.batch) < replayBatch && bytes < replayBatchBytes
 	})
-	s.env.Scanned = turnScan - budget
+	r.taken, s.env.Scanned = r.batch, turnScan-budget
 	if len(r.batch) == 0 && resume != "" {
 		r.After = resume
 	}

@@ -183,6 +183,7 @@ func (s *Session) Rest() {
 // End drops everything, except the QoS 1 and 2 messages of shared groups that
 // another member may take: those stay for HandOver. The caller has logged the
 // session's Progress, and logs its end, which says all that happens here.
+// The references of a long queue are left for the table's ReleaseAbandoned.
 func (s *Session) End(reason drop.Reason) {
 	table, w := s.env.Table, &s.window
 	s.ended = true
@@ -207,6 +208,9 @@ func (s *Session) End(reason drop.Reason) {
 		s.countStored(ordinary.Times(-1), false)
 		b.owed, b.passes = 0, passes{}
 	}
+	if q := &s.queue; q.waiting > message.ReleaseStep && q.shared == 0 {
+		s.abandonQueue(reason)
+	}
 	for p, ref := range s.queue.all() {
 		if !isShared(ref) {
 			s.lose(ref, reason)
@@ -221,6 +225,18 @@ func (s *Session) End(reason drop.Reason) {
 	s.tidy()
 	s.unload()
 	s.Rest()
+}
+
+// abandonQueue drops all that waits in memory without a look at any message.
+func (s *Session) abandonQueue(reason drop.Reason) {
+	q, env := &s.queue, s.env
+	s.loseMany(int64(q.waiting-q.waitingQoS0), reason)
+	if q.waitingQoS0 > 0 {
+		s.recordDrop(drops.Victim{}, reason, uint64(q.waitingQoS0))
+	}
+	env.Waiting, env.WaitingBytes, env.QoS0Cost = env.Waiting-int64(q.waiting), env.WaitingBytes-q.bytes, env.QoS0Cost-q.qos0
+	env.Table.Abandon(q.refs)
+	*q = queue{}
 }
 
 // HasReceived reports whether an incoming QoS 2 message with this id has been

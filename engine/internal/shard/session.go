@@ -224,7 +224,11 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 		ticket = s.Append(&record.End{Session: sess.Session})
 		s.lastEnd = ticket
 	}
+	releasing := s.Table.HasAbandoned()
 	sess.State.End(reason)
+	if !releasing {
+		s.releaseLater()
+	}
 	delete(s.adopting, sess)
 	s.Roster.Set(sess.Index, "", nil)
 	s.book.Set(sess.Index, ledger.Account{})
@@ -235,6 +239,16 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 	return ticket
 }
 
+// releaseLater frees the long queues of ended sessions, a part in each turn.
+func (s *Shard) releaseLater() {
+	if s.Table.HasAbandoned() {
+		s.Post(func() {
+			s.Table.ReleaseAbandoned()
+			s.releaseLater()
+		})
+	}
+}
+
 // unname takes a session out of all that leads to it by its client id or its filters.
 func (s *Shard) unname(sess *Session) {
 	s.takeMissed(sess)
@@ -243,7 +257,7 @@ func (s *Shard) unname(sess *Session) {
 	s.Timers.Stop(&sess.times.timer)
 	s.names.Remove(sess.ID, sess.Index)
 	s.Hub.listBridge(sess, false)
-	for sub := range sess.State.Subscriptions() {
+	for _, sub := range sess.State.CopySubscriptions() {
 		s.Hub.Router.Unsubscribe(&sess.Recipient, sub.Filter)
 	}
 	s.Counts.SharedSubscriptions -= int64(sess.groups)

@@ -1,6 +1,10 @@
 package message
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/weirmq/weir/engine/internal/base/ring"
+)
 
 const (
 	chunkBits = 10
@@ -78,6 +82,8 @@ type Table struct {
 	cache  bodyCache
 	// recent has, by their numbers, slots that HoldStored has filled. It is nil before the first.
 	recent *[recentSlots]Slot
+	// abandoned has the long queues of sessions that have ended.
+	abandoned []ring.Ring[Ref]
 }
 
 // NewTable returns a table that keeps up to cacheBytes of logged bodies in

@@ -123,9 +123,10 @@ func (s *State) unsubscribe(sess *session, sub *subscription) {
 func (s *State) attach(in *interval) {
 	st := in.stream
 	if in.isOpen() && !in.isPrivate() {
-		if len(in.session.openOn([]*postings{st})) > 0 {
+		if in.session.isOpenOn(st) {
 			st.doubled++
 		}
+		in.session.countOpen(st, 1)
 		st.countOpen(in, 1)
 	}
 	in.inStream, in.inAwake = int32(len(st.intervals)), -1
@@ -139,7 +140,8 @@ func (s *State) close(in *interval) {
 	if in.queues() {
 		sess.streamed = sess.streamed.Plus(st.total.Minus(in.start))
 	}
-	if st.doubled > 0 && len(sess.openOn([]*postings{st})) > 0 {
+	sess.countOpen(st, -1)
+	if st.doubled > 0 && sess.isOpenOn(st) {
 		st.doubled--
 	}
 	in.listIfAwake()

@@ -42,6 +42,8 @@ type session struct {
 	// lost says that it has gone to another node, and that its shard has yet to let go.
 	lost bool
 	seat Seat
+	// openCounts is nil, or counts the open intervals by their streams: see open.go.
+	openCounts map[*postings]int32
 	// reported is what had been streamed when the session became dormant, or was last asked about.
 	reported message.Tally
 	// These say what the next checkpoint must write, and that streams may have postings to trim.
