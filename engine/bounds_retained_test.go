@@ -107,7 +107,9 @@ func TestALargeRetainedSetIsReadBackFromDisk(t *testing.T) {
 	t.Parallel()
 	// 16 MiB of bodies stay in memory while the broker runs, and none after a start.
 	values := numberedStream{topic: "r", count: 2500, size: 8 << 10, qos: 1, retain: true}
-	b := startBroker(t, func(c *engine.Config) { c.Session.MaxMessages, c.Session.MaxBytes = 10, 100<<10 })
+	b := startBroker(t, func(c *engine.Config) {
+		c.Session.MaxMessages, c.Session.MaxBytes, c.Limits.MaxQueueMemory = 10, 100<<10, 64<<20
+	})
 	values.publish(b.connect("publisher"))
 	for qos := range byte(2) {
 		c := b.connect("reader")
