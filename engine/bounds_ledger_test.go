@@ -201,7 +201,7 @@ func TestASessionThatKeepsUpMayChangeSubscriptionsWithoutEnd(t *testing.T) {
 func TestRetainedTopicsAreCharged(t *testing.T) {
 	acrossRuns(t, func(t *testing.T, interrupt func(*testBroker)) {
 		b := startBroker(t, smallSessionMemory)
-		values := numberedStream{topic: strings.Repeat("t", 30_000), count: 30, size: 8, qos: 1, retain: true}
+		values := numberedStream{topic: strings.Repeat("t", 29_000), count: 30, size: 8, qos: 1, retain: true}
 		kept := values.publishUntilRefused(b)
 		b.awaitDrops("limits_max_session_memory", 1)
 		interrupt(b)
