@@ -48,6 +48,7 @@ func All() []Workload {
 		{Name: "stalled-q1", Scenario: Stalled, Shape: Fanout, Publishers: 1, Subscribers: 1, QoS: 1, PayloadBytes: 4096, Window: 16, Messages: 62_500, Crowd: 200},
 		{Name: "stalled-durable", Scenario: Stalled, Shape: Fanout, Publishers: 1, Subscribers: 1, QoS: 1, Persistent: true, PayloadBytes: 4096, Window: 16, Messages: 62_500, Crowd: 200},
 		{Name: "idle", Scenario: Idle, Shape: Fanout, Publishers: 1, Subscribers: 1, PayloadBytes: 64, Window: 1, Crowd: 15_000},
+		{Name: "idle-tls", Transport: TLS, Scenario: Idle, Shape: Fanout, Publishers: 1, Subscribers: 1, PayloadBytes: 64, Window: 1, Crowd: 15_000},
 		{Name: "reconnect", Scenario: Reconnect, Shape: Fanout, Publishers: 1, Subscribers: 1, QoS: 1, Persistent: true, PayloadBytes: 64, Window: 1024, Rate: 200, Crowd: 10_000},
 	}...)
 }

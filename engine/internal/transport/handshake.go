@@ -45,6 +45,8 @@ type handshake struct {
 	raw      net.Conn
 	peer     Peer
 	slot     slot
+	// ended says that it no longer counts as a handshake.
+	ended bool
 	// overLimit, if not nil, is the limit for which the client will be refused.
 	overLimit error
 	cleanUp   func()
@@ -81,6 +83,7 @@ func (h *handshake) run(timeout time.Duration) {
 	if h.refuse(err) {
 		h.linger()
 	}
+	h.end()
 	h.slot.release() // first, so that a client which sees the close finds its slot free
 	_ = h.raw.Close()
 	if h.cleanUp != nil {
@@ -106,8 +109,16 @@ func (h *handshake) admit() error {
 	}
 	s.attaching <- struct{}{}
 	defer func() { <-s.attaching }()
-	h.slot.endHandshake() // before the CONNACK can be out
+	h.end() // before the CONNACK can be out
 	return s.loops.Loop(loop).attach(h.raw, h.slot, h.layers, h.buffer[h.next:], open)
+}
+
+// end stops counting the connection as a handshake.
+func (h *handshake) end() {
+	if h.slot.slots != nil && !h.ended {
+		h.ended = true
+		h.slot.slots.handshakes.Add(-1)
+	}
 }
 
 // openLayers goes through PROXY, TLS and the WebSocket upgrade, as far as the

@@ -34,6 +34,7 @@ type layeredLink struct {
 // Received unwraps bytes for the receiver above.
 func (l *layeredLink) Received(data []byte) {
 	l.carrier.in = data
+	l.lendBuffer()
 	plain := l.loop.plainBuffer()
 	for err := error(nil); !l.ended && !l.garbled && !isNoInput(err); {
 		// Gathering records keeps the packets that span them in one piece.
@@ -56,6 +57,7 @@ func (l *layeredLink) Received(data []byte) {
 		}
 	}
 	l.carrier.in = nil
+	l.reclaimBuffers()
 	_ = l.flush() // a failure shows at the next Write, or as the end of the input
 }
 

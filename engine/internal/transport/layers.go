@@ -24,6 +24,8 @@ type layers struct {
 	carrier carrier
 	tls     *tls.Conn  // or nil
 	frames  *webSocket // or nil
+	// lent is the buffer that tls has for as long as a record has come only in part, or nil.
+	lent *recordBuffer
 	// maxRecord, unless 0, is the most that the client takes in one TLS record.
 	maxRecord uint16
 }
@@ -57,6 +59,7 @@ func (l *layers) startTLS(config *tls.Config) (verified []*x509.Certificate, err
 			verified = chain
 		}
 	}
+	l.forgetHandshake()
 	return verified, nil
 }
 

@@ -1,11 +1,23 @@
 package transport
 
 import (
+	"hash/maphash"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 )
+
+// An addressKey is a hash of an IP address, in a third of its size. It is never 0. That two
+// of a million addresses have the same key, and so share a limit, has a chance of one in ten million.
+type addressKey uint64
+
+var addressSeed = maphash.MakeSeed()
+
+// A zonedAddress is what is hashed. A netip.Addr has its zone by a pointer, which may change once no Addr holds it.
+type zonedAddress struct {
+	ip   [16]byte
+	zone string
+}
 
 // slots counts connections against the limits, from their accept to their close. Any
 // goroutine may use it.
@@ -13,15 +25,13 @@ type slots struct {
 	connections, handshakes atomic.Int64
 
 	mu        sync.Mutex
-	byAddress map[netip.Addr]int
+	byAddress map[addressKey]int
 }
 
-// A slot is one connection's part in those counts. The zero slot counts nothing.
+// A slot is one connection's part in the counts of connections. The zero slot counts nothing.
 type slot struct {
 	slots   *slots
-	address netip.Addr // if it is counted by address
-	// admitted says that it no longer counts as a handshake.
-	admitted bool
+	address addressKey // if it is counted by address
 }
 
 // take counts a connection and its handshake, unless that would pass a limit.
@@ -45,38 +55,30 @@ func (p *slot) countAddress(remote net.Addr, most int) error {
 	if !ok {
 		return nil
 	}
-	c, address := p.slots, tcp.AddrPort().Addr().Unmap()
+	ip := tcp.AddrPort().Addr()
+	c, address := p.slots, addressKey(maphash.Comparable(addressSeed, zonedAddress{ip.As16(), ip.Zone()})|1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byAddress[address] >= most {
 		return ErrMaxPerAddress
 	}
 	if c.byAddress == nil {
-		c.byAddress = make(map[netip.Addr]int)
+		c.byAddress = make(map[addressKey]int)
 	}
 	c.byAddress[address]++
 	p.address = address
 	return nil
 }
 
-// endHandshake stops counting the connection as a handshake.
-func (p *slot) endHandshake() {
-	if p.slots != nil && !p.admitted {
-		p.admitted = true
-		p.slots.handshakes.Add(-1)
-	}
-}
-
 // release gives up the slot. It does nothing the second time.
 func (p *slot) release() {
-	p.endHandshake()
 	c := p.slots
 	p.slots = nil
 	if c == nil {
 		return
 	}
 	c.connections.Add(-1)
-	if p.address.IsValid() {
+	if p.address != 0 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.byAddress[p.address]--

@@ -117,6 +117,7 @@ func (s *Socket) enrolled(c gnet.Conn) bool {
 
 // join and leave begin and end the time in which gnet has the descriptor.
 func (s *Socket) join(c gnet.Conn) {
+	trimGnet(c)
 	s.conn = c
 	s.loop.enrolled.at(s.fd).Store(s)
 }

@@ -9,7 +9,7 @@ import (
 // levels between two forks, so its depth adds nothing to its length.
 const (
 	// sessionCost has the shard's part, and the connection's or the durable state's.
-	sessionCost = 1536
+	sessionCost = 1280
 	willCost    = 128
 	// rightsCost is the policy that rights make, and ruleCost each of their roles and rules.
 	rightsCost = 384
