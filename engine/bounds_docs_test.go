@@ -52,7 +52,7 @@ func TestLimitsPageListsTheReasonsThatMetricsHave(t *testing.T) {
 func TestLimitsPageCoversEveryBound(t *testing.T) {
 	page := readPage(t, "limits.md")
 	numericSettings(reflect.ValueOf(engine.DefaultConfig()), "", func(key string, _ reflect.Value) {
-		if key != "shards" && key != "store.sync_interval" && key != "store.scrub_interval" && key != "sys.interval" && !strings.Contains(page, "`"+key+"`") {
+		if key != "shards" && key != "store.sync_interval" && key != "store.scrub_interval" && key != "sys.interval" && key != "watch.interval" && !strings.Contains(page, "`"+key+"`") {
 			t.Errorf("%s is missing from limits.md", key)
 		}
 	})

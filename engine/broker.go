@@ -20,6 +20,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/access"
 	"github.com/weirmq/weir/engine/internal/access/certs"
+	"github.com/weirmq/weir/engine/internal/base/filewatch"
 	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/durable/log"
@@ -68,6 +69,7 @@ type Broker struct {
 	monitor  *monitor.Monitor
 	expiries certs.Watch
 	remotes  access.Remotes
+	files    *filewatch.Watch
 
 	subscriptions *embedded.Set[Message]
 	watch         *watch.Queue // nil without connect and disconnect hooks
@@ -134,6 +136,7 @@ func Start(cfg Config) (_ *Broker, err error) {
 	if b.node != nil {
 		b.node.Start() // which says when it is ready
 	}
+	b.files = b.watchFiles(cfg.Watch.Interval)
 	go b.supervise()
 	if err != nil {
 		return nil, cmp.Or(b.Close(), err)
@@ -265,6 +268,7 @@ func (b *Broker) supervise() {
 	}
 	b.setReady(false)
 	b.stopAPI()
+	b.files.Close()
 	b.bridges.Close()
 	b.webhooks.Close()
 	b.subscriptions.Close()

@@ -34,6 +34,7 @@ type Config struct {
 	Limits    LimitsConfig    `toml:"limits"`
 	Sys       SysConfig       `toml:"sys"`
 	Metrics   MetricsConfig   `toml:"metrics"`
+	Watch     WatchConfig     `toml:"watch"`
 	Cluster   ClusterConfig   `toml:"cluster"`
 
 	// Bridges connect this broker to others.
@@ -271,6 +272,7 @@ func DefaultConfig() Config {
 		},
 		Wills: WillsConfig{OnShutdown: true},
 		Sys:   SysConfig{Interval: 10 * time.Second},
+		Watch: WatchConfig{Interval: 2 * time.Second},
 		Limits: LimitsConfig{
 			MaxPacketSize:    16 << 20,
 			MaxQueueMemory:   Auto,

@@ -55,6 +55,7 @@ func newTestBroker(tb testing.TB, configure ...func(*engine.Config)) *testBroker
 	b.config.Listen = []string{"127.0.0.1:0"}
 	b.config.Admin.Listen = "127.0.0.1:0"
 	b.config.Shards = 4
+	b.config.Watch.Interval = 0 // or it would race with the tests' own reloads
 	b.config.Store.Dir = tb.TempDir()
 	b.config.Logger = b.log.logger(slog.LevelDebug)
 	for _, change := range configure {

@@ -17,24 +17,31 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	b.reloading.Lock()
 	defer b.reloading.Unlock()
 	disconnected := 0
-	defer func() {
-		b.metrics.Reloaded(err == nil)
-		if err != nil {
-			b.logger.Error("reload failed; the old settings and rules stay", "cause", err.Error())
-			return
-		}
-		b.logger.Info("reloaded", "disconnected", disconnected)
-		if len(needRestart) > 0 {
-			b.logger.Warn("some settings take effect only after a restart", "settings", strings.Join(needRestart, ","))
-		}
-	}()
 	cfg, err := source()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		needRestart, disconnected, err = b.reload(cfg, func() error { return nil })
 	}
+	b.reportReload(disconnected, err)
+	if len(needRestart) > 0 {
+		b.logger.Warn("some settings take effect only after a restart", "settings", strings.Join(needRestart, ","))
+	}
+	return needRestart, err
+}
+
+func (b *Broker) reportReload(disconnected int, err error) {
+	b.metrics.Reloaded(err == nil)
+	if err != nil {
+		b.logger.Error("reload failed; the old settings and rules stay", "cause", err.Error())
+		return
+	}
+	b.logger.Info("reloaded", "disconnected", disconnected)
+}
+
+// reload calls veto when the files have been read, and nothing has changed yet. The caller holds reloading.
+func (b *Broker) reload(cfg Config, veto func() error) (needRestart []string, disconnected int, err error) {
 	cfg.Hooks = b.current.Hooks
 	if bad := cfg.check(); bad != nil { // as the next start would see them
-		return nil, publicError(bad)
+		return nil, 0, publicError(bad)
 	}
 	needRestart = cfg.keepFixed(&b.current)
 	previous := b.loaded.Load().access
@@ -43,16 +50,19 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 		bad = files.access.CheckListsKept(previous)
 	}
 	if bad != nil {
-		return nil, publicError(bad)
+		return nil, 0, publicError(bad)
+	}
+	if err := veto(); err != nil {
+		return nil, 0, err
 	}
 	select {
 	case <-b.closing:
-		return nil, errors.New("the broker is stopping")
+		return nil, 0, errors.New("the broker is stopping")
 	default:
 	}
 	if b.node != nil { // or the shards would have the new settings, and the rest the old
 		if err := b.log.Flush(); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	fitted := cfg.fittedTo(b.capacity)
@@ -61,7 +71,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 		b.server.Reload(fitted.serverSettings(files.listeners))
 	})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	files.access.LogWarnings(b.logger)
 	b.remotes.Apply(files.access, b.logger, b.closeRevoked)
@@ -69,7 +79,7 @@ func (b *Broker) Reload(source func() (Config, error)) (needRestart []string, er
 	cfg.Listen, cfg.Listeners = slices.Clone(cfg.Listen), slices.Clone(cfg.Listeners)
 	b.current = cfg
 	b.describe(fitted)
-	return needRestart, nil
+	return needRestart, disconnected, nil
 }
 
 // Config returns the settings in force: those of the start, or of the last reload. The caller must not change
@@ -105,6 +115,7 @@ func (c *Config) keepFixed(old *Config) (keys []string) {
 	keep(&keys, "limits.max_input_memory", &c.Limits.MaxInputMemory, old.Limits.MaxInputMemory)
 	keep(&keys, "limits.max_session_memory", &c.Limits.MaxSessionMemory, old.Limits.MaxSessionMemory)
 	keep(&keys, "sys.interval", &c.Sys.Interval, old.Sys.Interval)
+	keep(&keys, "watch.interval", &c.Watch.Interval, old.Watch.Interval)
 	keep(&keys, "cluster.listen", &c.Cluster.Listen, old.Cluster.Listen)
 	keep(&keys, "cluster.advertise", &c.Cluster.Advertise, old.Cluster.Advertise)
 	keep(&keys, "cluster.secret_file", &c.Cluster.SecretFile, old.Cluster.SecretFile)

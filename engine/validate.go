@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/weirmq/weir/engine/internal/access"
+	"github.com/weirmq/weir/engine/internal/base/filewatch"
 	"github.com/weirmq/weir/engine/internal/base/setting"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	bridgeoptions "github.com/weirmq/weir/engine/internal/egress/bridge/options"
@@ -72,6 +73,8 @@ type loaded struct {
 	adminToken string
 	// maxExpiry is session.max_expiry as a Session Expiry Interval.
 	maxExpiry uint32
+	// stamps is from just before the files were read, so no later change goes unseen.
+	stamps filewatch.State
 }
 
 // load checks the settings and reads their files. previous is nil at the start.
@@ -79,7 +82,7 @@ func (c *Config) load(previous *access.Files) (*loaded, *setting.Error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	options := c.accessOptions()
+	options, stamps := c.accessOptions(), c.lookAtFiles()
 	files := access.NewFiles(options, previous)
 	if err := cmp.Or(files.ReadGeneral(), files.ReadCertificates(), files.PrepareRemotes(previous)); err != nil {
 		return nil, err
@@ -95,7 +98,7 @@ func (c *Config) load(previous *access.Files) (*loaded, *setting.Error) {
 	if err := files.ReadListeners(previous); err != nil {
 		return nil, err
 	}
-	l := &loaded{access: files, bridgeTLS: bridgeTLS, webhooks: webhooks, adminToken: c.Admin.Token, maxExpiry: c.shardConfig(nil).Caps.MaxExpiry}
+	l := &loaded{access: files, bridgeTLS: bridgeTLS, webhooks: webhooks, adminToken: c.Admin.Token, maxExpiry: c.shardConfig(nil).Caps.MaxExpiry, stamps: stamps}
 	for i, listener := range c.allListeners() {
 		l.listeners = append(l.listeners, c.endpoint(listener).Settings(files.TLS[i], options.IsOpen(i)))
 	}
@@ -114,6 +117,7 @@ func (c *Config) check() *setting.Error {
 		c.checkCluster(),
 		tuning.Limits(c.Limits).Check(),
 		monitor.CheckSysInterval(c.Sys.Interval),
+		filewatch.CheckInterval(c.Watch.Interval),
 		operator.CheckNamed(c.Metrics.Sessions),
 		bridgeoptions.Check(c.bridgeOptions()),
 	)

@@ -52,7 +52,7 @@ func TestSIGHUPReloads(t *testing.T) {
 	saveFile(t, rules, "pattern old")
 	passwd(t, users, "alice", "--hash", "argon2id")
 	passwd(t, users, "bob", "--hash", "bcrypt")
-	b := &broker{t: t, command: weirproc.Serve(binary, filepath.Join(dir, "data"), "auth.password_file="+users, "auth.acl_file="+rules)}
+	b := &broker{t: t, command: weirproc.Serve(binary, filepath.Join(dir, "data"), "auth.password_file="+users, "auth.acl_file="+rules, "watch.interval=0")}
 	b.command.Args = append(b.command.Args, "--config", config)
 	b.start()
 	alice, bob := b.dial(as("alice", "alice")), b.dial(as("bob", "bob"))

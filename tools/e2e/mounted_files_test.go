@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weirmq/weir/codec"
 )
 
 // A mounting provides a file as a container would get it. It returns the path within
@@ -106,11 +108,11 @@ func TestAUserDeletedOnTheHostLeavesTheContainer(t *testing.T) {
 		path, source := singleFile(unix.MS_RDONLY, 0).on(t, disk, "")
 		passwd(t, source, "ann")
 		b := serve(t, "auth.password_file="+path)
-		b.dial(as("ann", "first"))
+		ann := b.dial(as("ann", "first"))
 		passwd(t, source, "bob")
 		passwd(t, source, "ann", "-D")
-		if entry := b.hangUp("reloaded"); entry["disconnected"] != "1" {
-			t.Errorf("the reload logs %v", entry)
+		if reason := ann.expect(codec.DISCONNECT).Reason; reason != codec.NotAuthorized {
+			t.Errorf("ann is sent away with %v", reason)
 		}
 		b.dial(as("bob", "second"))
 	})

@@ -243,13 +243,33 @@ func (k kind) read(path string) ([]block, error) {
 	return blocks, nil
 }
 
+// split takes apart paths that are joined by colons, unless a file has that name.
+func split(paths string) []string {
+	if _, err := os.Stat(paths); err != nil && paths != "" {
+		return filepath.SplitList(paths)
+	}
+	return []string{paths}
+}
+
+// Expand returns the files that Load and LoadCRLs would read for some settings, of which
+// any may be empty. A file may be there twice.
+func Expand(settings []string) (all []string) {
+	for _, paths := range settings {
+		if paths == "" {
+			continue
+		}
+		for _, path := range split(paths) {
+			certificates, _ := certificateKind.files(path) // loading reports the errors
+			lists, _ := crlKind.files(path)
+			all = append(append(all, certificates...), lists...)
+		}
+	}
+	return all
+}
+
 // readAll reads a file, a folder, or several of them joined by colons.
 func (k kind) readAll(paths string) (all []block, err error) {
-	list := []string{paths}
-	if _, err := os.Stat(paths); err != nil && paths != "" {
-		list = filepath.SplitList(paths)
-	}
-	for _, path := range list {
+	for _, path := range split(paths) {
 		files, err := k.files(path)
 		if err != nil {
 			return nil, err
