@@ -115,6 +115,11 @@ func TestAPeerThatIsSetUpWronglyIsNamed(t *testing.T) {
 	otherSecret.awaitLine("peer="+names[0], "another secret")
 	r.awaitLine("other cluster.peers", "peer="+names[2], names[5])
 	r.awaitLine("peer="+names[3], "is named "+names[6])
+	response, err := (&http.Client{Transport: r.Peers()}).Get("https://" + names[3] + member.StorePath)
+	must(t, err)
+	if must(t, response.Body.Close()); response.StatusCode != http.StatusMisdirectedRequest || !response.Close {
+		t.Errorf("a request for another node gets %s, and that its connection is closed is %t", response.Status, response.Close)
+	}
 	r.awaitLine("peer="+names[4], "version 99", "version 1;")
 	r.awaitLine("waiting for the cluster")
 	if _, err := os.Stat(r.opts.DataDir); len(r.prepared) > 0 || !errors.Is(err, os.ErrNotExist) {

@@ -64,11 +64,7 @@ func (m *Member) answerHello(_ context.Context, asker hello) (hello, error) {
 func (m *Member) greet(ctx context.Context, name string) (hello, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	peer, err := port.Ask[hello](ctx, m.port, name, helloPath, m.hello())
-	if err == nil && peer.Name != name {
-		err = fmt.Errorf("the node there is named %s; list each node as its own cluster.advertise or cluster.listen spells it", peer.Name)
-	}
-	return peer, err
+	return port.Ask[hello](ctx, m.port, name, helloPath, m.hello())
 }
 
 // others returns whom to ask. A voter knows the cluster's nodes better than its settings do.

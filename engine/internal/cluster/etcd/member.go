@@ -103,7 +103,7 @@ func open(opts Options, quota int64) (*Member, error) {
 		return nil, setting.Wrap("cluster.listen", err)
 	}
 	m.ctx, m.cancel = context.WithCancelCause(context.Background())
-	m.port.Serve(m.routes())
+	m.port.Serve(m.onlyOwn(m.routes()))
 	m.running.Go(m.watchPeers)
 	return m, nil
 }
@@ -116,6 +116,19 @@ func refuseProxy(peers []string) *setting.Error {
 		}
 	}
 	return nil
+}
+
+// onlyOwn refuses a request that is meant for another node, whose address this one may have been given.
+// It closes the connection, or the asker would keep that and never look the name up again.
+func (m *Member) onlyOwn(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != m.name {
+			w.Header().Set("Connection", "close")
+			http.Error(w, "the node there is named "+m.name+"; list each node as its own cluster.advertise or cluster.listen spells it", http.StatusMisdirectedRequest)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (m *Member) routes() http.Handler {
