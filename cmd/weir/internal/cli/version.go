@@ -2,8 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"regexp"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -21,23 +23,34 @@ func versionCommand(p Process) *cobra.Command {
 }
 
 func describeVersion(release string) string {
-	return fmt.Sprintf("weir %s (%s %s/%s, commit %s)", releaseName(release), runtime.Version(), runtime.GOOS, runtime.GOARCH, commit())
+	build, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("weir %s (%s %s/%s, commit %s)", releaseName(release), runtime.Version(), runtime.GOOS, runtime.GOARCH, commitOf(build))
 }
 
-// commit returns the commit that Go recorded in the binary.
-func commit() string {
-	revision, modified := "unknown", ""
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range build.Settings {
-			switch {
-			case setting.Key == "vcs.revision":
-				revision = setting.Value
-			case setting.Key == "vcs.modified" && setting.Value == "true":
-				modified = " with changes"
-			}
-		}
+// pseudoVersion ends in the time and the name of a commit.
+var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})$`)
+
+// commitOf returns the commit that Go recorded in a binary. One that it has built from a module, as for go install
+// with a version, has only that version: a tag, or one that Go has made of the commit.
+func commitOf(build *debug.BuildInfo) string {
+	if build == nil {
+		return "unknown"
 	}
-	return fmt.Sprintf("%.12s%s", revision, modified)
+	settings := make(map[string]string)
+	for _, setting := range build.Settings {
+		settings[setting.Key] = setting.Value
+	}
+	switch revision, version := settings["vcs.revision"], build.Main.Version; {
+	case settings["vcs.modified"] == "true":
+		return fmt.Sprintf("%.12s with changes", revision)
+	case revision != "":
+		return fmt.Sprintf("%.12s", revision)
+	case pseudoVersion.MatchString(version):
+		return pseudoVersion.FindStringSubmatch(version)[1]
+	case strings.HasPrefix(version, "v"):
+		return "tagged " + version
+	}
+	return "unknown"
 }
 
 // releaseName falls back on the version that Go derives from the commit.
