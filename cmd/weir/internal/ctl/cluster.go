@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -55,7 +56,13 @@ func (c *ctl) drainCommand() *cobra.Command {
 	drain := command("drain", "Send the clients of the node that is asked to the others, until it is started again", nil)
 	drain.Example = "  weir ctl cluster drain --admin 10.0.0.2:9883"
 	force := drain.Flags().Bool("force", false, "drain it even if no other node is ready")
+	after := drain.Flags().Duration("after", 0, "first wait this `TIME`, for a load balancer to stop sending clients here")
+	suggest(drain, "after")
 	drain.RunE = func(*cobra.Command, []string) error {
+		if *after < 0 {
+			return wrongCall("--after must not be negative")
+		}
+		time.Sleep(*after)
 		r := request{method: http.MethodPost, path: "/cluster/drain", query: query("force", when(*force, "true"))}
 		return show(c, r, func(p *page, d api.Drained) {
 			p.line("drained the node %s, and closed %s; it admits clients once it is started again", d.Node, counted(d.Disconnected, "connection"))

@@ -1,10 +1,12 @@
 package ctl
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -65,6 +67,19 @@ c:1   catching up              no           -  -
 		if (err != nil) != c.fails || !strings.Contains(said, c.want) || strings.Contains(said, "warning: "+c.warning) != (c.warning != "") {
 			t.Errorf("%s: got error %v and\n%s\nwant\n%s", c.line, err, said, c.want)
 		}
+	}
+}
+
+func TestADrainWaitsFirstIfAsked(t *testing.T) {
+	began := time.Now()
+	_, err := runAgainst(t, "cluster drain --after 50ms", func(w http.ResponseWriter, _ *http.Request) {
+		if waited := time.Since(began); waited < 50*time.Millisecond {
+			t.Errorf("it asked after %v", waited)
+		}
+		_, _ = io.WriteString(w, "{}")
+	})
+	if _, negative := runAgainst(t, "cluster drain --after -1s", nil); err != nil || !errors.As(negative, new(UsageError)) {
+		t.Errorf("got %v, and for a negative time %v", err, negative)
 	}
 }
 
