@@ -6,18 +6,20 @@ FAULTS ?= 500
 # Not named default.pgo, which would have every test and vet compile all packages twice.
 PGO ?= cmd/weir/weir.pgo
 PREFIX ?= /usr/local
+PROGRAMS ?= ./cmd/...
 BUILD = CGO_ENABLED=0 $(GO) build -pgo=$(PGO) -trimpath -buildvcs=$(if $(filter unknown,$(COMMIT)),false,auto) -ldflags '-X main.version=$(VERSION)'
 # The packages whose tests run with the race detector: those that share data between goroutines. It needs a
 # C compiler. RACED=./... takes all, and over twice the time.
-RACED ?= ./engine ./engine/logqueue ./wal $(addprefix ./engine/internal/,access/auth durable/log durable/store egress/... ops/... shard/... transport)
+RACED ?= ./engine ./engine/logqueue ./wal $(addprefix ./engine/internal/,access/auth durable/log durable/store egress/... ops/... shard/... testkit/clustersim transport)
 RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test -race,$(GO) test)
 # Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
-TEST = -count=1 -parallel 6 -timeout 12m
+# lint has vet's checks, which here would go through every library again.
+TEST = -vet=off -count=1 -parallel 6 -timeout 12m
 
 .PHONY: build install dist run cluster test lint bench profile crashtest clustertest soak clean
 
 build:
-	$(BUILD) -o bin/ ./cmd/...
+	$(BUILD) -o bin/ $(PROGRAMS)
 
 install: build
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' bin/weir bin/weir-bench
@@ -38,14 +40,15 @@ cluster: build
 test lint: export GOFLAGS += -trimpath
 test lint: export CGO_ENABLED = 0
 
+# Linked once, for all the tests that run it.
+test: export TESTED_WEIR = $(CURDIR)/bin/tested/weir
 test:
+	$(GO) build -buildvcs=false -o '$(TESTED_WEIR)' ./cmd/weir
 	$(GO) test $(TEST) $(filter-out $(shell $(GO) list $(RACED)),$(shell $(GO) list ./...))
 	$(RACE) $(TEST) $(RACED)
 
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "not formatted: $$unformatted"; exit 1; fi
-	$(GO) build ./...
-	$(GO) vet ./...
 	golangci-lint run ./...
 
 bench: build

@@ -18,9 +18,16 @@ import (
 const Patience = time.Minute
 
 // Build compiles weir into dir and returns its path. The working directory must
-// be inside the module.
+// be inside the module. If TESTED_WEIR names a binary, as under make test, it copies that.
 func Build(dir string) (string, error) {
 	binary := filepath.Join(dir, "weir")
+	if built := os.Getenv("TESTED_WEIR"); built != "" {
+		// A file that this process has written could be open in a child just forked, and so not be run.
+		if output, err := exec.Command("cp", built, binary).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("copying TESTED_WEIR: %w\n%s", err, output)
+		}
+		return binary, nil
+	}
 	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "github.com/weirmq/weir/cmd/weir").CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("building weir: %w\n%s", err, output)
