@@ -1,10 +1,6 @@
 package packaging
 
 import (
-	"crypto/x509"
-	"encoding/pem"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,23 +11,9 @@ import (
 	"github.com/weirmq/weir/tools/internal/weirproc"
 )
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	check(t, err)
-	return string(content)
-}
-
-// writeCertificate makes server.crt and server.key.
-func writeCertificate(t *testing.T, dir string) {
-	t.Helper()
-	lender := httptest.NewTLSServer(http.NotFoundHandler())
-	defer lender.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	check(t, err)
-	for name, block := range map[string]*pem.Block{"server.crt": {Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}, "server.key": {Type: "PRIVATE KEY", Bytes: key}} {
-		check(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600))
-	}
+// uncomment switches on the examples in a file: the comments that have no space after the #.
+func uncomment(text string) string {
+	return regexp.MustCompile(`(?m)^( *)#(\S)`).ReplaceAllString(text, "$1$2")
 }
 
 func TestExamplesAreValid(t *testing.T) {
@@ -40,7 +22,7 @@ func TestExamplesAreValid(t *testing.T) {
 	check(t, err)
 
 	t.Run("the settings, with every example switched on", func(t *testing.T) {
-		settings := regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(read(t, "weir.toml"), "$1")
+		settings := uncomment(read(t, "weir.toml"))
 		writeCertificate(t, dir)
 		for name, content := range map[string][]byte{
 			"weir.toml": []byte(strings.ReplaceAll(settings, "/etc/weir", dir)), "users": nil, "acl": nil,

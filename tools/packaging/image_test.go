@@ -26,34 +26,34 @@ func instruction(t *testing.T, kind string) string {
 	return all[len(all)-1][1]
 }
 
-// A container stands in for one of the image. It has the image's variables, but with
+// An imitation stands in for a container, and needs only Go. It has the image's variables, but
 // a temporary directory as the volume and free loopback ports.
-type container struct {
+type imitation struct {
 	t           *testing.T
 	weir, dir   string
 	environment []string
 	user        *syscall.Credential
 }
 
-func newContainer(t *testing.T, weir string) *container {
+func newImitation(t *testing.T, weir string) *imitation {
 	t.Helper()
-	c := &container{t: t, weir: weir, dir: t.TempDir()}
+	c := &imitation{t: t, weir: weir, dir: t.TempDir()}
 	check(t, os.Mkdir(c.volume(), 0o700))
 	c.environment = strings.Fields(strings.NewReplacer("/var/lib/weir", c.volume(), ":1883", "127.0.0.1:0", ":9883", "127.0.0.1:0").Replace(instruction(t, "ENV")))
 	writeCertificate(t, c.dir)
 	return c
 }
 
-func (c *container) volume() string { return filepath.Join(c.dir, "volume") }
+func (c *imitation) volume() string { return filepath.Join(c.dir, "volume") }
 
-func (c *container) command(args ...string) *exec.Cmd {
+func (c *imitation) command(args ...string) *exec.Cmd {
 	command := exec.CommandContext(c.t.Context(), c.weir, args...)
 	command.Dir, command.Env, command.SysProcAttr = c.dir, c.environment, &syscall.SysProcAttr{Credential: c.user}
 	return command
 }
 
 // from returns the command of ENTRYPOINT or HEALTHCHECK.
-func (c *container) from(kind string, args ...string) *exec.Cmd {
+func (c *imitation) from(kind string, args ...string) *exec.Cmd {
 	var words []string
 	_, list, _ := strings.Cut(instruction(c.t, kind), "[")
 	check(c.t, json.Unmarshal([]byte("["+list), &words))
@@ -61,7 +61,7 @@ func (c *container) from(kind string, args ...string) *exec.Cmd {
 }
 
 // start returns the entry point once it is ready, and its first address.
-func (c *container) start(args ...string) (broker *exec.Cmd, address string) {
+func (c *imitation) start(args ...string) (broker *exec.Cmd, address string) {
 	c.t.Helper()
 	broker = c.from("ENTRYPOINT", args...)
 	stderr, err := broker.StderrPipe()
@@ -78,7 +78,7 @@ func (c *container) start(args ...string) (broker *exec.Cmd, address string) {
 	return nil, ""
 }
 
-func (c *container) awaitHealthy() {
+func (c *imitation) awaitHealthy() {
 	c.t.Helper()
 	for deadline := time.Now().Add(weirproc.Patience / 4); ; time.Sleep(10 * time.Millisecond) {
 		output, err := c.from("HEALTHCHECK").CombinedOutput()
@@ -106,7 +106,7 @@ func TestTheImage(t *testing.T) {
 			{"admin.listen = ''\nstore.dir = '/data'", "", `listen = [":1883"]|listen = ""|dir = "/data"`},
 			{"listen = ['tls://:8883']", "WEIR_LISTEN=:1884", `listen = [":1884"]`},
 		} {
-			c := newContainer(t, weir)
+			c := newImitation(t, weir)
 			c.environment = strings.Fields(instruction(t, "ENV") + " " + test.variable)
 			check(t, os.WriteFile(filepath.Join(c.dir, "weir.toml"), []byte(withTLS+test.file), 0o600))
 			printed, err := c.command("config", "print", "--config", "weir.toml").CombinedOutput()
@@ -125,7 +125,7 @@ func TestTheImage(t *testing.T) {
 		"no admin address":   "admin.listen = ''",
 	} {
 		t.Run("its health check follows "+name, func(t *testing.T) {
-			c := newContainer(t, weir)
+			c := newImitation(t, weir)
 			check(t, os.WriteFile(filepath.Join(c.dir, "weir.toml"), []byte(withTLS+file), 0o600))
 			broker, _ := c.start("--config", "weir.toml")
 			c.awaitHealthy()
@@ -149,7 +149,7 @@ func TestTheImage(t *testing.T) {
 		if os.Getuid() != 0 && os.Getenv("CI") == "" {
 			t.Skip("running as the image's user needs root")
 		}
-		c := newContainer(t, weir)
+		c := newImitation(t, weir)
 		name, _, _ := strings.Cut(instruction(t, "USER"), ":")
 		id, err := strconv.Atoi(name)
 		check(t, err)
@@ -182,7 +182,7 @@ func TestTheImage(t *testing.T) {
 
 	t.Run("the unit restarts after a crash, and not after a wrong configuration", func(t *testing.T) {
 		final := regexp.MustCompile(`(?m)^RestartPreventExitStatus=(\d+)$`).FindStringSubmatch(read(t, "weir.service"))[1]
-		c := newContainer(t, weir)
+		c := newImitation(t, weir)
 		wrong := c.command("serve", "--set", "store.sync=never")
 		if _ = wrong.Run(); strconv.Itoa(wrong.ProcessState.ExitCode()) != final {
 			t.Errorf("a wrong configuration ends with %v", wrong.ProcessState)

@@ -2,102 +2,25 @@ package packaging
 
 import (
 	"debug/elf"
+	"errors"
+	"fmt"
 	"os"
-	"os/exec"
+	"os/user"
 	"path/filepath"
+	"regexp"
 	"runtime"
-	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
-	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/tools/internal/weirproc"
-	"github.com/weirmq/weir/tools/internal/wire"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// need skips a test that lacks a program, except in CI.
-func need(t *testing.T, programs ...string) {
-	t.Helper()
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
-			t.Skipf("%s is not installed; .ci/run installs it", program)
-		}
-	}
-}
-
-func run(t *testing.T, dir, program string, args ...string) string {
-	t.Helper()
-	command := exec.CommandContext(t.Context(), program, args...)
-	command.Dir = dir
-	// The make that runs the tests, or a hook of git's, must not steer these.
-	command.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAKE") || strings.HasPrefix(v, "GIT_") })
-	output, err := command.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, output)
-	}
-	return string(output)
-}
-
-// clone commits the sources as they are now to a new repository, and clones that.
-func clone(t *testing.T) (dir, commit string) {
-	t.Helper()
-	need(t, "git")
-	origin, dir := t.TempDir(), t.TempDir()
-	sources, err := filepath.Abs("../..")
-	check(t, err)
-	run(t, origin, "git", "init", "--quiet")
-	run(t, origin, "git", "--work-tree", sources, "add", "--all")
-	run(t, origin, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false", "commit", "--quiet", "-m", "sources")
-	run(t, dir, "git", "clone", "--quiet", "file://"+origin, ".")
-	return dir, run(t, dir, "git", "rev-parse", "HEAD")[:12]
-}
-
-// survivesAKill publishes to an absent session, kills the broker and receives.
-func survivesAKill(t *testing.T, weir, commit string, args ...string) {
-	t.Helper()
-	if version := run(t, "/", weir, "version"); !strings.Contains(version, "commit "+commit+")") {
-		t.Errorf("got %q, want the commit %s", version, commit)
-	}
-	command := weirproc.Serve(weir, t.TempDir())
-	command.Args = append(command.Args, args...)
-	start := func() (*weirproc.Process, *wire.Conn) {
-		process, err := command.Start()
-		check(t, err)
-		t.Cleanup(func() { process.Kill() })
-		conn, err := wire.Dial(process.Addr, wire.Persistent(codec.V5, "device"))
-		check(t, err)
-		t.Cleanup(conn.Close)
-		return process, conn
-	}
-	expect := func(conn *wire.Conn, kind codec.Type, payload string) {
-		t.Helper()
-		if got, err := conn.Read(); err != nil || got.Type != kind || got.Reason.Failed() || string(got.Publish.Payload) != payload {
-			t.Fatalf("got %+v with error %v, want %v %q", got, err, kind, payload)
-		}
-	}
-	process, device := start()
-	device.Subscribe("orders", 1)
-	expect(device, codec.SUBACK, "")
-	device.Close()
-	publisher, err := wire.Dial(process.Addr, wire.Clean(codec.V5, ""))
-	check(t, err)
-	defer publisher.Close()
-	publisher.Publish(&codec.Publish{Topic: []byte("orders"), Payload: []byte("kept"), QoS: 1, ID: 1})
-	expect(publisher, codec.PUBACK, "")
-	process.Kill()
-	_, device = start()
-	expect(device, codec.PUBLISH, "kept")
-}
 
 // noProfile saves compiling every library once more for each architecture.
 const noProfile = "PGO=off"
+
+func pathWith(dir string) string { return "PATH=" + dir + ":" + os.Getenv("PATH") }
 
 func TestTheCompilerReadsTheProfile(t *testing.T) {
 	if edges := run(t, "../..", "go", "tool", "preprofile", "-i", "cmd/weir/weir.pgo"); !strings.Contains(edges, "weir/engine/internal/shard.(*Shard).Turn") {
@@ -105,45 +28,120 @@ func TestTheCompilerReadsTheProfile(t *testing.T) {
 	}
 }
 
-func TestInstallFromAClone(t *testing.T) {
-	dir, commit := clone(t)
-	prefix := filepath.Join(t.TempDir(), "a prefix")
-	run(t, dir, "make", "install", "PREFIX="+prefix, noProfile)
-	check(t, os.RemoveAll(dir))
-	survivesAKill(t, filepath.Join(prefix, "bin/weir"), commit)
+// runsTheExample has an installed broker run the README's example, with a kill before its last line.
+func runsTheExample(t *testing.T, serve weirproc.Command, commit string, variables ...string) {
+	t.Helper()
+	example := recipes(t, "mosquitto_sub", "../../README.md")["Weir"]
+	s := shell{t, serve.Dir, append(variables, pathWith(filepath.Dir(serve.Binary)))}
+	wantCommit(t, s.line("weir version"), commit)
+	broker := launch(t, serve)
+	awaitOutput(t, broker, "msg=ready")
+	for _, line := range example[:len(example)-1] {
+		s.line(strings.TrimPrefix(line, "bin/"))
+	}
+	broker.Kill()
+	awaitOutput(t, launch(t, serve), "msg=ready")
+	if got := s.line("timeout 60 " + example[len(example)-1]); got != "open\n" {
+		t.Errorf("the example ends with %q", got)
+	}
 }
 
-func TestInstallFromThePackage(t *testing.T) {
-	need(t, "nfpm", "dpkg-deb", "systemd-analyze")
-	dir, commit := clone(t)
-	run(t, dir, "make", "dist", noProfile)
-	run(t, filepath.Join(dir, "dist"), "sha256sum", "--check", "SHA256SUMS")
-	roots := make(map[string]string)
-	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
-		debs, err := filepath.Glob(filepath.Join(dir, "dist", "weir_0~*_"+arch+".deb"))
-		if len(debs) != 1 {
-			t.Fatalf("the packages for %s are %q (%v)", arch, debs, err)
-		}
-		roots[arch] = t.TempDir()
-		run(t, dir, "dpkg-deb", "--raw-extract", debs[0], roots[arch])
-		binary, err := elf.Open(filepath.Join(roots[arch], "usr/bin/weir"))
-		check(t, err)
-		if static := binary.Section(".interp") == nil; binary.Machine != machine || !static {
-			t.Errorf("the binary for %s is for %v, and static: %t", arch, binary.Machine, static)
-		}
-		check(t, binary.Close())
-	}
-	check(t, os.RemoveAll(dir))
+func serveIn(t *testing.T, bin string) weirproc.Command {
+	return weirproc.Command{Binary: filepath.Join(bin, "weir"), Args: []string{"serve"}, Dir: t.TempDir()}
+}
 
-	root := roots[runtime.GOARCH]
-	weir := filepath.Join(root, "usr/bin/weir")
-	survivesAKill(t, weir, commit, "--config", filepath.Join(root, "etc/weir/weir.toml"))
-	if kept := read(t, filepath.Join(root, "DEBIAN/conffiles")); !strings.Contains(kept, "/etc/weir/weir.toml") {
+func TestEachInstallationRunsTheExample(t *testing.T) {
+	need(t, "nfpm", "dpkg", "systemd-analyze", "qemu-aarch64", "mosquitto_sub", "mosquitto_pub")
+	inSandbox(t, func() {
+		sources, commit := clone(t)
+		dist, prefix, fromURL := filepath.Join(t.TempDir(), "dist"), filepath.Join(t.TempDir(), "a prefix"), t.TempDir()
+		run(t, sources, "make", "dist", noProfile)
+		run(t, sources, "cp", "--recursive", "--link", "dist/linux-"+runtime.GOARCH, "bin") // which Go then need not link again
+		run(t, sources, "make", "install", "PREFIX="+prefix, noProfile)
+		installFromURL(t, "file://"+sources, fromURL)
+		check(t, errors.Join(os.Rename(filepath.Join(sources, "dist"), dist), os.RemoveAll(sources)))
+		run(t, dist, "sha256sum", "--check", "SHA256SUMS")
+
+		t.Run("make install", func(t *testing.T) { runsTheExample(t, serveIn(t, filepath.Join(prefix, "bin")), commit) })
+		t.Run("go install from a git URL", func(t *testing.T) { runsTheExample(t, serveIn(t, fromURL), commit) })
+		t.Run("the package for arm64, emulated", func(t *testing.T) {
+			root := t.TempDir()
+			run(t, root, "dpkg-deb", "--extract", findPackage(t, dist, "arm64"), ".")
+			wantStatic(t, filepath.Join(root, "usr/bin/weir"))
+			check(t, os.WriteFile(filepath.Join(root, "weir"), fmt.Appendf(nil, "#!/bin/sh\nexec qemu-aarch64 '%s/usr/bin/weir' \"$@\"\n", root), 0o700))
+			runsTheExample(t, serveIn(t, root), commit)
+		})
+		t.Run("dpkg", func(t *testing.T) { testPackage(t, findPackage(t, dist, runtime.GOARCH), commit) })
+	})
+}
+
+// installFromURL has go install fetch the module from a repository. It borrows the libraries of the
+// machine's module cache, and leaves nothing there. Go compiles the module's own packages anew for each
+// version, so the flags ask for as little work as they can.
+func installFromURL(t *testing.T, url, bin string) {
+	const module = "github.com/weirmq/weir"
+	own, borrowed := t.TempDir(), goEnv(t, "GOMODCACHE")
+	for _, dir := range []string{"github.com", "cache/download/github.com", "cache/download", "."} {
+		entries, err := os.ReadDir(filepath.Join(borrowed, dir))
+		check(t, errors.Join(err, os.MkdirAll(filepath.Join(own, dir), 0o700)))
+		for _, entry := range entries {
+			if name := entry.Name(); name != "github.com" && name != "cache" && name != "weirmq" {
+				check(t, os.Symlink(filepath.Join(borrowed, dir, name), filepath.Join(own, dir, name)))
+			}
+		}
+	}
+	shell{t, bin, []string{
+		"GOBIN=" + bin, "GOMODCACHE=" + own, "GOPROXY=off", "GOSUMDB=off", "GOPRIVATE=" + module,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url." + url + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+	}}.run("go", "install", "-modcacherw", "-gcflags="+module+"/...=-N -l -dwarf=false", "-ldflags=-w", module+"/cmd/weir@latest")
+}
+
+func findPackage(t *testing.T, dist, arch string) string {
+	debs, err := filepath.Glob(filepath.Join(dist, "weir_0~*_"+arch+".deb"))
+	if len(debs) != 1 {
+		t.Fatalf("the packages for %s are %q (%v)", arch, debs, err)
+	}
+	return debs[0]
+}
+
+func wantStatic(t *testing.T, path string) {
+	binary, err := elf.Open(path)
+	check(t, err)
+	if binary.Section(".interp") != nil {
+		t.Errorf("%s is not static", path)
+	}
+	check(t, binary.Close())
+}
+
+// testPackage installs over the sandbox's view of the system, and starts the unit's command as the unit's user.
+func testPackage(t *testing.T, deb, commit string) {
+	for _, dir := range []string{"/etc", "/var", "/usr", "/lib"} {
+		if _, err := os.Readlink(dir); err == nil { // it leads into /usr
+			continue
+		}
+		upper, work := "/run/upper"+dir, "/run/work"+dir
+		check(t, errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)))
+		check(t, syscall.Mount("overlay", dir, "overlay", 0, "lowerdir="+dir+",upperdir="+upper+",workdir="+work))
+	}
+	run(t, "/", "dpkg", "--install", deb)
+	wantStatic(t, "/usr/bin/weir")
+	if kept := run(t, "/", "dpkg-query", "--show", "--showformat=${Conffiles}", "weir"); !strings.Contains(kept, "/etc/weir/weir.toml") {
 		t.Errorf("an upgrade would keep only %q", kept)
 	}
-	unit := filepath.Join(t.TempDir(), "weir.service")
-	text := strings.NewReplacer("/usr/bin/weir", weir, "/bin/kill", "/bin/true").Replace(read(t, filepath.Join(root, "lib/systemd/system/weir.service")))
-	check(t, os.WriteFile(unit, []byte(text), 0o600))
+
+	const unit = "/lib/systemd/system/weir.service"
+	setting := func(key string) string {
+		return regexp.MustCompile(`(?m)^` + key + `=(.*)`).FindStringSubmatch(read(t, unit))[1]
+	}
+	account, err := user.Lookup(setting("User"))
+	check(t, err)
+	uid, uidErr := strconv.Atoi(account.Uid)
+	gid, gidErr := strconv.Atoi(account.Gid)
+	check(t, errors.Join(uidErr, gidErr))
+	words := strings.Fields(setting("ExecStart"))
+	serve := weirproc.Command{Binary: words[0], Args: words[1:], Dir: setting("WorkingDirectory"), User: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
+	runsTheExample(t, serve, commit, "WEIR_DATA=/var/lib/weir")
+
 	if complaints := run(t, "/", "systemd-analyze", "verify", "--man=no", unit); strings.Contains(complaints, "weir.service:") {
 		t.Errorf("systemd says of the unit:\n%s", complaints)
 	}
