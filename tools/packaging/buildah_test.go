@@ -93,7 +93,10 @@ func (i *image) newContainer(n *network) *container {
 }
 
 func (c *container) mount(source, target string, readOnly bool) {
-	c.options = append(c.options, "-v", source+":"+target+map[bool]string{true: ":ro"}[readOnly])
+	if readOnly {
+		target += ":ro"
+	}
+	c.options = append(c.options, "-v", source+":"+target)
 }
 
 func (c *container) setVariable(name, value string) {

@@ -20,7 +20,7 @@ type probe struct{ HTTPGet struct{ Path, Port string } }
 type podSpec struct {
 	Subdomain                     string
 	EnableServiceLinks            bool
-	TerminationGracePeriodSeconds time.Duration
+	TerminationGracePeriodSeconds float64
 	SecurityContext               struct{ RunAsUser, RunAsGroup, FSGroup int }
 	Containers                    [1]struct {
 		Image         string
@@ -222,7 +222,7 @@ func (k *kubelet) terminate(p *pod, hooked func()) {
 	p.exec(p.spec.Containers[0].Lifecycle.PreStop.Exec.Command...)
 	hooked()
 	p.stop(syscall.SIGTERM)
-	if took := time.Since(began); took > p.spec.TerminationGracePeriodSeconds*time.Second {
+	if took := time.Since(began); took.Seconds() > p.spec.TerminationGracePeriodSeconds {
 		k.t.Errorf("%s would have been killed: its stop took %v", p.name, took)
 	}
 	k.network.removeHost(p.host)

@@ -261,7 +261,7 @@ func Expand(settings []string) (all []string) {
 		for _, path := range split(paths) {
 			certificates, _ := certificateKind.files(path) // loading reports the errors
 			lists, _ := crlKind.files(path)
-			all = append(append(all, certificates...), lists...)
+			all = slices.Concat(all, certificates, lists)
 		}
 	}
 	return all
