@@ -165,7 +165,9 @@ func measurePublishes(b *testing.B, c *mqtttest.Client, publishes int, next func
 	start := routingTime(b)
 	for b.Loop() {
 		packets = codec.AppendPing(next(packets[:0]), codec.PINGREQ)
-		for c.Write(packets); c.Next().Type != codec.PINGRESP; {
+		c.Write(packets)
+		for p := c.Next(); p.Type != codec.PINGRESP; {
+			p = c.Next()
 		}
 	}
 	b.ReportMetric(float64(routingTime(b)-start)/float64(b.N*publishes), "cpu-ns/publish")
