@@ -255,3 +255,29 @@ func TestAMessageThatOnlyDeniedSubscriptionsMatchIsCountedUnderTheACL(t *testing
 	n[1].awaitDrops("no_subscribers", 2)
 	n[1].awaitDrops(drop.ACL.String(), 2)
 }
+
+func TestADeadNodesWillsDoNotWaitForItsOfflineSessions(t *testing.T) {
+	t.Parallel()
+	const online, offline = 5, 40
+	n := startCluster(t, hasty).nodes
+	n[1].stop()
+	for i := range offline {
+		n[0].leaveSubscribed(fmt.Sprint("away-", i), "t")
+	}
+	for i := range online {
+		n[0].connect(fmt.Sprint("device-", i), presenceWill("last/words"))
+	}
+	wills := n[2].subscriber("wills", "last/+", 1)
+	n[0].awaitMetric(`weir_sessions{state="offline"}`, offline)
+	n[0].connect("behind their records")
+	n[0].die()
+	for range online {
+		wills.Receive("last/words", "down")
+	}
+	var dump strings.Builder
+	failOn(t, engine.DumpStore(copyLiveDirectory(t, n[2].config.Store.Dir), &dump, true))
+	beforeTheLastWill := dump.String()[:strings.LastIndex(dump.String(), "last/words")]
+	if adopted := strings.Count(beforeTheLastWill, `"kind":"adopt"`); adopted < online || adopted > online+1 {
+		t.Errorf("%d sessions were adopted before the last of %d wills", adopted, online)
+	}
+}

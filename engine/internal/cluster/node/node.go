@@ -63,9 +63,11 @@ type Node struct {
 	// Options.Steward has returned.
 	settled, stewarding, ready atomic.Bool
 	stopping, leaving          atomic.Bool
-	digests                    atomic.Pointer[map[string]uint64]
-	objects                    changedObjects
-	counts                     counts
+	// runsChanged says that one has begun or ended since the urgent orphans were sought.
+	runsChanged atomic.Bool
+	digests     atomic.Pointer[map[string]uint64]
+	objects     changedObjects
+	counts      counts
 
 	mu   sync.Mutex
 	runs []state.Run
@@ -142,6 +144,7 @@ func (n *Node) tell(news *state.News) {
 	before := n.runs
 	n.mu.Unlock()
 	runs := n.readRuns()
+	n.runsChanged.Store(true)
 	own := slices.IndexFunc(runs, func(r state.Run) bool { return r.Node == n.id })
 	switch {
 	case own >= 0 && n.run.Load() == 0:

@@ -10,6 +10,7 @@ package node
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -157,13 +158,15 @@ func (n *Node) orphans(most int, wanted func(*state.Holder) bool) (found []state
 }
 
 // adoptOrphans takes this node's share, for as long as it runs. One that has been freed is left for a
-// while to the node that has asked for it.
+// while to the node that has asked for it. The urgent ones come first, so that neither a will nor a bridge waits for
+// however many sessions were offline.
 func (n *Node) adoptOrphans() {
 	freedAt := make(map[[2]uint64]time.Time)
 	for pause := time.Duration(0); n.pause(pause, n.adoptNow) && !n.stopping.Load(); {
+		changed := n.runsChanged.Swap(false)
 		heirs, steward := n.heirs()
 		now := time.Now()
-		own := n.orphans(adoptedAtOnce, func(h *state.Holder) bool {
+		isOwn := func(h *state.Holder) bool {
 			key := [2]uint64{h.Session, h.Epoch}
 			switch {
 			case h.Here:
@@ -176,18 +179,46 @@ func (n *Node) adoptOrphans() {
 				freedAt[key] = now
 			}
 			return !h.Freed || now.Sub(freedAt[key]) >= n.Timing.Yield
-		})
-		maps.DeleteFunc(freedAt, func(_ [2]uint64, at time.Time) bool { return now.Sub(at) > n.Timing.Fence })
-		if pause = n.Timing.Beat / 5; len(own) > 0 {
-			err := n.adopt(own...)
-			if err == nil {
-				err = n.log.Flush()
-			}
-			if err == nil && len(own) == adoptedAtOnce {
-				pause = 0
-			}
 		}
+		var own []state.Holder
+		if changed {
+			own = n.urgentOrphans(isOwn)
+		}
+		if len(own) == 0 {
+			changed, own = false, n.orphans(adoptedAtOnce, isOwn)
+		}
+		maps.DeleteFunc(freedAt, func(_ [2]uint64, at time.Time) bool { return now.Sub(at) > n.Timing.Fence })
+		if pause = n.Timing.Beat / 5; n.adoptInSteps(own, steward) && (changed || len(own) == adoptedAtOnce) {
+			pause = 0
+		}
+	}
+}
+
+// urgentOrphans returns all those that isOwn picks, and the steward's first.
+func (n *Node) urgentOrphans(isOwn func(*state.Holder) bool) []state.Holder {
+	var stewards []state.Holder
+	others := n.orphans(math.MaxInt, func(h *state.Holder) bool {
+		if !isStewards(h) {
+			return h.Urgent && isOwn(h)
+		}
+		if isOwn(h) {
+			stewards = append(stewards, *h)
+		}
+		return false
+	})
+	return slices.Insert(others, 0, stewards...)
+}
+
+// adoptInSteps adopts some orphans, and settles after each commit. It stops early once others may share them, and
+// reports whether all has gone well.
+func (n *Node) adoptInSteps(orphans []state.Holder, steward bool) bool {
+	for {
+		step := orphans[:min(len(orphans), adoptedAtOnce)]
+		ok := len(step) == 0 || n.adopt(step...) == nil && n.log.Flush() == nil
 		n.settle(steward)
+		if orphans = orphans[len(step):]; !ok || len(orphans) == 0 || n.runsChanged.Load() || n.stopping.Load() {
+			return ok
+		}
 	}
 }
 

@@ -20,6 +20,8 @@ type Holder struct {
 	Here bool
 	// Freed says that it has no owner because some node has asked for it.
 	Freed bool
+	// Urgent says that it was online or has a will, so that others wait for its adoption.
+	Urgent bool
 }
 
 func (s *State) holder(sess *session) Holder {
@@ -27,7 +29,7 @@ func (s *State) holder(sess *session) Holder {
 	if owner := s.cluster.owner(sess); owner != nil {
 		h.Owner = *owner
 	}
-	h.Freed = sess.tenure != nil && sess.tenure.owner == 0
+	h.Freed, h.Urgent = sess.tenure != nil && sess.tenure.owner == 0, sess.header.OfflineSince == 0 || sess.hasWill
 	return h
 }
 
