@@ -12,12 +12,12 @@ const (
 //
 // With a thousand busy publishers, a round of reading outlasts the processor's cache:
 // the messages and sockets are cold by the time of the turn. An early turn finds them
-// warm. It loses if it writes to a socket that a later turn of the round writes to
+// warm, and answers a publisher before TCP has acknowledged its bytes with a packet of
+// its own. It loses if it writes to a socket that a later turn of the round writes to
 // again, so the stride between early turns follows the number of such repeats.
 type earlyTurns struct {
 	stride uint64
-	// publishes counts those of the round that needed no log, which an early turn would
-	// only split into more syncs. turnedAt is the count at the last turn.
+	// publishes counts those of the round. turnedAt is the count at the last turn.
 	publishes, turnedAt uint64
 	repeats             uint64
 	round               uint16

@@ -74,9 +74,8 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 		c.stallFor(result.SlowMailbox, false)
 	case result.Ticket != 0:
 		c.stallForLog()
-	default:
-		s.earlyTurns.publishes++
 	}
+	s.earlyTurns.publishes++
 	return nil
 }
 

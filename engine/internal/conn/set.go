@@ -74,16 +74,23 @@ func (s *Set) Confirm(synced log.Ticket) {
 	})
 }
 
-// Flush implements shard.Connections.
+// Flush implements shard.Connections. Of those with messages and those with replies, the fewer go
+// first: a fan-out's publisher does not wait for all its subscribers, nor a fan-in's consumer for its devices.
 func (s *Set) Flush(ready []*shard.Session) {
+	first := len(ready) < len(s.dirty)
 	for _, sess := range ready {
-		if conn := s.of(sess); conn != nil {
+		if conn := s.of(sess); conn != nil && first {
+			conn.dirty = false
+			conn.flush()
+		} else if conn != nil {
 			conn.markDirty()
 		}
 	}
 	for _, c := range s.dirty {
-		c.dirty = false
-		c.flush()
+		if c.dirty {
+			c.dirty = false
+			c.flush()
+		}
 	}
 	s.dirty = shard.Emptied(s.dirty)
 }

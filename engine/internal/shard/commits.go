@@ -16,9 +16,11 @@ import (
 
 const (
 	// These are in milliseconds.
-	gatherTime   = 3
+	gatherTime   = 5
 	journalDelay = 5
 	syncDelay    = 100
+	// sharedJournalDelay is journalDelay in a cluster, where a commit costs every node a sync.
+	sharedJournalDelay = 10
 	// pacedWithin is the most commits between two publishes of a client that goes at their pace.
 	pacedWithin = 4
 )
@@ -42,6 +44,14 @@ func (s *Shard) notePublish(ticket, previous log.Ticket) log.Ticket {
 		s.commitDue = s.Hub.commitAsked.Load() + gatherTime
 	}
 	return ticket
+}
+
+// progressDue returns when progress that is made now is to be written.
+func (s *Shard) progressDue() int64 {
+	if s.InCluster {
+		return s.Env.Now + sharedJournalDelay
+	}
+	return s.Env.Now + journalDelay
 }
 
 // IsGathering reports that publishes wait for others to share their commit.

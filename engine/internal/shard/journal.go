@@ -14,12 +14,12 @@ func (s *Shard) noteProgress(sess *Session) {
 	if !sess.journaled && sess.State.HasProgress() {
 		sess.journaled = true
 		s.journaled = append(s.journaled, sess)
-		s.journalDue = min(s.journalDue, s.Env.Now+journalDelay)
+		s.journalDue = min(s.journalDue, s.progressDue())
 	}
 	if sess.State.HasUnloggedDrops() && !sess.dropping {
 		sess.dropping = true
 		s.dropping = append(s.dropping, sess)
-		s.dropsDue = max(s.dropsFrom, min(s.dropsDue, s.Env.Now+journalDelay))
+		s.dropsDue = max(s.dropsFrom, min(s.dropsDue, s.progressDue()))
 	}
 }
 

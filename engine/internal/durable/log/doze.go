@@ -1,6 +1,7 @@
 package log
 
 import (
+	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -13,27 +14,36 @@ import (
 // kernel, from where one call wakes its thread, and only then on its channel.
 
 const (
-	dozeTime = 10 * time.Millisecond
+	// The runtime takes the P from a goroutine that has not yielded for twice dozeTime and is in a system
+	// call, and then looks for more such every 20 µs.
+	dozeTime = 5 * time.Millisecond
 	// These are FUTEX_WAIT_PRIVATE and FUTEX_WAKE_PRIVATE.
 	futexWait, futexWake = 128, 129
 )
 
-// A dozer is 1 while the committer may be waiting in the kernel.
-type dozer struct{ atomic.Uint32 }
+type dozer struct {
+	// dozing is 1 while the committer may be waiting in the kernel.
+	dozing    atomic.Uint32
+	yieldedAt time.Time
+}
 
 // doze returns once there is a request, after dozeTime, or sooner.
 func (d *dozer) doze(requested chan struct{}) {
-	d.Store(1)
+	if now := time.Now(); now.Sub(d.yieldedAt) > dozeTime {
+		d.yieldedAt = now
+		runtime.Gosched()
+	}
+	d.dozing.Store(1)
 	if len(requested) == 0 {
 		timeout := unix.NsecToTimespec(int64(dozeTime))
-		_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(d)), futexWait, 1, uintptr(unsafe.Pointer(&timeout)), 0, 0)
+		_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&d.dozing)), futexWait, 1, uintptr(unsafe.Pointer(&timeout)), 0, 0)
 	}
-	d.Store(0)
+	d.dozing.Store(0)
 }
 
 // rouse follows a request.
 func (d *dozer) rouse() {
-	if d.CompareAndSwap(1, 0) {
-		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(d)), futexWake, 1)
+	if d.dozing.CompareAndSwap(1, 0) {
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&d.dozing)), futexWake, 1)
 	}
 }

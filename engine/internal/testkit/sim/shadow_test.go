@@ -35,7 +35,7 @@ const (
 	// progressDelay is the longest, in milliseconds, that progress may wait for a commit.
 	progressDelay = 10
 	// syncDelay is the longest that it may then wait for a sync, and gatherTime that a publish may for a commit.
-	syncDelay, gatherTime = 100, 3
+	syncDelay, gatherTime = 100, 5
 	// sweepDelay and handOverDelay are the same for an expired message and for a group's.
 	sweepDelay    = 1300
 	handOverDelay = 10
