@@ -16,7 +16,7 @@ RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test
 # lint has vet's checks, which here would go through every library again.
 TEST = -vet=off -count=1 -parallel 6 -timeout 12m
 
-.PHONY: build install dist run cluster test lint bench profile crashtest clustertest soak clean
+.PHONY: build install dist run cluster test lint docs bench profile crashtest clustertest soak clean
 
 build:
 	$(BUILD) -o bin/ $(PROGRAMS)
@@ -37,8 +37,8 @@ cluster: build
 	tools/packaging/cluster bin/weir weir-cluster
 
 # With a release's flags, all steps and the tests' own builds share compiled packages.
-test lint: export GOFLAGS += -trimpath
-test lint: export CGO_ENABLED = 0
+test lint docs: export GOFLAGS += -trimpath
+test lint docs: export CGO_ENABLED = 0
 
 # Linked once, for all the tests that run it.
 test: export TESTED_WEIR = $(CURDIR)/bin/tested/weir
@@ -50,6 +50,10 @@ test:
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "not formatted: $$unformatted"; exit 1; fi
 	golangci-lint run ./...
+
+# Rewrites the generated parts of docs/reference, one package at a time, since the tests also read each other's pages.
+docs:
+	UPDATE_DOCS=1 $(GO) test -vet=off -count=1 -p 1 -parallel 1 -run '^TestReferenceHas' ./cmd/weir/internal/cli ./cmd/weir/internal/settings ./engine ./engine/internal/ops/admin
 
 bench: build
 	bin/weir-bench compare $(ARGS)

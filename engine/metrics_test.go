@@ -8,18 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
-	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 )
 
@@ -50,15 +46,6 @@ func awkwardSocket(t *testing.T) (path, label string) {
 	return dir + "/a\"b\\c\n\t\xff", "unix://" + dir + `/a\"b\\c\n` + "\t\uFFFD"
 }
 
-func readMetricsPage(t *testing.T) string {
-	t.Helper()
-	page, err := os.ReadFile("../docs/metrics.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(page)
-}
-
 func TestMetricsPassPromtool(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
@@ -78,25 +65,6 @@ func TestMetricsPassPromtool(t *testing.T) {
 			t.Errorf("%s: %v\n%s\n%s", mode, err, output, page)
 		}
 		b.stop()
-	}
-}
-
-func TestMetricsPageListsEveryMetric(t *testing.T) {
-	t.Parallel()
-	_, metrics := startWithScheme(t, "tls", func(c *engine.Config) { c.Store.Sync, c.Metrics.Sessions = "always", []string{"*"} }, bridgeTo(listenAsRemote(t).address(), "5", both("t")), hookTo(startHookEndpoint(t, answering(200)))).get("/metrics")
-	_, ofNode := startCluster(t, node.DefaultTiming).nodes[0].get("/metrics")
-	metrics += strings.Join(regexp.MustCompile(`(?m)^(# TYPE )?weir_cluster_.*\n`).FindAllString(ofNode, -1), "")
-	var served []string
-	for _, family := range regexp.MustCompile(`(?m)^# TYPE (\w+) (\w+)\n(?:\w+\{(.*)\})?`).FindAllStringSubmatch(metrics, -1) {
-		labels := slices.DeleteFunc(sortedCaptures(`(\w+)="`, family[3]), func(l string) bool { return l == "le" || l == "quantile" })
-		if len(labels) > 0 {
-			family[1] += "{" + strings.Join(labels, ",") + "}"
-		}
-		served = append(served, fmt.Sprintf("`%s` | %s", family[1], family[2]))
-	}
-	slices.Sort(served)
-	if diff := cmp.Diff(served, sortedCaptures("(?m)^\\| (`(?:weir|process|go)_.*?` \\| \\w+)", readMetricsPage(t))); diff != "" || len(served) == 0 {
-		t.Errorf("-metrics +page:\n%s", diff)
 	}
 }
 

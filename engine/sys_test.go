@@ -17,6 +17,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
+	"github.com/weirmq/weir/tools/manual"
 )
 
 const sysRoot = "$SYS/broker/"
@@ -93,7 +94,7 @@ func TestSysValuesArriveAtOnceOutsideTheRetainedCaps(t *testing.T) {
 	b := startBroker(t, sysEvery(time.Hour), func(c *engine.Config) {
 		c.Version, c.Retained.MaxMessages, c.Retained.Topics, c.Session.MaxMessages = "1.2.3", 1, []string{"a"}, 2
 	})
-	page := readMetricsPage(t)
+	page := manual.Read(t, metricsPage)
 	for _, version := range []codec.Version{codec.V31, codec.V311, codec.V5} {
 		c := b.subscriber("watcher"+version.String(), "marker", 0, mqtttest.Version(version), mqtttest.Persistent)
 		c.Subscribe("$SYS/#", 2)

@@ -1,5 +1,5 @@
 // Command weir is an MQTT broker. "weir help" lists its subcommands, and
-// docs/configuration.md its settings.
+// docs/reference/settings.md its settings.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package api has the JSON types of Weir's admin API, for the broker that serves it and
-// for its clients, such as weir ctl. docs/api.md describes the routes, and a broker serves
+// for its clients, such as weir ctl. docs/reference/api.md describes the routes, and a broker serves
 // their OpenAPI description at /api/v1/openapi.json.
 //
 // Each route's type says which route it belongs to. The JSON names are part of the API. A

@@ -2,7 +2,7 @@
 // needs chromium and chromedriver on PATH.
 //
 // This saves a picture of each page, in light and dark, after a minute of traffic from
-// a made-up fleet. docs/console.png is its overview-light.png.
+// a made-up fleet. docs/start/console.png is its overview-light.png.
 //
 //	go test ./tools/browser -screenshots DIR
 package browser

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -11,13 +10,12 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/tools/internal/weirproc"
+	"github.com/weirmq/weir/tools/manual"
 )
 
 func TestClusterStartsAsItsPageSaysAndStopsAtOnce(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/cluster.md")
-	check(t, err)
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```.*?```toml\n(.*?)```").FindStringSubmatch(string(page))
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```.*?```toml\n(.*?)```").FindStringSubmatch(manual.Section(t, "docs/guides/cluster.md", "Start one"))
 	if blocks == nil {
 		t.Fatal("the page has no command and settings")
 	}

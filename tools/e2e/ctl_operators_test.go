@@ -47,7 +47,7 @@ func TestCtlTokensBansAndBulkDeletions(t *testing.T) {
 	b.ctl("retained", "list").prints(`^no retained values$`)
 }
 
-// It restores as docs/operations.md says to.
+// It restores as docs/guides/operate.md says to.
 func TestCtlBackupToStandardOutputIsRestored(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("tar"); err != nil {

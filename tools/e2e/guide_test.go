@@ -1,117 +1,91 @@
 package e2e
 
+// tools/packaging runs the README's first example and the recipes of the guide to deploying.
+
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/weirmq/weir/tools/internal/weirproc"
+	"github.com/weirmq/weir/tools/manual"
 )
 
-// A guideStep is an sh block of a guide, and the text block that says what it prints.
-type guideStep struct{ commands, prints string }
-
-var (
-	fencedBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
-	guidePort   = regexp.MustCompile(`\b(1883|9883|8080)\b`)
-	// jobNotice is bash's own word on a job that a signal has ended.
-	jobNotice = regexp.MustCompile(`(?m)^bash: line \d+: +\d+ (Killed|Terminated) .*\n`)
+const (
+	inBackground = " 2>> weir.log & broker=$!\nweir ctl ready --wait"
+	stopBroker   = "kill $broker; wait"
 )
 
-func guideSteps(t *testing.T, page string) (steps []guideStep) {
-	t.Helper()
-	for _, block := range fencedBlock.FindAllStringSubmatch(page, -1) {
-		switch last := len(steps) - 1; {
-		case block[1] == "sh":
-			steps = append(steps, guideStep{commands: block[2]})
-		case block[1] == "text" && last >= 0 && steps[last].prints == "":
-			steps[last].prints = block[2]
-		default:
-			t.Fatalf("this block is neither commands nor what they print:\n%s", block[0])
-		}
-	}
-	return steps
+// backgrounded is for a page whose reader gives weir serve a terminal of its own.
+func backgrounded(page string) string {
+	return regexp.MustCompile(`(?m)^weir serve .*$`).ReplaceAllStringFunc(page, func(line string) string { return line + inBackground })
 }
 
-// matches compares all of a step's output. On the page, ... is any text within a line.
-func (s guideStep) matches(output string) bool {
-	pattern := strings.ReplaceAll(regexp.QuoteMeta(s.prints), `\.\.\.`, ".*")
-	return regexp.MustCompile("^" + pattern + "$").MatchString(jobNotice.ReplaceAllString(output, ""))
-}
-
-// reservePort holds a free port of the loopback address until the test ends.
-func reservePort(t *testing.T) string {
-	t.Helper()
-	port, err := weirproc.ReservePort()
-	check(t, err)
-	t.Cleanup(port.Release)
-	return strconv.Itoa(port.Number)
-}
-
-// followGuide runs a page's steps in one shell, in an empty directory that it returns. It changes only their ports.
-func followGuide(t *testing.T, page string) (dir string) {
-	t.Helper()
-	const endOfStep = "--- end of step ---\n"
-	ports := map[string]string{"1883": reservePort(t), "9883": reservePort(t), "8080": reservePort(t)}
-	steps := guideSteps(t, guidePort.ReplaceAllStringFunc(page, func(port string) string { return ports[port] }))
-	var script strings.Builder
-	for _, step := range steps {
-		script.WriteString(step.commands + "echo " + endOfStep)
-	}
-	// A file, unlike a pipe, is not waited for if a job outlives the shell.
-	transcript, err := os.Create(filepath.Join(t.TempDir(), "transcript"))
-	check(t, err)
-	defer func() { _ = transcript.Close() }()
-
-	ctx, cancel := context.WithTimeout(t.Context(), weirproc.Patience)
-	defer cancel()
-	shell := exec.CommandContext(ctx, "bash", "--norc", "-c", script.String())
-	shell.Dir, shell.Stdout, shell.Stderr = t.TempDir(), transcript, transcript
-	shell.Env = []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "WEIR_ADMIN=127.0.0.1:" + ports["9883"]}
-	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
-	check(t, shell.Start())
-	ended := shell.Wait()
-	if shell.Cancel() == nil && ended == nil {
-		t.Error("the guide leaves a process running")
-	}
-
-	printed, err := os.ReadFile(transcript.Name())
-	check(t, err)
-	outputs := strings.Split(string(printed), endOfStep)
-	for i, step := range steps {
-		if i == len(outputs)-1 {
-			t.Errorf("the shell ended with %v in\n%s\nwhich had printed\n%s", ended, step.commands, outputs[i])
-			break
-		}
-		if !step.matches(outputs[i]) {
-			t.Errorf("%s\nprints\n%s\nand the page says\n%s", step.commands, outputs[i], step.prints)
-		}
-	}
-	if t.Failed() {
-		log, _ := os.ReadFile(filepath.Join(shell.Dir, "weir.log")) // there may be none
-		t.Fatalf("weir wrote:\n%s", log[max(0, len(log)-4000):])
-	}
-	return shell.Dir
-}
-
-func TestTheFleetGuideRunsAsWritten(t *testing.T) {
+func TestGuideToALANInTheREADMERuns(t *testing.T) {
 	t.Parallel()
-	for _, program := range []string{"bash", "mosquitto_pub", "mosquitto_sub", "python3", "curl", "openssl"} {
-		if _, err := exec.LookPath(program); err != nil {
-			unavailable(t, program+" is not installed; .ci/run installs what the guide needs")
-		}
-	}
-	page, err := os.ReadFile("../../docs/fleet.md")
-	check(t, err)
-	dir := followGuide(t, string(page))
+	page := strings.NewReplacer("bin/weir passwd", "echo secret | weir passwd", "bin/", "", "192.168.1.10", "127.0.0.1").
+		Replace(manual.Section(t, "README.md", "On a LAN, with a password"))
+	guide{
+		page: backgrounded(page), terse: true,
+		after:  "weir ctl retained get hello --raw; echo; mosquitto_pub -t hello -m anonymous; " + stopBroker,
+		prints: "world\n... not authorised.\n...\n",
+	}.follow(t)
+}
+
+func TestGuideForBeginnersRuns(t *testing.T) {
+	t.Parallel()
+	guide{page: manual.Read(t, "docs/start/tutorial.md")}.follow(t)
+}
+
+func TestGuideToSecuringRuns(t *testing.T) {
+	t.Parallel()
+	guide{page: manual.Read(t, "docs/guides/secure.md")}.follow(t, "openssl")
+}
+
+func TestGuideToBridgingRuns(t *testing.T) {
+	t.Parallel()
+	guide{page: manual.Read(t, "docs/guides/bridge.md")}.follow(t)
+}
+
+func TestGuideToAClusterRuns(t *testing.T) {
+	t.Parallel()
+	guide{page: manual.Section(t, "docs/guides/cluster.md", "Try it on one machine")}.follow(t)
+}
+
+func TestGuideToMigratingRuns(t *testing.T) {
+	t.Parallel()
+	guide{
+		page: backgrounded(strings.ReplaceAll(manual.Read(t, "docs/guides/migrate.md"), "/etc/mosquitto/", "./")), terse: true,
+		before: `echo secret | weir passwd users ann
+printf '%s\n' "user $(id -un)" 'listener 1883 127.0.0.1' 'password_file users' 'persistence true' > mosquitto.conf
+mosquitto -c mosquitto.conf 2> mosquitto.log & mosquitto=$!
+systemctl() { kill $mosquitto; wait $mosquitto; }
+until mosquitto_sub -u ann -P secret -i pump -c -q 1 -t valve -E; do sleep 0.05; done
+mosquitto_pub -u ann -P secret -q 1 -t valve -m open`,
+		after:  "mosquitto_sub -u ann -P secret -i pump -c -q 1 -t valve -C 1; " + stopBroker,
+		prints: "open\n",
+	}.follow(t, "mosquitto")
+}
+
+func TestGuideToOperatingRuns(t *testing.T) {
+	t.Parallel()
+	guide{
+		page: manual.Read(t, "docs/guides/operate.md"), terse: true,
+		before: `echo 'session.max_messages = 1' > weir.toml
+weir serve --config weir.toml` + inBackground + `
+mosquitto_sub -i meter-7 -c -q 1 -t 'meters/7/#' -E
+mosquitto_sub -i camera-2 -c -q 1 -t '#' -E
+for n in 1 2 3; do weir ctl publish meters/7/config $n --qos 1; done`,
+		after:  stopBroker + "; weir store verify --data restored",
+		prints: "...\nholds: 1 session, 1 subscription, 1 queued, ...\nholds: ... 2 bans, 0 tokens\nthe log is sound\n",
+	}.follow(t, "tar", "sha256sum")
+}
+
+func TestGuideToAFleetRuns(t *testing.T) {
+	t.Parallel()
+	dir := guide{page: manual.Read(t, "docs/guides/fleet.md")}.follow(t, "python3", "curl", "openssl")
 	read := func(name string) string {
 		content, err := os.ReadFile(filepath.Join(dir, name))
 		check(t, err)

@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/tools/manual"
 )
 
 func check(t *testing.T, err error) {
@@ -97,7 +98,7 @@ func scrape(t *testing.T) served {
 // addThoseOfNodes takes a cluster's metrics from the manual, which the engine's tests compare with a running node.
 func (s served) addThoseOfNodes(t *testing.T) {
 	t.Helper()
-	for _, series := range captures("(?m)^\\| `(weir_cluster_.*?)`", read(t, "../../docs/metrics.md")) {
+	for _, series := range captures("(?m)^\\| `(weir_cluster_.*?)`", read(t, "../../docs/reference/metrics.md")) {
 		name, label, _ := strings.Cut(strings.TrimSuffix(series, "}"), "{")
 		s[name] = map[string][]string{label: {}}
 	}
@@ -186,15 +187,21 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 	promtool(t, "test", "rules", "alerts_test.yml")
 }
 
-func TestEachAlertIsTestedAndDocumented(t *testing.T) {
+func TestEachAlertIsTested(t *testing.T) {
 	alerts, cases := captures(`- alert: (\w+)`, read(t, "alerts.yml")), read(t, "alerts_test.yml")
 	for what, names := range map[string][]string{
-		"fire in a test":    captures(`alertname: (\w+)\s+exp_alerts:\s+- `, cases),
-		"are quiet in one":  captures(`alertname: (\w+), exp_alerts: \[\]`, cases),
-		"are in the manual": captures("(?m)^\\| `(Weir\\w+)`", read(t, "../../docs/metrics.md")),
+		"fire in a test":   captures(`alertname: (\w+)\s+exp_alerts:\s+- `, cases),
+		"are quiet in one": captures(`alertname: (\w+), exp_alerts: \[\]`, cases),
 	} {
 		if names = slices.Compact(names); !slices.Equal(names, alerts) || len(alerts) == 0 {
 			t.Errorf("the alerts that %s are %v, want %v", what, names, alerts)
+		}
+	}
+	for _, page := range manual.Pages(t) {
+		for _, name := range captures("`(Weir[A-Z]\\w+)`", manual.Read(t, page)) {
+			if !slices.Contains(alerts, name) {
+				t.Errorf("%s: there is no alert %s", page, name)
+			}
 		}
 	}
 }

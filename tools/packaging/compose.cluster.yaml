@@ -1,4 +1,4 @@
-# A cluster of three on one machine, to try it out. It needs secrets/cluster; see docs/deployment.md.
+# A cluster of three on one machine, to try it out. It needs secrets/cluster; see docs/guides/deploy.md.
 name: weir-cluster
 
 x-node: &node

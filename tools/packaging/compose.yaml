@@ -1,4 +1,4 @@
-# One broker, whose users are added with weir ctl. See docs/deployment.md.
+# One broker, whose users are added with weir ctl. See docs/guides/deploy.md.
 name: weir
 
 services:

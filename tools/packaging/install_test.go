@@ -125,6 +125,7 @@ func testPackage(t *testing.T, deb, commit string) {
 	}
 	run(t, "/", "dpkg", "--install", deb)
 	wantStatic(t, "/usr/bin/weir")
+	read(t, regexp.MustCompile(`/usr/share/doc/\S+`).FindString(read(t, "weir.toml")))
 	if kept := run(t, "/", "dpkg-query", "--show", "--showformat=${Conffiles}", "weir"); !strings.Contains(kept, "/etc/weir/weir.toml") {
 		t.Errorf("an upgrade would keep only %q", kept)
 	}

@@ -1,4 +1,4 @@
-# A cluster of three, in any namespace. It needs your image and the Secret weir; see docs/deployment.md.
+# A cluster of three, in any namespace. It needs your image and the Secret weir; see docs/guides/deploy.md.
 # For TLS, remove each # that has no space after it.
 apiVersion: v1
 kind: ConfigMap

@@ -17,7 +17,7 @@ contents:
   - {dst: /var/lib/weir, type: dir, file_info: {mode: 0o700, owner: weir, group: weir}}
   - {src: README.md, dst: /usr/share/doc/weir/README.md}
   - {src: CHANGELOG.md, dst: /usr/share/doc/weir/CHANGELOG.md}
-  - {src: "docs/*", dst: /usr/share/doc/weir/docs/}
+  - {src: docs, dst: /usr/share/doc/weir/docs, type: tree}
   - {src: tools/monitoring/alerts.yml, dst: /usr/share/doc/weir/tools/monitoring/alerts.yml}
   - {src: tools/monitoring/dashboard.json, dst: /usr/share/doc/weir/tools/monitoring/dashboard.json}
 scripts:

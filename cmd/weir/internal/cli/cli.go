@@ -43,10 +43,14 @@ type Process struct {
 	Version string
 }
 
+func rootCommand(p Process) *cobra.Command {
+	return group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), importCommand(p), versionCommand(p),
+		ctl.Command(ctl.Process{Environment: p.Environment, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, ReadPassword: func() ([]byte, error) { return readPassword(p) }}, group), completionCommand(p))
+}
+
 // Run runs the subcommand that the arguments name, and returns the exit status.
 func Run(p Process) int {
-	root := group("weir", "Weir is an MQTT broker", serveCommand(p), configCommand(p), passwdCommand(p), storeCommand(p), importCommand(p), versionCommand(p),
-		ctl.Command(ctl.Process{Environment: p.Environment, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, ReadPassword: func() ([]byte, error) { return readPassword(p) }}, group), completionCommand(p))
+	root := rootCommand(p)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.Version = describeVersion(p.Version)

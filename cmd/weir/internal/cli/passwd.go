@@ -28,7 +28,7 @@ func passwdCommand(p Process) *cobra.Command {
 		Use:   "passwd FILE USER",
 		Short: "Add, change or delete a user in a password file",
 		Long: "Add, change or delete a user in a password file. The password is asked for on a terminal,\n" +
-			"and is otherwise the first line of standard input. A running broker reads the file again on SIGHUP.",
+			"and is otherwise the first line of standard input. A running broker reads the file again within seconds.",
 	}
 	remove := command.Flags().BoolP("delete", "D", false, "delete the user")
 	scheme := command.Flags().String("hash", hashSchemes[0], "the `SCHEME`: "+strings.Join(hashSchemes, ", "))

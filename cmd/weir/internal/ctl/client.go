@@ -79,7 +79,11 @@ func (c *ctl) findToken() (token, source string, err error) {
 		return inherited, "WEIR_ADMIN_TOKEN", nil
 	}
 	if err != nil {
-		return "", "", fmt.Errorf("no token: %w; name the broker's data directory with --data, or give --token or WEIR_ADMIN_TOKEN", err)
+		advice := "name the broker's data directory with --data"
+		if _, dirErr := os.Stat(c.dataDirectory()); dirErr == nil && errors.Is(err, fs.ErrNotExist) {
+			advice = "a broker makes that file when it is first ready, so ask weir ctl ready; or " + advice
+		}
+		return "", "", fmt.Errorf("no token: %w; %s, or give --token or WEIR_ADMIN_TOKEN", err, advice)
 	}
 	return string(content), path, nil
 }

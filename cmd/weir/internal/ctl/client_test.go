@@ -49,6 +49,15 @@ func TestFlagsBeatVariablesForTheToken(t *testing.T) {
 	}
 }
 
+func TestAMissingTokenIsExplained(t *testing.T) {
+	dir := t.TempDir()
+	for data, want := range map[string]string{dir: "ask weir ctl ready", filepath.Join(dir, "absent"): "directory; name the broker's data directory"} {
+		if _, _, err := (&ctl{data: data}).findToken(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got error %v, want %q", err, want)
+		}
+	}
+}
+
 func TestNoRedirectIsFollowedAndNoProxyUsed(t *testing.T) {
 	other := mock(t, func(http.ResponseWriter, *http.Request) { t.Error("the request went elsewhere") })
 	c := mock(t, func(w http.ResponseWriter, r *http.Request) {

@@ -17,8 +17,8 @@ func (c *ctl) disallowedCommand(group Group) *cobra.Command {
 		}
 	}
 	return group("disallowed", "List or delete stored messages with control characters or non-characters",
-		command("list", "List the queued messages, retained values and wills that have such a character", call(http.MethodGet, "found")),
-		command("delete", "Delete those, and nothing else", call(http.MethodDelete, "deleted")))
+		command("list", "List the queued messages, retained values and wills that have a control character or a non-character", call(http.MethodGet, "found")),
+		command("delete", "Delete the messages that list shows, and nothing else", call(http.MethodDelete, "deleted")))
 }
 
 func (p *page) disallowed(d api.Disallowed, verb string) {

@@ -29,7 +29,9 @@ const (
 // Load reads and parses a password file, never in the middle of an Edit.
 func Load(path string) (*File, error) {
 	file, err := textfile.Open(path)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%w; weir passwd FILE USER makes a password file", err)
+	} else if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it was only read

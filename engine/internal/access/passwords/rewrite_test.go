@@ -1,6 +1,7 @@
 package passwords_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,6 +38,12 @@ func TestLoadNeverSeesHalfAnEdit(t *testing.T) {
 	}
 	if err := <-edited; err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestAMissingFileSaysHowToMakeOne(t *testing.T) {
+	if _, err := passwords.Load(filepath.Join(t.TempDir(), "users")); !errors.Is(err, os.ErrNotExist) || !strings.Contains(err.Error(), "weir passwd") {
+		t.Errorf("got error %v", err)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package offline verifies, dumps and repairs a data directory that no broker has open.
-// docs/storage-format.md describes what it reads and writes.
+// docs/contributing/storage-format.md describes what it reads and writes.
 //
 // Each command holds the log's own lock: shared while it reads, and exclusive from before
 // its first change. Verifying and dumping change nothing. A repair keeps the original

@@ -1,5 +1,5 @@
 // Package record defines what the broker writes to its log, and its bytes.
-// docs/storage-format.md gives the layout of each kind.
+// docs/contributing/storage-format.md gives the layout of each kind.
 //
 // # Invariants
 //

@@ -1,6 +1,6 @@
 package state
 
-// The values of a checkpoint. docs/storage-format.md gives their bytes.
+// The values of a checkpoint. docs/contributing/storage-format.md gives their bytes.
 
 import (
 	"cmp"

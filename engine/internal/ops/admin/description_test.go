@@ -24,6 +24,7 @@ type (
 		}
 	}
 	operation struct {
+		Summary     string
 		Parameters  []parameter
 		RequestBody content
 		Responses   map[string]content

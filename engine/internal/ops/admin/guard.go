@@ -34,7 +34,7 @@ func (s *Server) guard(broker *Broker, next http.Handler) http.Handler {
 			if header != "" { // of which nothing is logged: any part of it may be a secret that is nearly right
 				s.wrongTokens.note(s.logger, r, "refused a wrong admin token")
 			}
-			cause := "the bearer token is missing, wrong or deleted; it is one from weir ctl tokens add, or admin.token, or the file admin.token in the data directory"
+			cause := "the bearer token is missing, wrong or deleted; it is one from weir ctl tokens add, or admin.token, or the file admin.token in the data directory, of which each node of a cluster has its own"
 			if first == "" {
 				cause = "the broker has no token, and makes one only at a start with a data directory; set admin.token"
 			}
