@@ -37,7 +37,7 @@ func startCluster(tb testing.TB, timing node.Timing, configure ...func(*engine.C
 }
 
 // add starts a further node, and waits until it is in service.
-func (c *testCluster) add() *testBroker {
+func (c *testCluster) add() {
 	c.tb.Helper()
 	b := newTestBroker(c.tb, append([]func(*engine.Config){func(config *engine.Config) {
 		if len(c.nodes) > 0 { // they share one log
@@ -55,7 +55,6 @@ func (c *testCluster) add() *testBroker {
 	b.config.Cluster.Process = &node.Process{Member: b.member, Timing: c.timing, Life: context.Background()}
 	c.nodes = append(c.nodes, b)
 	b.start()
-	return b
 }
 
 func (b *testBroker) awaitReady(want bool) {

@@ -49,7 +49,9 @@ func TestZerosOverASyncedEntryAreDamage(t *testing.T) {
 	commitItems(t, l, 1)
 	kill(l)
 	edit(t, segmentPath(dir, last.Segment), func(data []byte) { clear(data[last.Offset:]) })
-	asDamage(t, resumeRefused(t, dir, Position{}))
+	if damage := asDamage(t, resumeRefused(t, dir, Position{})); damage.Offset != last.Offset {
+		t.Errorf("the damage is put at %d, not %d", damage.Offset, last.Offset)
+	}
 }
 
 func TestNoZerosAreLeftInAFullOrAClosedSegment(t *testing.T) {

@@ -48,7 +48,7 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess, present := s.sessionFor(a)
 	sess.listener = refTo(int(a.Listener))
 	s.Enrol(sess, a.Rights)
-	if s.setPolicy(sess, policy) && !present && !(s.InCluster && policy.AsksProgram()) {
+	if s.setPolicy(sess, policy) && !present && (!s.InCluster || !policy.AsksProgram()) {
 		sess.State.Restrict(policy) // nothing has been routed to it
 	}
 	if !present {

@@ -45,7 +45,7 @@ func (s *Shard) Adopting() []*Session { return slices.Collect(maps.Keys(s.adopti
 
 // finishAdoption ends a restore, if its pages have come.
 func (s *Shard) finishAdoption(sess *Session) {
-	if s.IsAdopting(sess) && !(sess.State.Restoring() && sess.State.WantsPage()) {
+	if s.IsAdopting(sess) && (!sess.State.Restoring() || !sess.State.WantsPage()) {
 		finish := s.adopting[sess]
 		delete(s.adopting, sess)
 		finish()

@@ -26,14 +26,14 @@ func (s *Shard) holdWill(sess *Session, cause hangup.Cause) bool {
 
 func (s *Shard) scheduleDepartures() {
 	if !s.departureTimer.Pending() {
-		s.departureTimer.Owner = departer{s}
+		s.departureTimer.Owner = departureOwner{s}
 		s.Timers.Set(&s.departureTimer, s.Env.Now+1)
 	}
 }
 
-type departer struct{ *Shard }
+type departureOwner struct{ *Shard }
 
-func (s departer) Timeout() {
+func (s departureOwner) Timeout() {
 	if s.departures.Release(s.Env.Now, s.Synced, s.depart) {
 		s.scheduleDepartures()
 	}

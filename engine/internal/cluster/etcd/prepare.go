@@ -175,7 +175,7 @@ func (m *Member) resume(ctx context.Context) error {
 // start runs etcd on its files, unless that has been done or tried.
 func (m *Member) start() error {
 	if m.server.Load() != nil || m.broken != nil {
-		return nil
+		return nil //nolint:nilerr // that failure has been returned before
 	}
 	var s *server
 	var err error

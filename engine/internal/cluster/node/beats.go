@@ -201,7 +201,8 @@ func (n *Node) hear(id uint64, p *peer, b *heartbeat) {
 	if sent := n.started.Add(b.Sent); id == n.id && sent.After(n.proposedAt) { // its proposal may have ended in an error
 		n.proposedAt = sent
 	}
-	if id != n.id {
+	switch {
+	case id != n.id:
 		n.compareSettings(p)
 		if b.Stewarding != before.Stewarding {
 			nudge(n.judgeNow)
@@ -209,9 +210,9 @@ func (n *Node) hear(id uint64, p *peer, b *heartbeat) {
 		if len(b.Crowded) == 0 && !b.Full && n.Server.Crowded.Load() == nil {
 			return
 		}
-	} else if before.Name == "" {
+	case before.Name == "":
 		nudge(n.adoptNow) // it may join
-	} else {
+	default:
 		for _, r := range n.runs {
 			if r.Node != n.id {
 				n.peer(r.Node).silence += min(max(0, b.Sent-before.Sent), n.Timing.silent())

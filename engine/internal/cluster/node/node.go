@@ -81,7 +81,7 @@ func New(p *Process, opts Options) *Node {
 		beatNow: make(chan struct{}, 1), adoptNow: make(chan struct{}, 1), judgeNow: make(chan struct{}, 1),
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.heard.init()
+	n.init()
 	n.objects.init()
 	n.digests.Store(new(map[string]uint64))
 	hub := opts.Server.Hub
@@ -279,7 +279,8 @@ func (n *Node) Stop() {
 		n.leaving.Store(true)
 		n.propose(&record.Fence{Run: run})
 		own := func(r state.Run) bool { return r.Number == run }
-		for n.hasRun(own) && n.pause(n.Timing.Beat/100, nil) { // no later batch of its own would be applied
+		for waits := true; waits && n.hasRun(own); { // no later batch of its own would be applied
+			waits = n.pause(n.Timing.Beat/100, nil)
 		}
 	}
 	n.cancel()

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// Quiet is how long, in milliseconds, a shard must see no loss for its wave to be over, and MaxWait
-	// how long waves may keep a session waiting.
-	Quiet   = 5
+	// Quiet is how long, in milliseconds, a shard must see no loss for its wave to be over.
+	Quiet = 5
+	// MaxWait is how long waves may keep a session waiting.
 	MaxWait = 1000
 	// Slice is how many sessions depart in a millisecond. One with a will counts as willWeight.
 	Slice      = 512

@@ -155,7 +155,7 @@ func (b *broker) supervise(endHandshakes func()) {
 	hubStopped := make(chan struct{})
 	go func() {
 		<-b.halted
-		b.Hub.Stop()
+		b.Stop()
 		close(hubStopped)
 	}()
 	select {

@@ -216,7 +216,7 @@ func capQueues(c *tuning.Config) {
 // run starts the cluster, plays a script and ends every goroutine.
 func (w *world) run(script func(*world)) {
 	w.began, w.planned, w.order = time.Now(), make(chan struct{}, 1), memcluster.New()
-	w.history.init()
+	w.init()
 	w.witness = newWitness(w)
 	defer func() {
 		switch cause := recover().(type) {
