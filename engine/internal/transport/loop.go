@@ -76,7 +76,7 @@ func newLoop(client *gnet.Client, sockets *enrolled, stays bool) (*Loop, error) 
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	l := &Loop{
-		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: sockets, stays: stays,
+		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: sockets,
 		start: time.Now(), alarm: never, armed: never,
 	}
 	// The watch may wake the loop at once, so it is in place before onWake can run.
@@ -96,7 +96,8 @@ func newLoop(client *gnet.Client, sockets *enrolled, stays bool) (*Loop, error) 
 		closeFD(pair[0])
 		return nil, err
 	}
-	l.gnet, l.bellFD, l.poller = bell.EventLoop(), int32(bell.Fd()), pollerOf(bell.EventLoop())
+	poller, known := pollerOf(bell.EventLoop())
+	l.gnet, l.bellFD, l.poller, l.stays = bell.EventLoop(), int32(bell.Fd()), poller, stays && known
 	l.timer = time.AfterFunc(time.Hour, l.Wake)
 	return l, nil
 }

@@ -37,10 +37,18 @@ const (
 // A poller is the descriptors of a gnet loop: its epoll set, and the eventfd that announces tasks.
 type poller struct{ epoll, tasks int }
 
-// pollerOf reads two fields that gnet does not export.
-func pollerOf(loop gnet.EventLoop) poller {
-	fields := reflect.ValueOf(loop).Elem().FieldByName("poller").Elem()
-	return poller{int(fields.FieldByName("fd").Int()), int(fields.FieldByName("efd").Int())}
+// pollerOf reads two fields that gnet does not export. It reports false for any poller but the default
+// one, such as that of the build tag poll_opt, whose events do not name descriptors.
+func pollerOf(loop gnet.EventLoop) (poller, bool) {
+	field := reflect.ValueOf(loop).Elem().FieldByName("poller")
+	if field.Kind() != reflect.Pointer {
+		return poller{}, false
+	}
+	epoll, tasks := field.Elem().FieldByName("fd"), field.Elem().FieldByName("efd")
+	if !epoll.CanInt() || !tasks.CanInt() {
+		return poller{}, false
+	}
+	return poller{int(epoll.Int()), int(tasks.Int())}, true
 }
 
 // wait returns no events if a signal comes.

@@ -5,6 +5,8 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/panjf2000/gnet/v2"
 )
 
 // echoing returns a client whose bytes come back in the turn that follows them. The answer is 1 if
@@ -79,6 +81,20 @@ func TestAnAlarmGoesOffWithinAStayAndAfterIt(t *testing.T) {
 func TestLoopsWithoutSpareProcessorsDoNotStay(t *testing.T) {
 	if !startLoops(t, 2).Loop(0).stays || startLoops(t, 3).Loop(0).stays {
 		t.Error("of four processors, two loops may keep theirs, and three may not")
+	}
+}
+
+func TestOnlyTheDefaultPollerIsWaitedOn(t *testing.T) {
+	for name, loop := range map[string]gnet.EventLoop{
+		"no poller": &struct{ gnet.EventLoop }{},
+		"no eventfd, as under poll_opt": &struct {
+			gnet.EventLoop
+			poller *struct{ fd int }
+		}{poller: &struct{ fd int }{3}},
+	} {
+		if _, known := pollerOf(loop); known {
+			t.Errorf("a loop with %s would stay", name)
+		}
 	}
 }
 
