@@ -97,7 +97,7 @@ func Start(cfg Config) (_ *Broker, err error) {
 			logQueue.Flush()
 		}
 	}()
-	files, bad := cfg.load(nil)
+	files, bad := cfg.loadAtStart()
 	if bad != nil {
 		return nil, publicError(bad)
 	}

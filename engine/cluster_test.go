@@ -281,3 +281,27 @@ func TestADeadNodesWillsDoNotWaitForItsOfflineSessions(t *testing.T) {
 		t.Errorf("%d sessions were adopted before the last of %d wills", adopted, online)
 	}
 }
+
+func TestANodeRejoinsWithTheFilesThatItLastLoaded(t *testing.T) {
+	t.Parallel()
+	b := startCluster(t, hasty, watching, withStoredUsers, secured(t, "pattern old")).nodes[0]
+	b.putUsers(storedUser("dev"))
+	b.member.Cut(true, true)
+	<-b.Done()
+	replace(t, b.config.Auth.PasswordFile, "no colon")
+	replace(t, b.config.Auth.ACLFile, "")
+	if b.config.Validate() == nil {
+		t.Fatal("a first start would take these files")
+	}
+	b.config = b.Config() // as package cluster does
+	b.revive()
+	b.connect("dev", login("dev"))
+	alice := b.connect("alice", login("alice"))
+	alice.Publish("old", "", 1)
+	expectPublishDenied(t, alice, "new")
+
+	replace(t, b.config.Auth.ACLFile, "pattern new")
+	replace(t, b.config.Auth.PasswordFile, passwordLines("bob"))
+	alice.ExpectDisconnect(codec.NotAuthorized)
+	b.connect("bob", login("bob")).Publish("new", "", 1)
+}

@@ -38,6 +38,8 @@ type ClusterConfig struct {
 
 	// Process is for package cluster to set.
 	Process *node.Process `toml:"-"`
+	// Loaded is for [Broker.Config] to set: what that broker had read of its files, with which the next starts.
+	Loaded *loaded `toml:"-"`
 }
 
 func (c *Config) checkCluster() *setting.Error {
@@ -46,6 +48,17 @@ func (c *Config) checkCluster() *setting.Error {
 		return setting.Errorf("store.sync", `must be "always" in a cluster, whose log is synced on a majority before any acknowledgement`)
 	}
 	return settings.Settings{Listen: cluster.Listen, Advertise: cluster.Advertise, Peers: cluster.Peers, SecretFile: cluster.SecretFile}.Check()
+}
+
+// loadAtStart reads no file for a node that rejoins. One that is broken or half written just then would stop the
+// node, or change its rules without the checks of a reload. What has changed is left to the watch of the files.
+func (c *Config) loadAtStart() (*loaded, *setting.Error) {
+	if c.Cluster.Loaded == nil {
+		return c.load(nil)
+	}
+	files := *c.Cluster.Loaded
+	files.access, c.Cluster.Loaded = files.access.ForNextBroker(), nil
+	return &files, nil
 }
 
 // bind binds the broker's addresses, and serves the admin address. A cluster's node first waits for its data, and
@@ -130,7 +143,7 @@ func (c *Config) digests() map[string]uint64 {
 		access, files = append(access, l), append(files, &l.PasswordFile, &l.ACLFile)
 	}
 	for _, path := range files {
-		content, _ := os.ReadFile(*path) // if it is set, it has just been read
+		content, _ := os.ReadFile(*path) // one that cannot be read differs, until a reload
 		*path = fmt.Sprint(xxhash.Sum64(content))
 	}
 	auth.MaxHashes = 0

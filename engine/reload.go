@@ -87,7 +87,11 @@ func (b *Broker) reload(cfg Config, veto func() error) (needRestart []string, di
 func (b *Broker) Config() Config {
 	b.reloading.Lock()
 	defer b.reloading.Unlock()
-	return b.current
+	cfg := b.current
+	if b.node != nil {
+		cfg.Cluster.Loaded = b.loaded.Load()
+	}
+	return cfg
 }
 
 // closeRevoked disconnects the clients whose token's key has left the issuer's set.

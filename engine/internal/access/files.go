@@ -58,6 +58,20 @@ func NewFiles(o *Options, previous *Files) *Files {
 	return &Files{Rules: rules, options: o}
 }
 
+// ForNextBroker returns the same Files for a broker that follows one which has stopped. They have no stored
+// users, since those are its own store's.
+func (f *Files) ForNextBroker() *Files {
+	next, general := *f, *f.Rules
+	general.Directory, general.Listeners = users.NewDirectory(), make([]*auth.Rules, len(f.Rules.Listeners))
+	for i, old := range f.Rules.Listeners {
+		rules := *old
+		rules.Directory, rules.Listeners = general.Directory, general.Listeners
+		general.Listeners[i] = &rules
+	}
+	next.Rules = &general
+	return &next
+}
+
 // ReadGeneral reads the files that apply to every listener without its own.
 func (f *Files) ReadGeneral() *setting.Error {
 	o := f.options

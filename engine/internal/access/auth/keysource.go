@@ -118,13 +118,15 @@ func (t *Tokens) Follow(logger *slog.Logger, keyRemoved func()) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop, s.stopped = stop, make(chan struct{})
+	s.counts.Keys.Store(int64(len(s.ring.Load().keys)))
 	go s.run(ctx, logger, keyRemoved)
 }
 
-// Stop ends for good what Follow has started, and waits for that.
+// Stop ends what Follow has started, and waits for that. Another Follow starts it again.
 func (s *KeySource) Stop() {
 	s.stop()
 	<-s.stopped
+	s.stop = nil
 	s.counts.Keys.Store(0)
 	s.counts.FetchedAt.Store(0)
 }

@@ -92,6 +92,29 @@ func TestTheTokensAndKeySetsOfProviders(t *testing.T) {
 	}
 }
 
+// A cluster's node that rejoins has the same Tokens as before.
+func TestKeysAreFetchedAgainAfterAStop(t *testing.T) {
+	asked := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case asked <- struct{}{}:
+		case <-r.Context().Done():
+		}
+		<-r.Context().Done()
+	}))
+	t.Cleanup(server.Close)
+	tokens := must(auth.NewFetchedTokens(auth.TokenSettings{Algorithm: "RS256", JWKSURL: server.URL, JWKSRefresh: time.Hour}, nil, new(auth.RemoteCounts)))
+	for round := range 2 {
+		tokens.Follow(slog.New(slog.DiscardHandler), func() {})
+		select {
+		case <-asked:
+		case <-time.After(20 * time.Second):
+			t.Errorf("nothing is fetched after %d stops", round)
+		}
+		tokens.Source().Stop()
+	}
+}
+
 func TestTheRightsInAServicesAnswer(t *testing.T) {
 	for fields, want := range map[string]string{
 		`"user": "", "roles": null, "expires": 0`: `dev`,
