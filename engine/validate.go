@@ -75,6 +75,8 @@ type loaded struct {
 	maxExpiry uint32
 	// stamps is from just before the files were read, so no later change goes unseen.
 	stamps filewatch.State
+	// unended has the password and ACL files whose last line had no end.
+	unended []string
 }
 
 // load checks the settings and reads their files. previous is nil at the start.
@@ -99,6 +101,7 @@ func (c *Config) load(previous *access.Files) (*loaded, *setting.Error) {
 		return nil, err
 	}
 	l := &loaded{access: files, bridgeTLS: bridgeTLS, webhooks: webhooks, adminToken: c.Admin.Token, maxExpiry: c.shardConfig(nil).Caps.MaxExpiry, stamps: stamps}
+	l.unended = c.unended(stamps)
 	for i, listener := range c.allListeners() {
 		l.listeners = append(l.listeners, c.endpoint(listener).Settings(files.TLS[i], options.IsOpen(i)))
 	}

@@ -49,10 +49,37 @@ func TestChangedPasswordsAndRulesHoldUnaskedButAnEmptiedACLDoesNot(t *testing.T)
 	replace(t, b.config.Auth.ACLFile, "")
 	b.awaitLog("reload failed", "has become empty")
 	alice.Publish("old", "", 1)
-	replace(t, b.config.Auth.ACLFile, "pattern new")
+	replace(t, b.config.Auth.ACLFile, "pattern new\n")
 	b.awaitLog("reloaded", "disconnected=0")
 	expectPublishDenied(t, alice, "old")
 	alice.Publish("new", "", 1)
+}
+
+func TestAFileThatIsCutOffCostsNoMessageAndNoConnection(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, watching, secured(t, "pattern other\npattern plant/#\n"))
+	alice := b.connect("alice", login("alice"))
+	replace(t, b.config.Auth.ACLFile, "pattern other\npattern pla")
+	b.awaitLog("must rest for longer", b.config.Auth.ACLFile)
+	b.awaitLog("reload failed", "ends within a line")
+	alice.Publish("plant/valve", "", 1)
+
+	replace(t, b.config.Auth.PasswordFile, "")
+	replace(t, b.config.Auth.ACLFile, "pattern plant/#\n")
+	b.awaitLog("reload failed", b.config.Auth.PasswordFile+" has become empty")
+	alice.Publish("other", "", 1)
+
+	replace(t, b.config.Auth.PasswordFile, passwordLines("alice"))
+	b.awaitLog("reloaded", "disconnected=0")
+	expectPublishDenied(t, alice, "other")
+}
+
+func TestDeletingTheLastUserHoldsUnasked(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, watching, secured(t, "pattern #"), func(c *engine.Config) { replace(t, c.Auth.PasswordFile, passwordLines("alice")) })
+	alice := b.connect("alice", login("alice"))
+	failOn(t, engine.DeletePassword(b.config.Auth.PasswordFile, "alice"))
+	alice.ExpectDisconnect(codec.NotAuthorized)
 }
 
 // fileSettings returns the fields whose keys end in _file, but for the cluster's secret.

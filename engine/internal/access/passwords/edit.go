@@ -90,5 +90,8 @@ func Edit(path, user, hash string) (existed bool, err error) {
 	if !existed && hash == "" {
 		return false, nil
 	}
+	if text.Len() == 0 && entry == "" {
+		entry = ending // a broker takes an empty file for a half-written one
+	}
 	return existed, rewrite(file, stored, []byte(text.String()+entry))
 }

@@ -7,6 +7,7 @@
 package filewatch
 
 import (
+	"bytes"
 	"maps"
 	"os"
 	"slices"
@@ -20,6 +21,10 @@ const (
 	minInterval = 10 * time.Millisecond
 	// longestRest bounds the time between two attempts at files that have not changed again.
 	longestRest = time.Minute
+	// doubtfulLooks is for how many intervals files must rest that may be half written.
+	doubtfulLooks = 15
+	// restlessLooks is after how many intervals a change that is still not taken up is reported.
+	restlessLooks = 60
 )
 
 // CheckInterval checks the time between two looks.
@@ -69,15 +74,48 @@ func (s State) Emptied(path string, earlier State) bool {
 	return exists && now.size == 0 && earlier[path].size > 0
 }
 
+// Lost returns by how many bytes a file is shorter than at an earlier look, or 0.
+func (s State) Lost(path string, earlier State) int64 {
+	if now, exists := s[path]; exists {
+		return max(earlier[path].size-now.size, 0)
+	}
+	return 0
+}
+
+// EndsWithinLine reads the end of a text file, as long as it was at the look, and reports whether its last line
+// has no line end.
+func (s State) EndsWithinLine(path string) bool {
+	size := s[path].size
+	if size == 0 {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false // whoever reads it all reports that
+	}
+	defer func() { _ = file.Close() }() // only read
+	end := make([]byte, min(size, 2))
+	if _, err := file.ReadAt(end, size-int64(len(end))); err != nil {
+		return false
+	}
+	end = bytes.TrimSuffix(end, []byte{0}) // of UTF-16
+	return !bytes.HasSuffix(end, []byte("\n")) && !bytes.HasSuffix(end, []byte("\r"))
+}
+
 // Options describe a Watch.
 type Options struct {
 	// Interval is the time between two looks. With 0 there are none.
 	Interval time.Duration
 	// Look returns how the files are now, and how they were when what is in force was read.
 	Look func() (now, inForce State)
-	// Take is called once the two differ, and the files have been the same at two looks in a row. If it
-	// fails it is called again, ever less often, and with again set until they change once more.
+	// Doubt is asked once the two differ, and the files have been the same at two looks in a row. If it says
+	// that their writer may only have paused, they must have been the same for the time that it is given.
+	Doubt func(settled State, wait time.Duration) bool
+	// Take is called then. If it fails it is called again, ever less often, and with again set until they
+	// change once more.
 	Take func(settled State, again bool) error
+	// Restless is told, once, of the files that have long kept Take from being called.
+	Restless func(paths []string)
 }
 
 // A Watch looks at files until it is closed.
@@ -97,21 +135,36 @@ func Start(o Options) *Watch {
 
 func (w *Watch) run(o Options) {
 	var last State
+	var still, waiting int // the looks since the last change, and since the first that Take has not been given
 	var rest time.Duration // 0 until Take has failed on last
-	var retryAt time.Time
+	var takeAt time.Time
 	for {
 		select {
 		case <-w.stop:
 			return
 		case <-time.After(o.Interval): // a ticker could bring two looks together
 		}
-		switch now, inForce := o.Look(); {
-		case !now.Equal(last) || now.Equal(inForce):
-			last, rest = now, 0
-		case rest > 0 && time.Now().Before(retryAt):
-		case o.Take(now, rest > 0) != nil:
-			rest = min(2*max(rest, o.Interval), longestRest)
-			retryAt = time.Now().Add(rest)
+		now, inForce := o.Look()
+		still++
+		waiting++
+		switch wait := doubtfulLooks * o.Interval; {
+		case now.Equal(inForce):
+			last, still, waiting, rest, takeAt = nil, 0, 0, 0, time.Time{}
+		case last == nil || !now.Equal(last):
+			last, still, rest, takeAt = now, 0, 0, time.Time{}
+		case still == 1 && o.Doubt(now, wait):
+			takeAt = time.Now().Add(wait - o.Interval)
+		case time.Now().Before(takeAt):
+		default:
+			if waiting = 0; o.Take(now, rest > 0) != nil {
+				rest = min(2*max(rest, o.Interval), longestRest)
+				takeAt = time.Now().Add(rest)
+			}
+		}
+		if rest > 0 {
+			waiting = 0
+		} else if waiting == restlessLooks {
+			o.Restless(now.Changed(inForce))
 		}
 	}
 }

@@ -55,6 +55,7 @@ func TestFilesAreTakenAtRestAndTriedAgain(t *testing.T) {
 				}
 				return State{"file": {size: size}}, inForce
 			},
+			Doubt: func(State, time.Duration) bool { return false },
 			Take: func(settled State, again bool) error {
 				calls = append(calls, fmt.Sprint(second(), again))
 				if second() < 150 {
@@ -71,4 +72,48 @@ func TestFilesAreTakenAtRestAndTriedAgain(t *testing.T) {
 			t.Errorf("got %q, want %q", calls, want)
 		}
 	})
+}
+
+func TestDoubtfulFilesRestLongerAndRestlessOnesAreReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		second := func() int64 { return int64(time.Since(began) / time.Second) }
+		inForce := State{"file": {size: 50}}
+		var calls []string
+		watch := Start(Options{
+			Interval: time.Second,
+			Look: func() (State, State) {
+				size := min(second(), 400) // from 200 on, it grows for a long time
+				switch {
+				case second() < 15: // its writer pauses
+					size = 20
+				case second() < 100:
+					size = 60
+				case second() < 200: // it is shorter for good
+					size = 30
+				}
+				return State{"file": {size: size}}, inForce
+			},
+			Doubt: func(settled State, _ time.Duration) bool { return settled.Lost("file", inForce) > 0 },
+			Take: func(settled State, _ bool) error {
+				calls, inForce = append(calls, fmt.Sprint(second(), settled["file"].size)), settled
+				return nil
+			},
+			Restless: func(paths []string) { calls = append(calls, fmt.Sprint(second(), paths)) },
+		})
+		time.Sleep(time.Hour)
+		watch.Close()
+		if want := []string{"16 60", "115 30", "259 [file]", "401 400"}; !slices.Equal(calls, want) {
+			t.Errorf("got %q, want %q", calls, want)
+		}
+	})
+}
+
+func TestEndsWithinLine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	for text, want := range map[string]bool{"": false, "\n": false, "a\r\n": false, "a\x00\n\x00": false, "a": true, "a\nb": true, "\n\x00b\x00": true} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil || Look([]string{path}).EndsWithinLine(path) != want {
+			t.Errorf("%q does not give %v (%v)", text, want, err)
+		}
+	}
 }
