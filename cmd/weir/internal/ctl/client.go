@@ -82,6 +82,8 @@ func (c *ctl) findToken() (token, source string, err error) {
 		advice := "name the broker's data directory with --data"
 		if _, dirErr := os.Stat(c.dataDirectory()); dirErr == nil && errors.Is(err, fs.ErrNotExist) {
 			advice = "a broker makes that file when it is first ready, so ask weir ctl ready; or " + advice
+		} else if errors.Is(err, fs.ErrNotExist) {
+			advice += " (a node has none until its cluster has formed)"
 		}
 		return "", "", fmt.Errorf("no token: %w; %s, or give --token or WEIR_ADMIN_TOKEN", err, advice)
 	}
