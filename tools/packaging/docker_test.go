@@ -78,7 +78,7 @@ func (d *docker) runContainer(args []string) {
 	}
 	c := d.create(*name, flags.Args()[1:])
 	for _, port := range *ports {
-		outer, inner, _ := strings.Cut(port, ":")
+		outer, inner, _ := strings.Cut(strings.TrimPrefix(port, "127.0.0.1:"), ":")
 		number, err := strconv.Atoi(inner)
 		check(d.t, err)
 		d.publish(outer, c, number)
