@@ -300,7 +300,7 @@ func TestANodeRejoinsWithTheFilesThatItLastLoaded(t *testing.T) {
 	alice.Publish("old", "", 1)
 	expectPublishDenied(t, alice, "new")
 
-	replace(t, b.config.Auth.ACLFile, "pattern new")
+	replace(t, b.config.Auth.ACLFile, "pattern new\n")
 	replace(t, b.config.Auth.PasswordFile, passwordLines("bob"))
 	alice.ExpectDisconnect(codec.NotAuthorized)
 	b.connect("bob", login("bob")).Publish("new", "", 1)
