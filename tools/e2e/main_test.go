@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
@@ -170,10 +171,16 @@ func (b *broker) segments() []string {
 	return paths
 }
 
+// diskBytes returns the size of the segments, without the zeros that are written ahead of small commits.
 func (b *broker) diskBytes() (total int) {
 	b.t.Helper()
 	for _, path := range b.segments() {
-		if info, err := os.Stat(path); err == nil { // or compaction has just removed it
+		switch info, err := os.Stat(path); {
+		case err != nil: // compaction has just removed it
+		case info.Size()%(256<<10) == 0:
+			data, _ := os.ReadFile(path)
+			total += len(bytes.TrimRight(data, "\x00"))
+		default:
 			total += int(info.Size())
 		}
 	}
