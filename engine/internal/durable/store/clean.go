@@ -113,7 +113,7 @@ func (k *keeper) shed() error {
 	}
 	target, factor := s.space.maxBytes/4*3, 1.0
 	for round := 0; round < shedRounds && live() > target+target/64; round++ {
-		before, size := live(), s.Size()
+		before, captured := live(), k.captured
 		need := before - target
 		if found, err := k.owner.Shed(int64(float64(need) * factor)); !found || err != nil {
 			return err
@@ -121,8 +121,8 @@ func (k *keeper) shed() error {
 		if _, err := k.sweep(true); err != nil {
 			return err
 		}
-		// What was published during the round is live, and does not count against what it freed.
-		freed := before - live() + max(0, s.Size()-size)
+		// What the round's checkpoints have added is live, and does not count against what it freed.
+		freed := before - live() + k.captured - captured
 		factor *= max(1, float64(need)/float64(max(freed, need/8, 1)))
 	}
 	return nil

@@ -59,6 +59,8 @@ type keeper struct {
 	saved        wal.Position
 	savedThrough uint64
 	savedAt      time.Time
+	// captured sums the bytes of the log that checkpoints have taken in.
+	captured int64
 	// seen is the end of the log at the last tick.
 	seen wal.Position
 	// cleanFrom is when the shards and the processor have been left alone for long enough.

@@ -31,6 +31,7 @@ func (k *keeper) checkpoint(pins *bodies.Numbers) error {
 	s.space.saving.Store(s.state.UnsavedText())
 	capture, cut, at, through := s.state.Capture(), s.tail.Cut(), s.end, s.state.Counters().LastMessage
 	position := s.position()
+	k.captured += s.unsaved
 	s.unsaved, k.abandoned = 0, true
 	s.mu.Unlock()
 
