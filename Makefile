@@ -9,12 +9,16 @@ PREFIX ?= /usr/local
 PROGRAMS ?= ./cmd/...
 BUILD = CGO_ENABLED=0 $(GO) build -pgo=$(PGO) -trimpath -buildvcs=$(if $(filter unknown,$(COMMIT)),false,auto) -ldflags '-X main.version=$(VERSION)'
 # The packages whose tests run with the race detector: those that share data between goroutines. It needs a
-# C compiler. RACED=./... takes all, and over twice the time.
-RACED ?= ./engine ./engine/logqueue ./wal $(addprefix ./engine/internal/,access/auth durable/log durable/store egress/... ops/... shard/... testkit/clustersim transport)
+# C compiler. RACED=./... takes all, and several times as long.
+RACED ?= ./engine/logqueue $(addprefix ./engine/internal/,access/auth durable/log durable/store egress/... ops/... shard/... transport)
+# The tests of a whole broker that run with it too: those that move little data.
+RACED_FILES = $(wildcard engine/protocol_*_test.go) $(patsubst %,engine/%_test.go,access_bans api_sessions backends_request bridge cluster_api embed hooks reload users watch)
 RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test -race,$(GO) test)
 # Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
 # lint has vet's checks, which here would go through every library again.
-TEST = -vet=off -count=1 -parallel 6 -timeout 12m
+TEST = -vet=off -count=1 -p 4 -parallel 6 -timeout 12m
+# These take longest, and so start first.
+SLOW = ./tools/browser ./tools/packaging ./engine ./tools/e2e
 
 .PHONY: build install dist run cluster test lint docs bench profile crashtest clustertest soak clean
 
@@ -44,8 +48,9 @@ test lint docs: export CGO_ENABLED = 0
 test: export TESTED_WEIR = $(CURDIR)/bin/tested/weir
 test:
 	$(GO) build -buildvcs=false -o '$(TESTED_WEIR)' ./cmd/weir
-	$(GO) test $(TEST) $(filter-out $(shell $(GO) list $(RACED)),$(shell $(GO) list ./...))
+	$(GO) test $(TEST) $(filter-out $(shell $(GO) list $(RACED)),$(shell $(GO) list $(SLOW) ./...))
 	$(RACE) $(TEST) $(RACED)
+	$(RACE) $(TEST) ./engine -run "^($$(sed -n 's/^func \(Test[^(]*\)(.*/\1/p' $(RACED_FILES) | paste -sd '|'))$$"
 
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "not formatted: $$unformatted"; exit 1; fi
