@@ -40,6 +40,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 	"github.com/weirmq/weir/engine/internal/transport"
 	"github.com/weirmq/weir/engine/logqueue"
 )
@@ -181,7 +182,7 @@ func (b *Broker) recover(cfg *Config) error {
 	} else if err := cmp.Or(b.restoreBansAndTokens(), b.conns.Restore()); err != nil {
 		b.log.Fail(err) // so that what it has begun to log is not
 	}
-	b.store.Start(reclaim.Owner{Hub: b.hub})
+	b.store.Start(reclaim.Owner{Visitor: visits.Visitor{Hub: b.hub}})
 	b.log.Start(b.hub)
 	for i := range loops {
 		b.loops.Loop(i).Bind(b.hub.Shards[i].Turn)
@@ -191,7 +192,7 @@ func (b *Broker) recover(cfg *Config) error {
 		err = cmp.Or(b.hub.EachShard((*shard.Shard).SettleDepartures), b.hub.Quiesce())
 	}
 	if err == nil {
-		stats, err = b.hub.Stats()
+		stats, err = b.conns.Stats()
 	}
 	if err != nil {
 		return cmp.Or(b.stopEngine(), err)

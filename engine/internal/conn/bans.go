@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/bans"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/transport"
 )
@@ -31,7 +32,7 @@ func (srv *Server) checkBansEarly(hello *Hello, rules *auth.Rules, connect *code
 		return nil
 	}
 	client := bans.Client{ID: hello.ClientID, Address: hello.remote.Addr()}
-	if authMethod(rules, connect, peer) == ByPassword {
+	if attempts.MethodOf(rules, connect, peer) == attempts.ByPassword {
 		client.User = hello.User
 	}
 	if rules.UserAsClientID {

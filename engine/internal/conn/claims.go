@@ -1,6 +1,6 @@
 package conn
 
-// A connection has freeInput bytes of its own, and a claim on the budget for a buffer beyond
+// A connection has budget.FreeInput bytes of its own, and a claim on the budget for a buffer beyond
 // that. When the budget is short it is read only as far as its buffer goes, and stalls until
 // that may grow.
 //
@@ -14,11 +14,10 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/conn/budget"
 )
 
 const (
-	// freeInput is the buffer that needs no claim. It takes one TLS record.
-	freeInput = 16 << 10
 	// A client is slow if it fills less than one part in leastFill of its buffer in
 	// fillPeriod milliseconds. Right after many have been, more are likely to be in line, and
 	// each batch of them has only shortFillPeriod.
@@ -31,7 +30,7 @@ const (
 
 // A claim is a connection's share of the budget.
 type claim struct {
-	share
+	budget.Share
 	// had is the length of the input at the time since, when the client last kept up.
 	had   int
 	since int64
@@ -45,7 +44,7 @@ func (c *Conn) Room() int {
 		return math.MaxInt
 	case c.stall != nil:
 		return max(0, parkInput-len(c.input()))
-	case c.set.server.inputBudget.isAmple():
+	case c.set.server.inputBudget.IsAmple():
 		return math.MaxInt
 	}
 	return max(smallPacket, cap(c.input())-len(c.input()))
@@ -55,7 +54,7 @@ func (c *Conn) Room() int {
 func (c *Conn) claim() *claim {
 	s := c.set
 	if !c.claimed {
-		c.claimed, s.claims[c] = true, &claim{share: share{shard: s.Index}, since: s.Env.Now}
+		c.claimed, s.claims[c] = true, &claim{Share: budget.Share{Shard: s.Index}, since: s.Env.Now}
 		if !s.review.Pending() {
 			s.Timers.Set(&s.review, s.Env.Now+reviewPeriod)
 		}
@@ -64,28 +63,28 @@ func (c *Conn) claim() *claim {
 }
 
 func (c *Conn) dropClaim() {
-	c.set.server.inputBudget.set(&c.claim().share, 0)
+	c.set.server.inputBudget.Set(&c.claim().Share, 0)
 	c.claimed = false
 	delete(c.set.claims, c)
 }
 
 // claimInput charges a buffer that is there already.
 func (c *Conn) claimInput() {
-	c.set.server.inputBudget.set(&c.claim().share, int64(cap(c.input())-freeInput))
+	c.set.server.inputBudget.Set(&c.claim().Share, int64(cap(c.input())-budget.FreeInput))
 }
 
 // mayHold reports whether the buffer may grow to size. If not, and wait is set, the
 // connection stalls until it may.
 func (c *Conn) mayHold(size int, wait bool) bool {
-	if size <= freeInput {
+	if size <= budget.FreeInput {
 		return true
 	}
-	budget, share := &c.set.server.inputBudget, &c.claim().share
+	shared, share := c.set.server.inputBudget, &c.claim().Share
 	if c == c.set.exempt {
-		budget.set(share, int64(size-freeInput))
+		shared.Set(share, int64(size-budget.FreeInput))
 		return true
 	}
-	granted := budget.grow(share, int64(size-freeInput), wait)
+	granted := shared.Grow(share, int64(size-budget.FreeInput), wait)
 	if !granted && wait {
 		c.stallOn(stall{share: share})
 	}
@@ -94,7 +93,7 @@ func (c *Conn) mayHold(size int, wait bool) bool {
 
 // growIfFull makes room for more of an unfinished packet before that is read, or stalls.
 func (c *Conn) growIfFull() {
-	if c.stall != nil || len(c.input()) < cap(c.input()) || len(c.input()) < freeInput {
+	if c.stall != nil || len(c.input()) < cap(c.input()) || len(c.input()) < budget.FreeInput {
 		return
 	}
 	if size := min(2*len(c.input()), c.need()); c.mayHold(size, true) {
@@ -148,8 +147,8 @@ func (r claimReviewer) Timeout() {
 // of the budget, which leaves each rank most of its room, but not the right to overdraw it.
 // While none waits, one is closed only if it has stopped with most of an overdrawn budget.
 func (s *Set) closeSlow(slow []*Conn) {
-	budget := &s.server.inputBudget
-	waiting, overdrawn := budget.contention()
+	shared := s.server.inputBudget
+	waiting, overdrawn := shared.Contention()
 	var held int64
 	for _, c := range slow {
 		held += c.charged()
@@ -157,8 +156,8 @@ func (s *Set) closeSlow(slow []*Conn) {
 	many := waiting && len(slow) > 1 && held > s.inputPart/32
 	for _, c := range slow {
 		size := c.charged()
-		obstructs := waiting && (held > s.inputPart/64 || c.claimed && &c.claim().share == overdrawn)
-		stopped := budget.isOverdrawn() && size > budget.limit/2 && s.Env.Now-c.lastHeard >= fillPeriod
+		obstructs := waiting && (held > s.inputPart/64 || c.claimed && &c.claim().Share == overdrawn)
+		stopped := shared.IsOverdrawn() && size > shared.Limit()/2 && s.Env.Now-c.lastHeard >= fillPeriod
 		held -= size
 		if !obstructs && !stopped {
 			continue

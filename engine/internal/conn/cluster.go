@@ -16,6 +16,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/presence"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Cluster is what connections need of their node.
@@ -204,7 +205,7 @@ func (srv *Server) Drain() (closed int, err error) {
 		}
 		c.Close(hangup.Drained, "this node is being drained")
 		closed++
-		return 4 * shard.SessionWork
+		return 4 * visits.SessionWork
 	}, srv.Log.FlushIfLarge)
 	if err == nil {
 		err = srv.Quiesce()

@@ -51,7 +51,7 @@ type Conn struct {
 	outputTicket log.Ticket
 	// blocked is what the socket has not taken of the last write.
 	blocked *blocked
-	// round is the set's earlyTurns.round at the last write.
+	// round is the round of the set's earlyTurns at the last write.
 	round    uint16
 	presence presence.State
 
@@ -111,7 +111,7 @@ func (c *Conn) readPending() {
 func (c *Conn) takeOver() {
 	s := c.set
 	s.leaving, s.exempt = c, c
-	if s.server.inputBudget.isOverdrawn() {
+	if s.server.inputBudget.IsOverdrawn() {
 		s.exempt = nil
 	}
 	s.bulk.filters = 0

@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/shard/admission"
 )
 
 // Open starts a connection. It is called on the loop of hello.Shard.
@@ -44,7 +45,7 @@ func (srv *Server) Open(link Link, hello *Hello) *Conn {
 		cause, detail = hangup.HooksBehind, "the program's connect and disconnect hooks are too far behind"
 	}
 	if detail == "" {
-		cause, detail = s.Admit(&hello.Attachment)
+		cause, detail = admission.Admit(s.Shard, &hello.Attachment)
 	}
 	if detail != "" {
 		conn.refuse(hello, cause, detail)

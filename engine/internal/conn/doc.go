@@ -14,6 +14,6 @@
 //   - Input waits only for a cause that clears without that input; see input.go.
 //   - Memory is reserved only for bytes that have been received.
 //   - A packet is charged to one budget from its first byte until the log and the mailboxes
-//     have room for it, beyond a small constant for each connection; see budget.go.
+//     have room for it, beyond a small constant for each connection; see package budget.
 //   - A socket is written once in a turn, unless it has more than one buffer to take.
 package conn

@@ -45,7 +45,7 @@ func (c *Conn) flush() {
 			s.Counts.PublishBytesSent += uint64(len(out.Bytes) - replies + len(out.Tail))
 			c.write(out.Bytes, out.Tail)
 			if written == 0 {
-				s.earlyTurns.wrote(&c.round)
+				s.earlyTurns.Wrote(&c.round)
 			}
 		}
 		delayed = c.blocked == nil && !c.windowFull

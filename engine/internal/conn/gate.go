@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 	"github.com/weirmq/weir/engine/internal/transport"
 )
 
@@ -28,7 +29,7 @@ func (srv *Server) Admit(ctx context.Context, connect *codec.Connect, peer *tran
 	identity, scram := auth.Local, []byte(nil)
 	if !peer.Local {
 		identity, scram, err = rules.Authenticate(ctx, connect, auth.Peer{Listener: peer.Listener, Remote: peer.Remote, Verified: peer.Verified, Exchange: peer.Exchange, Gone: peer.Gone})
-		srv.attempts[authMethod(rules, connect, peer)][authResult(err)].Add(1)
+		srv.attempts.Add(attempts.MethodOf(rules, connect, peer), err)
 	}
 	if err == nil {
 		hello.Listener = uint16(peer.Listener)
@@ -94,5 +95,5 @@ func (srv *Server) Refused(remote net.Addr, clientID []byte, err error) {
 	if cause == hangup.ConnectTimeout {
 		detail = "the handshake did not finish within limits.connect_timeout"
 	}
-	srv.NoteRefused(remote, clientID, cause, user, detail)
+	srv.noteRefused(remote, clientID, cause, user, detail)
 }

@@ -7,7 +7,7 @@ package conn
 // When the broker is behind, the connection stalls: its input is kept and not acted on, and
 // if more comes its socket is parked. Each turn resumes the stalls whose cause has cleared.
 //
-// budget.go, claims.go and transit.go bound what all connections' input holds together.
+// Package budget, claims.go and transit.go bound what all connections' input holds together.
 
 import (
 	"encoding/binary"
@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
+	"github.com/weirmq/weir/engine/internal/conn/budget"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 )
 
@@ -39,7 +40,7 @@ type stall struct {
 	// The backlog must catch up, and the connection's replies in any case.
 	backlog
 	// share, if not nil, must be granted what it has asked for.
-	share *share
+	share *budget.Share
 	// transit says that the shard's packets in transit must make room.
 	transit bool
 	// bulk says that the shard must take further filters.
@@ -84,7 +85,7 @@ func (c *Conn) Received(data []byte) {
 		c.parkIfStalled()
 	}
 	s.Loop.Wake()
-	if s.earlyTurns.due() {
+	if s.earlyTurns.Due() {
 		s.Loop.Hurry()
 	}
 }
@@ -101,8 +102,8 @@ func (c *Conn) grownInput(data []byte) []byte {
 	input := c.input()
 	if size := len(input) + len(data); size > cap(input) && c.session != nil {
 		room := min(2*size, c.need())
-		if size <= freeInput {
-			room = min(room, freeInput)
+		if size <= budget.FreeInput {
+			room = min(room, budget.FreeInput)
 		}
 		if room < size || !c.mayHold(room, false) {
 			room = size
@@ -138,7 +139,7 @@ func (c *Conn) keepInput(input []byte) {
 	switch {
 	case input == nil && c.claimed:
 		c.dropClaim()
-	case cap(input) > freeInput && c.stall != nil && c.stall.share == nil:
+	case cap(input) > budget.FreeInput && c.stall != nil && c.stall.share == nil:
 		c.claimInput()
 	}
 }
@@ -301,7 +302,7 @@ func (c *Conn) stallForLog() {
 func (st *stall) cleared() bool {
 	s := st.conn.set
 	return !s.stopping && st.conn.owed() <= maxReplies && !s.isBehind(st.backlog) &&
-		(st.share == nil || !st.share.waits.Load()) && (!st.transit || !s.transitIsFull()) && !st.waitsForBulk()
+		(st.share == nil || !st.share.Waits()) && (!st.transit || !s.transitIsFull()) && !st.waitsForBulk()
 }
 
 // ResumeInput implements shard.Connections. They go on in the order in which they stalled.

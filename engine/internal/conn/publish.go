@@ -75,7 +75,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 	case result.Ticket != 0:
 		c.stallForLog()
 	}
-	s.earlyTurns.publishes++
+	s.earlyTurns.Published()
 	return nil
 }
 

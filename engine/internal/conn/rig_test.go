@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/retained"
 	"github.com/weirmq/weir/engine/internal/durable/store"
@@ -21,6 +22,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // rigExpiry is the ceiling on session expiry, in seconds.
@@ -101,11 +103,11 @@ func newRig(tb testing.TB, shards int, disk bool, configure func(*tuning.Config)
 		r.loops = append(r.loops, &rigLoop{rig: r})
 		loops[i] = r.loops[i]
 	}
-	r.hub = operator.New(conn.NewServer(shard.NewHub(config, r.store, loops), new(conn.AuthCounts)))
+	r.hub = operator.New(conn.NewServer(shard.NewHub(config, r.store, loops), new(attempts.Counts)))
 	if err := r.hub.Restore(); err != nil {
 		tb.Fatal(err)
 	}
-	r.store.Start(reclaim.Owner{Hub: r.hub.Hub})
+	r.store.Start(reclaim.Owner{Visitor: visits.Visitor{Hub: r.hub.Hub}})
 	r.log.Start(r.hub)
 	tb.Cleanup(func() {
 		r.hub.Stop()

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/weirmq/weir/engine/api"
@@ -9,16 +10,20 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/conn/announce"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
+	"github.com/weirmq/weir/engine/internal/conn/budget"
+	"github.com/weirmq/weir/engine/internal/conn/earlyturns"
 	"github.com/weirmq/weir/engine/internal/conn/reload"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Server is the connections of all shards. Its methods are safe for concurrent use,
 // unless they say otherwise.
 type Server struct {
-	*shard.Hub
+	visits.Visitor
 	// Watcher may be nil. It is set before the first connection.
 	Watcher Watcher
 
@@ -28,20 +33,24 @@ type Server struct {
 	Cluster Cluster
 
 	sets        []*Set
-	inputBudget budget
+	inputBudget *budget.Budget
 	// rules are those that handshakes use.
 	rules    atomic.Pointer[auth.Rules]
-	attempts *AuthCounts
+	attempts *attempts.Counts
 	connects atomic.Uint64
+
+	// refused counts the connections that have ended in their handshakes.
+	refusedMu sync.Mutex
+	refused   hangup.Counts
 }
 
-// NewServer binds connections to a hub's shards. It counts logins in attempts.
-func NewServer(hub *shard.Hub, attempts *AuthCounts) *Server {
-	srv, config := &Server{Hub: hub, attempts: attempts}, hub.Settings.Load()
+// NewServer binds connections to a hub's shards. It counts the attempts to authenticate in logins.
+func NewServer(hub *shard.Hub, logins *attempts.Counts) *Server {
+	srv, config := &Server{Visitor: visits.Visitor{Hub: hub}, attempts: logins}, hub.Settings.Load()
 	srv.rules.Store(config.Auth)
-	srv.inputBudget.limit, srv.inputBudget.wake = config.MaxInputMemory, hub.Wake
+	srv.inputBudget = budget.New(config.MaxInputMemory, hub.Wake)
 	for _, s := range hub.Shards {
-		set := &Set{Shard: s, server: srv, events: announce.New(s), earlyTurns: earlyTurns{stride: leastStride}}
+		set := &Set{Shard: s, server: srv, events: announce.New(s), earlyTurns: earlyturns.New()}
 		set.claims, set.closing, set.review.Owner = make(map[*Conn]*claim), make(map[*Conn]uint64), claimReviewer{set}
 		set.inputPart = config.MaxInputMemory / int64(len(hub.Shards))
 		s.Bind(set)
@@ -80,7 +89,7 @@ func (srv *Server) Stalled(index int) (n int64) {
 // Reload is reload.Apply, and also closes the connections whose credentials no longer
 // hold. It calls admit when handshakes begin to use the new rules.
 func (srv *Server) Reload(config *tuning.Config, admit func()) (disconnected int, err error) {
-	err = reload.Apply(srv.Hub, config, func() {
+	err = reload.Apply(srv.Visitor, config, func() {
 		srv.rules.Store(config.Auth)
 		admit()
 	}, func(sess *shard.Session) {
@@ -98,7 +107,7 @@ func (srv *Server) CloseRevoked() (disconnected int, err error) {
 			disconnected++
 		}
 		return 0
-	}, shard.NoPause)
+	}, visits.NoPause)
 	return disconnected, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/base/wheel"
 	"github.com/weirmq/weir/engine/internal/conn/announce"
+	"github.com/weirmq/weir/engine/internal/conn/earlyturns"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
@@ -42,7 +43,7 @@ type Set struct {
 	// spareOutboxes are those that no connection has.
 	spareOutboxes []*outbox
 
-	earlyTurns earlyTurns
+	earlyTurns earlyturns.Pace
 	// stopping says that publishes are no longer taken.
 	stopping bool
 
@@ -97,7 +98,7 @@ func (s *Set) Flush(ready []*shard.Session) {
 
 // EndTurn implements shard.Connections.
 func (s *Set) EndTurn() (more bool) {
-	s.earlyTurns.turned()
+	s.earlyTurns.Turned()
 	// The first has had what the turn allowed for retained values, so it goes last.
 	for i := range s.yielded {
 		c := s.yielded[(i+1)%len(s.yielded)]

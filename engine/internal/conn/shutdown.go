@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 const (
@@ -31,7 +32,7 @@ func (srv *Server) Shutdown() error {
 		err = srv.until(func(s *Set) bool { return s.Counts.Connections == 0 }) // within linger
 	}
 	if err == nil { // a visit puts on a session's record what it has missed
-		err = srv.EachSession(func(*shard.Session) int { return 0 }, shard.NoPause)
+		err = srv.EachSession(func(*shard.Session) int { return 0 }, visits.NoPause)
 	}
 	if err == nil {
 		err = srv.Quiesce()

@@ -9,6 +9,7 @@ package conn
 import (
 	"slices"
 
+	"github.com/weirmq/weir/engine/internal/conn/budget"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 )
@@ -23,7 +24,7 @@ const leastSwamped = 32 << 20
 // wouldSwampLog reports whether a CONNECT must be logged, and the log is far behind. Stalling its
 // connection would not help: a client can add a record with each new one.
 func (s *Set) wouldSwampLog(a *shard.Attachment) bool {
-	return !a.Local && (a.Expiry > 0 || a.Will != nil || s.Config.Events || s.InCluster) && s.Log.Pending() > max(leastSwamped, s.server.inputBudget.limit/2)
+	return !a.Local && (a.Expiry > 0 || a.Will != nil || s.Config.Events || s.InCluster) && s.Log.Pending() > max(leastSwamped, s.server.inputBudget.Limit()/2)
 }
 
 // A backlog is what must catch up: mailbox if it is not nil, and the log if log is set.
@@ -41,7 +42,7 @@ func (s *Set) isBehind(b backlog) bool {
 type transit struct {
 	packets []transitPacket
 	bytes   int64
-	share   share
+	share   budget.Share
 }
 
 type transitPacket struct {
@@ -80,7 +81,7 @@ func (s *Set) releaseTransit() {
 func (s *Set) addTransit(bytes int64) {
 	s.transit.bytes += bytes
 	s.Counts.InputMemory += bytes
-	s.server.inputBudget.set(&s.transit.share, s.transit.bytes)
+	s.server.inputBudget.Set(&s.transit.share, s.transit.bytes)
 }
 
 // KeepInputLimit implements shard.Connections. The limit is kept before input is read, so all

@@ -5,23 +5,16 @@ package shard
 
 import (
 	"github.com/weirmq/weir/engine/internal/access/acl"
-	"github.com/weirmq/weir/engine/internal/base/drop"
-	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
-	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
-	"github.com/weirmq/weir/engine/internal/shard/refusal"
 )
 
 const (
 	// OrdinaryBytes is how much of names and will, or of filters, an ordinary device has. So much is
 	// still logged on a full disk.
 	OrdinaryBytes = 4 << 10
-	// grantedBytes is how much of will, of aliases and of open QoS 2 ids the ledger never refuses to a
-	// session that it has, so that the client can come back and work.
-	grantedBytes = 1 << 10
 	// churnReview is the time, in milliseconds, between two reviews of closed intervals.
 	churnReview = 500
 
@@ -29,47 +22,11 @@ const (
 	NoSessionMemory = "there is no room in limits.max_session_memory for a session of this size"
 )
 
-// Admit returns why there is no room for what a CONNECT asks, or an empty detail.
-func (s *Shard) Admit(a *Attachment) (cause hangup.Cause, detail string) {
-	if a.Local {
-		return 0, ""
-	}
-	if s.lacksOfflineRoom(a) {
-		return hangup.MaxOffline, "offline sessions that hold messages have reached session.max_offline, so no new session can be persistent"
-	}
-	var replaced int64
-	rights := (*record.Rights)(a.Rights)
-	need := store.Adds
-	switch old := s.ByID(a.ClientID); {
-	case old == nil:
-	case old.Expiry == 0 || a.CleanStart:
-		replaced = old.Held()
-	default:
-		replaced, need = s.book.Of(old.Index).Own, store.Resumes
-	}
-	granted := need == store.Resumes && len(a.User)+a.Will.Size()+rights.Size() <= grantedBytes
-	if !granted && !s.book.Admits(replaced, ledger.Own(a.ClientID, a.User, a.Will)+ledger.Rights(rights), a.Expiry > 0) {
-		return hangup.MaxSessionMemory, NoSessionMemory
-	}
-	size := len(a.ClientID) + len(a.User) + a.Will.Size() + rights.Size()
-	if size > OrdinaryBytes {
-		need = store.Hoards
-	}
-	if a.Expiry == 0 && a.Will == nil { // nothing is logged
-		return 0, ""
-	}
-	switch reason := s.Store.AdmitSession(size, need); reason {
-	case drop.None:
-		return 0, ""
-	case drop.StoreMaxBytes:
-		return hangup.StoreMaxBytes, refusal.OverQuota[reason].Detail
-	default:
-		return hangup.StoreMinFree, refusal.OverQuota[reason].Detail
-	}
-}
+// Account returns what the session is charged in the ledger.
+func (sess *Session) Account() ledger.Account { return sess.Home.book.Of(sess.Index) }
 
-// Held returns what the session is charged in the ledger.
-func (sess *Session) Held() int64 { return sess.Home.book.Of(sess.Index).Total() }
+// Held returns the sum of that.
+func (sess *Session) Held() int64 { return sess.Account().Total() }
 
 // chargeOwn follows a change to a session's names, will or connection.
 func (s *Shard) chargeOwn(sess *Session) {
@@ -123,7 +80,7 @@ func (s *Shard) HoldExchange(sess *Session) bool {
 // since a refusal closes the connection.
 func (s *Shard) hold(sess *Session, account ledger.Account, part int64) bool {
 	growth := account.Total() - sess.Held()
-	if part > grantedBytes && !sess.IsLocal() && !s.book.Admits(part-growth, part, account.Lasting) {
+	if part > ledger.GrantedBytes && !sess.IsLocal() && !s.book.Admits(part-growth, part, account.Lasting) {
 		return false
 	}
 	s.book.Set(sess.Index, account)
@@ -163,4 +120,4 @@ func (r churnReviewer) CountClosed(index uint32) (count ledger.Count) {
 }
 
 // SessionMemory returns what all sessions hold apart from messages, and the most that they may.
-func (h *Hub) SessionMemory() (used, limit int64) { return h.ledger.Use() }
+func (h *Hub) SessionMemory() (used, limit int64) { return h.Ledger.Use() }

@@ -7,7 +7,7 @@
 //
 // A session lives on the shard that its client id hashes to, and never moves. A Shard, its
 // Sessions and their exported fields are used only on that shard's loop. Other goroutines
-// reach them through Hub.Call, Hub.WithSession and Hub.EachSession, which run a function
+// reach them through Hub.Call and package visits, which run a function
 // in a turn. A shard knows of a connection only that its session is online; package conn
 // calls Attach, Publish, Subscribe and Detach, and is called back through Connections.
 //

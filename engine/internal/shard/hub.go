@@ -1,13 +1,11 @@
 package shard
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/retained"
@@ -73,11 +71,8 @@ type Hub struct {
 	// slowMailbox is the last that a commit has found to be behind, or nil.
 	slowMailbox atomic.Pointer[mailbox.Mailbox]
 	queueBudget memory.Budget
-	ledger      *ledger.Ledger
+	Ledger      *ledger.Ledger
 	Room        *room.Watch
-
-	refusedMu sync.Mutex
-	refused   hangup.Counts
 
 	Reader reads.Reader
 	Done   chan struct{}
@@ -98,7 +93,7 @@ func NewHub(config *tuning.Config, st *store.Store, loops []Loop) *Hub {
 		cache = min(bodyCacheBytes, config.MaxQueueMemory/4)
 	}
 	h.queueBudget.Limit, h.queueBudget.Shards = config.MaxQueueMemory-cache, make([]memory.Share, len(loops))
-	h.Room, h.ledger = room.New(), ledger.New(config.MaxSessionMemory, h.Values.TopicMemory)
+	h.Room, h.Ledger = room.New(), ledger.New(config.MaxSessionMemory, h.Values.TopicMemory)
 	if h.Log.OnDisk() {
 		cache = max(1, cache/int64(len(loops)))
 	}

@@ -24,13 +24,3 @@ func (s *Shard) keepOfflineLimit() {
 		})
 	}
 }
-
-// lacksOfflineRoom reports whether a CONNECT would add a persistent session for which
-// session.max_offline could make no room.
-func (s *Shard) lacksOfflineRoom(a *Attachment) bool {
-	if a.Expiry == 0 || !s.Hub.offline.IsFull(s.Config.MaxOffline) {
-		return false
-	}
-	old := s.ByID(a.ClientID)
-	return old == nil || old.Expiry == 0
-}

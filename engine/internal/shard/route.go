@@ -92,7 +92,7 @@ func (s *Shard) publish(from *Session, m *message.Message, how origin) Outcome {
 	}
 	switch {
 	case reason != drop.None, deletes && len(m.Properties()) <= freeDeletion:
-	case !s.Hub.ledger.AdmitsTopic(retained.TopicCost(len(m.Topic()))) && !values.Has(m.Topic()):
+	case !s.Hub.Ledger.AdmitsTopic(retained.TopicCost(len(m.Topic()))) && !values.Has(m.Topic()):
 		reason = drop.MaxSessionMemory
 	case how.will:
 		reason = s.Store.AdmitToReserve(m.Size())

@@ -194,7 +194,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
 	s.mailbox.Init(config.MaxQueueMemory, shards)
-	s.book.Ledger, s.reviewTimer.Owner = h.ledger, churnReviewer{s}
+	s.book.Ledger, s.reviewTimer.Owner = h.Ledger, churnReviewer{s}
 	s.churn = ledger.NewChurn(&s.book, churnReviewer{s})
 	s.retainedExpiry.Owner, s.departures.Waves = retainedSweeper{s}, &h.waves
 	s.fitHeads()

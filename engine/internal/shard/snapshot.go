@@ -17,6 +17,9 @@ func (s *Shard) Sessions() iter.Seq[*Session] {
 	}
 }
 
+// Places returns one more than the highest index that a session has had.
+func (s *Shard) Places() int { return len(s.sessions) }
+
 // At returns the session that is now at an index, or nil.
 func (s *Shard) At(index uint32) *Session { return s.sessions[index] }
 
@@ -34,3 +37,14 @@ func (sess *Session) Snapshot() (v *record.Snapshot, dormant bool) {
 	}
 	return v, sess.dormant
 }
+
+// ShowProgress logs what the session has done, and reports whether the store may lag behind that
+// until the log is flushed.
+func (sess *Session) ShowProgress() (lags bool) {
+	s := sess.Home
+	s.LogProgress(sess)
+	return s.appended > s.Synced
+}
+
+// HasGroups reports whether the session has a shared subscription.
+func (sess *Session) HasGroups() bool { return sess.groups > 0 }

@@ -23,6 +23,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 const (
@@ -162,7 +163,7 @@ func (n *Node) crowded() (sessions []uint64, full bool) {
 			sessions = append(sessions, sess.Session)
 		}
 		return 0
-	}, shard.NoPause)
+	}, visits.NoPause)
 	if len(sessions) > mostCrowded {
 		return nil, true
 	}

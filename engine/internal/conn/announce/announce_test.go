@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 type (
@@ -45,7 +46,7 @@ func TestADisconnectWaitsForTheLastOfTheDiskAndIsNotOvertaken(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := shard.NewHub(config, st, []shard.Loop{stillLoop{}})
-	st.Start(reclaim.Owner{Hub: h})
+	st.Start(reclaim.Owner{Visitor: visits.Visitor{Hub: h}})
 	h.Log.Start(h)
 	defer func() { h.Stop(); st.StopKeeping(); _ = st.Close() }()
 	s, up := h.Shards[0], presence.Event{ClientID: "dev"}

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Apply applies other caps, limits and rules, to present sessions too, and then calls
@@ -20,7 +21,7 @@ import (
 //
 // It calls admit once every shard has the rules. Handshakes must not use them
 // before that, since a shard judges each identity again by the rules that it has.
-func Apply(h *shard.Hub, config *tuning.Config, admit func(), reloaded func(*shard.Session)) error {
+func Apply(h visits.Visitor, config *tuning.Config, admit func(), reloaded func(*shard.Session)) error {
 	config.Clock = h.Settings.Load().Clock
 	h.Settings.Store(config)
 	h.Values.SetCaps(config.Retained)
@@ -36,21 +37,21 @@ func Apply(h *shard.Hub, config *tuning.Config, admit func(), reloaded func(*sha
 		}
 		s := sess.Home
 		s.Enrol(sess, sess.Rights())
-		work := rechecking.judge(sess) + min(sess.State.Backlog(), shard.StepWork)
+		work := rechecking.judge(sess) + min(sess.State.Backlog(), visits.StepWork)
 		s.ApplyCaps(sess)
 		if sess.State.Cutting() {
 			cutting = append(cutting, sess)
 		}
 		reloaded(sess)
 		return work
-	}, shard.NoPause)
+	}, visits.NoPause)
 	if err == nil {
 		err = h.AwaitCuts(cutting...) // what the old rules routed is now in the queues
 	}
 	if err != nil {
 		return err
 	}
-	return rechecking.finish(h)
+	return rechecking.finish(h.Hub)
 }
 
 // Rejudge follows a change to the stored users or roles. It applies that to the sessions of some
@@ -65,14 +66,14 @@ func Rejudge(h *shard.Hub, users []string, role string, judged func(*shard.Sessi
 				if first {
 					indexes = s.Roster.Holding(role)
 				}
-				for work := 0; work < shard.StepWork && len(left)+len(indexes) > 0; work++ {
+				for work := 0; work < visits.StepWork && len(left)+len(indexes) > 0; work++ {
 					if len(indexes) == 0 {
 						indexes, left = s.Roster.AppendOf(indexes, left[0]), left[1:]
 						continue
 					}
 					if sess := s.At(indexes[0]); sess != nil && !sess.State.Ended() {
 						sess.Refresh()
-						work += shard.SessionWork + rechecking.judge(sess)
+						work += visits.SessionWork + rechecking.judge(sess)
 						sess.Touch()
 						judged(sess)
 					}
@@ -105,7 +106,7 @@ type recheck struct {
 // judge gives a session the policy that is due to it, and returns how much work that was.
 func (r *rechecks) judge(sess *shard.Session) (work int) {
 	if sess.UpdatePolicy() {
-		work = sess.State.SubscriptionCount() * shard.SessionWork
+		work = sess.State.SubscriptionCount() * visits.SessionWork
 	}
 	if sess.State.RechecksACL() { // also if it has just connected, under the new rules
 		*r = append(*r, recheck{sess, sess.Policy})
@@ -118,7 +119,7 @@ func (r rechecks) finish(h *shard.Hub) (err error) {
 	for len(r) > 0 && err == nil {
 		s := r[0].sess.Home
 		err = h.Call(s, func() {
-			for work := 0; work < shard.StepWork && len(r) > 0 && r[0].sess.Home == s; work, r = work+shard.SessionWork, r[1:] {
+			for work := 0; work < visits.StepWork && len(r) > 0 && r[0].sess.Home == s; work, r = work+visits.SessionWork, r[1:] {
 				if sess := r[0].sess; !sess.State.Ended() && sess.Policy == r[0].policy && !sess.StreamsTooMuch() {
 					sess.Refresh()
 					sess.State.Restrict(sess.Policy)

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/findings"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
 	"github.com/weirmq/weir/wal"
@@ -83,7 +84,7 @@ func (p *printer) span(r stream.Range) {
 func (p *printer) snapshot(r checkpoint.Reader, s *state.State, sess *record.Snapshot) {
 	header, number := sess.Header, sess.Header.Number
 	if header.KeepsWill {
-		header.Will, header.KeepsWill = state.ReadWill(r, number), false
+		header.Will, header.KeepsWill = saved.ReadWill(r, number), false
 	}
 	p.Session(&header)
 	dumpline.Objects(&p.Line, "subscriptions", sess.Subscriptions, p.subscription)
@@ -138,7 +139,7 @@ func (p *printer) runs(name string, runs []findings.Numbers) {
 
 func (p *printer) values(r checkpoint.Reader) {
 	r.Scan(checkpoint.Retained, checkpoint.Key{}, func(key checkpoint.Key, value []byte, _ bool) bool {
-		if topic, summary, ok := state.DecodeValue(key.Major, value); ok {
+		if topic, summary, ok := saved.DecodeValue(key.Major, value); ok {
 			p.row(checkpoint.Retained, key.Major, "retain", func() {
 				p.Number("message", key.Major)
 				p.Text("topic", topic)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/record"
-	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 )
 
 // mending is what a damaged checkpoint lacks, and what the older records give back.
@@ -33,7 +33,7 @@ type subscriptionKey struct {
 	filter  string
 }
 
-func (s *survey) beginMending(unusable []*state.ValueError) {
+func (s *survey) beginMending(unusable []*saved.ValueError) {
 	m := &s.mending
 	m.lostHeaders, m.lostSubscriptions, m.lostWills = make(map[uint64]bool), make(map[uint64]bool), make(map[uint64]bool)
 	m.lostValues, m.since, m.wills = make(map[uint64]bool), make(map[subscriptionKey]uint64), make(map[uint64]*record.Will)
@@ -64,7 +64,7 @@ func (s *survey) beginMending(unusable []*state.ValueError) {
 			continue
 		}
 		m.lostSubscriptions[number] = s.flawed[checkpoint.Subscriptions] && len(sess.Subscriptions)+len(s.State.Intervals(number)) == 0
-		m.lostWills[number] = sess.Header.KeepsWill && state.ReadWill(s.checkpoint(), number) == nil
+		m.lostWills[number] = sess.Header.KeepsWill && saved.ReadWill(s.checkpoint(), number) == nil
 	}
 }
 
@@ -162,7 +162,7 @@ func (s *survey) willOf(header *record.Session) (_ *record.Will, lost bool) {
 	if !header.KeepsWill {
 		return header.Will, false
 	}
-	will := state.ReadWill(s.checkpoint(), header.Number)
+	will := saved.ReadWill(s.checkpoint(), header.Number)
 	if will == nil {
 		will = s.wills[header.Number]
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/dumpline"
 	"github.com/weirmq/weir/engine/internal/durable/findings"
 	"github.com/weirmq/weir/engine/internal/durable/record"
-	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 )
 
 const (
@@ -37,7 +37,7 @@ type savedObjects struct {
 	objects, fromOlder []record.Object
 }
 
-func (s *survey) beginObjects(unusable []*state.ValueError) {
+func (s *survey) beginObjects(unusable []*saved.ValueError) {
 	s.savedObjects = savedObjects{lostKeys: make(map[uint64]bool), older: make(map[checkpoint.Key]record.Object), epochs: make(map[checkpoint.Key]int)}
 	for _, value := range unusable {
 		if value.Table == checkpoint.Objects {
@@ -51,7 +51,7 @@ func (s *survey) noteOlderObjects(objects record.Objects) {
 		return
 	}
 	for _, o := range objects {
-		if key := state.ObjectKey(o); len(s.lostKeys) == 0 || s.lostKeys[key.Major] {
+		if key := saved.ObjectKey(o); len(s.lostKeys) == 0 || s.lostKeys[key.Major] {
 			s.older[key] = o
 		}
 	}
@@ -59,7 +59,7 @@ func (s *survey) noteOlderObjects(objects record.Objects) {
 
 func (s *survey) noteTailObjects(objects record.Objects) {
 	for _, o := range objects {
-		key := state.ObjectKey(o)
+		key := saved.ObjectKey(o)
 		s.epochs[key] = s.Epoch
 		delete(s.older, key)
 		delete(s.lostKeys, key.Major)
@@ -70,7 +70,7 @@ func (s *survey) countObjects() error {
 	err := s.Checkpoint.View(func(r checkpoint.Reader) error {
 		s.State.Objects(r, func(o record.Object) {
 			s.objects = append(s.objects, o)
-			delete(s.older, state.ObjectKey(o))
+			delete(s.older, saved.ObjectKey(o))
 		})
 		return nil
 	})
@@ -104,7 +104,7 @@ func (r report) objectDoubts() {
 	}
 	r.nameObjects("in doubt: %s taken from older records, which may have been changed or deleted since: %s", r.fromOlder)
 	r.nameObjects("in doubt: %s that the lost part may have changed or deleted: %s", slices.DeleteFunc(slices.Clone(r.objects), func(o record.Object) bool {
-		return r.epochs[state.ObjectKey(o)] == r.Epoch
+		return r.epochs[saved.ObjectKey(o)] == r.Epoch
 	}))
 	r.Line("warning: changes to users, roles, bans and admin tokens may be undone: a ban can be gone, and a deleted token, a deleted or " +
 		"disabled user or an old password can work again; if you use those, check them before you let clients in")

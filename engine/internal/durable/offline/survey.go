@@ -22,7 +22,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/findings"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/retained"
-	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
 	"github.com/weirmq/weir/wal"
@@ -158,12 +158,12 @@ func (s *source) close() {
 }
 
 // load reads the checkpoint as a start would, and returns the values that it cannot use.
-func (s *source) load() (_ *store.Recovery, unusable []*state.ValueError, err error) {
+func (s *source) load() (_ *store.Recovery, unusable []*saved.ValueError, err error) {
 	options := store.Options{
 		Retained: retained.Caps{MaxMessages: math.MaxInt, MaxBytes: math.MaxInt64}, Clock: clock.System(), Logger: slog.New(slog.DiscardHandler),
 	}
 	recovery, err := store.Recover(s.checkpoint(), options, func(damage error) error {
-		if value, ok := errors.AsType[*state.ValueError](damage); ok {
+		if value, ok := errors.AsType[*saved.ValueError](damage); ok {
 			unusable = append(unusable, value)
 		}
 		return nil // openCheckpoint has noted the rest

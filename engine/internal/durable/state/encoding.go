@@ -4,23 +4,20 @@ package state
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/base/message"
-	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/field"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
 )
 
 // MetaKey is that of the counters, in the table checkpoint.Meta.
 const MetaKey = 1
-
-var errMalformed = errors.New("it is malformed")
 
 func (s *State) encodeMeta() (b []byte) {
 	c := &s.counters
@@ -49,7 +46,7 @@ func (s *State) decodeMeta(in *record.Decoder) error {
 	decoded, _ := s.decoder.Decode(in.Bytes())
 	last, ok := decoded.(*record.Commit)
 	if !ok {
-		return errMalformed
+		return saved.ErrMalformed
 	}
 	s.cluster = &cluster{entry: last.Entry, founded: in.ByteUpTo(1) != 0}
 	for len(in.Rest) > 0 {
@@ -59,42 +56,9 @@ func (s *State) decodeMeta(in *record.Decoder) error {
 	return nil
 }
 
-type streamHeader struct {
-	source                     acl.Source
-	total                      message.Tally
-	last, lastExpiring, stored uint64
-	mustTrim                   bool
-}
-
-func (h *streamHeader) encode(b []byte) []byte {
-	b = record.AppendTally(field.AppendTexts(field.AppendText(b, h.source.Filter), h.source.Denied), h.total)
-	return append(field.AppendNumber(field.AppendNumber(field.AppendNumber(b, h.last), h.lastExpiring), h.stored), field.BitIf(h.mustTrim, 1))
-}
-
 func decodeStream(id uint64, in *record.Decoder) *postings {
-	return &postings{
-		id: id, source: acl.Source{Filter: in.Text(), Denied: in.Texts()}, total: in.Tally(),
-		last: in.Number(), lastExpiring: in.Number(), stored: in.Number(), mustTrim: in.ByteUpTo(1) != 0,
-	}
-}
-
-func encodeWill(will *record.Will) []byte {
-	if will == nil {
-		return nil
-	}
-	return (&record.Session{Will: will}).Append(nil)
-}
-
-// ReadWill returns the will that a checkpoint has for a session, or nil.
-func ReadWill(r checkpoint.Reader, session uint64) (will *record.Will) {
-	r.Scan(checkpoint.Wills, checkpoint.Key{Major: session}, func(key checkpoint.Key, value []byte, _ bool) bool {
-		decoded, _ := new(record.Decoder).Decode(value) // Load has checked the table
-		if holder, ok := decoded.(*record.Session); ok && key.Major == session {
-			will = holder.Will
-		}
-		return false
-	})
-	return will
+	h := saved.DecodeStreamHeader(in)
+	return &postings{id: id, source: h.Source, total: h.Total, last: h.Last, lastExpiring: h.LastExpiring, stored: h.Stored, mustTrim: h.MustTrim}
 }
 
 func (l *lane) encode(b []byte) []byte {
@@ -174,7 +138,7 @@ func (s *State) decodeSession(number uint64, in *record.Decoder) error {
 	second, _ := s.decoder.Decode(in.Bytes())
 	progress, isProgress := second.(*record.Progress)
 	if !isHeader || !isProgress || header.Number != number {
-		return errMalformed
+		return saved.ErrMalformed
 	}
 	sess := s.session(number)
 	sess.hasWill, header.KeepsWill = header.KeepsWill, false

@@ -1,8 +1,8 @@
 package state
 
 import (
-	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/index"
 )
 
@@ -99,27 +99,13 @@ func (s *State) unseat(sess *session) {
 	}
 }
 
-// Object returns one that has changed since the last checkpoint was written. If there is none such, ReadObject has it.
+// Object returns one that has changed since the last checkpoint was written. If there is none such, saved.ReadObject has it.
 func (s *State) Object(o record.Object) (_ record.Object, changed bool) {
-	key := ObjectKey(o)
+	key := saved.ObjectKey(o)
 	if o, changed = s.changes.objects[key]; !changed {
 		o, changed = s.savingObjects[key]
 	}
 	return o, changed
-}
-
-// ReadObject returns the value that a checkpoint has for an object's kind and name, or nil.
-func ReadObject(r checkpoint.Reader, o record.Object) (value []byte) {
-	wanted := ObjectKey(o)
-	r.Scan(checkpoint.Objects, wanted, func(key checkpoint.Key, stored []byte, intact bool) bool {
-		if key == wanted && intact {
-			in := record.Decoder{}
-			in.Rest = stored
-			value = in.Object().Value
-		}
-		return false
-	})
-	return value
 }
 
 // Reaches returns one of some sessions whose queue a message with a topic would add to, or 0. A shared

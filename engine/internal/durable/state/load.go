@@ -2,27 +2,15 @@ package state
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 )
 
-// ValueError reports a value of a checkpoint that cannot be used.
-type ValueError struct {
-	Table checkpoint.Table
-	// Key is the number of a session, a stream or a message.
-	Key   uint64
-	Cause error
-}
-
-func (e *ValueError) Error() string {
-	return fmt.Sprintf("value %d among the checkpoint's %v is damaged: %v", e.Key, e.Table, e.Cause)
-}
-
-// Load fills a new state from a checkpoint. It tells damaged of each *ValueError, and of each
+// Load fills a new state from a checkpoint. It tells damaged of each *saved.ValueError, and of each
 // *checkpoint.DamageError for a table, and goes on without what is lost unless that returns an error.
 func (s *State) Load(r checkpoint.Reader, damaged func(error) error) error {
 	var in record.Decoder
@@ -52,7 +40,7 @@ func (s *State) Load(r checkpoint.Reader, damaged func(error) error) error {
 			return s.decodeIntervals(s.sessions[number], streams, &in)
 		}},
 		{checkpoint.Wills, func(uint64) error {
-			in.Rest = nil // ReadWill reads it
+			in.Rest = nil // saved.ReadWill reads it
 			return nil
 		}},
 		{checkpoint.Objects, func(uint64) error {
@@ -60,16 +48,16 @@ func (s *State) Load(r checkpoint.Reader, damaged func(error) error) error {
 			return nil
 		}},
 		{checkpoint.Retained, func(number uint64) error {
-			topic, summary, ok := DecodeValue(number, in.Rest)
+			topic, summary, ok := saved.DecodeValue(number, in.Rest)
 			if !ok {
-				return errMalformed
+				return saved.ErrMalformed
 			}
 			in.Rest = nil
 			s.changes.removeValue(s.values.Put(topic, nil, summary))
 			return nil
 		}},
 	} {
-		if err := loadTable(r, part.table, &in, part.decode, damaged); err != nil {
+		if err := saved.LoadTable(r, part.table, &in, part.decode, damaged); err != nil {
 			return err
 		}
 	}
@@ -85,33 +73,6 @@ func (s *State) Load(r checkpoint.Reader, damaged func(error) error) error {
 		if st := streams[id]; st.mustTrim || len(st.intervals) == 0 {
 			s.trimLater(st)
 		}
-	}
-	return nil
-}
-
-func loadTable(r checkpoint.Reader, table checkpoint.Table, in *record.Decoder, decode func(key uint64) error, damaged func(error) error) (failure error) {
-	allIntact := true
-	r.Scan(table, checkpoint.Key{}, func(key checkpoint.Key, value []byte, intact bool) bool {
-		in.Rest, in.Failed, allIntact = value, false, allIntact && intact
-		err := errors.New("its checksum does not match")
-		if intact {
-			err = decode(key.Major)
-		}
-		if err == nil && !in.Done() {
-			err = errMalformed
-		}
-		if errors.Is(err, record.ErrNewerFormat) {
-			failure = err
-		} else if err != nil {
-			failure = damaged(&ValueError{table, key.Major, err})
-		}
-		return failure == nil
-	})
-	if failure != nil || !allIntact {
-		return failure
-	}
-	if err := checkpoint.Check(r, table); err != nil {
-		return damaged(err)
 	}
 	return nil
 }

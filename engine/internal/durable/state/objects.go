@@ -4,43 +4,18 @@ package state
 // them all once, at a start, and keep them in the form that they need.
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"maps"
-	"slices"
-
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 )
-
-// changedObjects has the last change to each.
-type changedObjects map[checkpoint.Key]record.Object
-
-// ObjectKey is a hash that nobody can make two names share.
-func ObjectKey(o record.Object) checkpoint.Key {
-	sum := sha256.Sum256(append([]byte{byte(o.Kind)}, o.Name...))
-	return checkpoint.Key{Major: binary.BigEndian.Uint64(sum[:]), Minor: binary.BigEndian.Uint64(sum[8:])}
-}
 
 func (c *changes) putObjects(objects record.Objects) {
 	if c.objects == nil {
-		c.objects = make(changedObjects)
+		c.objects = make(saved.Objects)
 	}
 	for _, o := range objects {
-		c.objects[ObjectKey(o)] = o
+		c.objects[saved.ObjectKey(o)] = o
 		c.bytes += len(o.Name) + len(o.Value)
-	}
-}
-
-func (c changedObjects) write(w checkpoint.Writer) {
-	var buffer []byte
-	for _, key := range slices.SortedFunc(maps.Keys(c), checkpoint.Key.Compare) {
-		if o := c[key]; len(o.Value) == 0 {
-			w.Delete(checkpoint.Objects, key)
-		} else {
-			buffer = record.AppendObject(buffer[:0], o)
-			w.Put(checkpoint.Objects, key, buffer)
-		}
 	}
 }
 

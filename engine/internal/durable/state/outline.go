@@ -29,7 +29,7 @@ func (s *State) Streams() (all []Stream) {
 	for _, sess := range s.sessions {
 		for _, in := range sess.intervals {
 			if st := in.stream; in.inStream == 0 {
-				all = append(all, Stream{stream.Source{Stream: st.id, Wanted: st.demand(nil).ranges(), Stored: st.stored, Fresh: st.fresh}, st.source, st.total})
+				all = append(all, Stream{stream.Source{Stream: st.id, Wanted: st.demand(nil).Ranges(), Stored: st.stored, Fresh: st.fresh}, st.source, st.total})
 			}
 		}
 	}

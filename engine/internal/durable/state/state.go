@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/retained"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/index"
 )
 
@@ -37,7 +38,7 @@ type State struct {
 	unreported message.Tally
 	changes    changes
 	// savingObjects has those of the checkpoint that is being written.
-	savingObjects changedObjects
+	savingObjects saved.Objects
 
 	// cluster is nil unless the last batch was of one.
 	cluster *cluster
@@ -63,7 +64,7 @@ func New(values *retained.Values, checkpointed bool) *State {
 		inFlight: make(map[*session]struct{}),
 	}
 	if checkpointed {
-		s.changes.values = make(map[uint64]storedValue)
+		s.changes.values = make(map[uint64]saved.Value)
 	}
 	return s
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/retained"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
 	"github.com/weirmq/weir/engine/internal/testkit/memcheckpoint"
 	"github.com/weirmq/weir/wal"
@@ -140,17 +141,17 @@ type contents struct {
 	Last     [2]uint64
 }
 
-func contentsOf(t *rapid.T, s *State, saved checkpoint.Store) contents {
+func contentsOf(t *rapid.T, s *State, disk checkpoint.Store) contents {
 	c := contents{Sessions: make(map[uint64]*record.Snapshot), Queues: make(map[uint64][]string), Values: make(map[string]uint64)}
 	c.Last = [2]uint64{s.Counters().LastSession, s.Counters().LastMessage}
-	must(t, saved.View(func(r checkpoint.Reader) error {
+	must(t, disk.View(func(r checkpoint.Reader) error {
 		for _, number := range s.Sessions() {
 			sess := s.Session(number)
 			if sess == nil {
 				continue
 			}
 			if h := &sess.Header; h.KeepsWill {
-				h.Will, h.KeepsWill = ReadWill(r, number), false
+				h.Will, h.KeepsWill = saved.ReadWill(r, number), false
 			}
 			if sess.Header.ClientID == "" { // it gives out no more ids
 				sess.LastID = 0
@@ -190,7 +191,7 @@ func batchOf(id uint64, items []wal.Item) *log.Batch {
 // feedInPieces applies records in batches, some of them twice, with checkpoints that are written
 // while further batches come, and starts from those.
 func feedInPieces(t *rapid.T, items []wal.Item) (*State, checkpoint.Store) {
-	s, saved := empty(), memcheckpoint.New()
+	s, disk := empty(), memcheckpoint.New()
 	var batches []*log.Batch
 	var capture *Capture
 	apply := func(batch *log.Batch) {
@@ -205,7 +206,7 @@ func feedInPieces(t *rapid.T, items []wal.Item) (*State, checkpoint.Store) {
 		switch step := rapid.IntRange(0, 3).Draw(t, "step"); {
 		case step == 3:
 			s, capture = empty(), nil
-			must(t, saved.View(func(r checkpoint.Reader) error { return s.Load(r, func(err error) error { return err }) }))
+			must(t, disk.View(func(r checkpoint.Reader) error { return s.Load(r, func(err error) error { return err }) }))
 			for _, batch := range batches {
 				apply(batch)
 			}
@@ -214,12 +215,12 @@ func feedInPieces(t *rapid.T, items []wal.Item) (*State, checkpoint.Store) {
 				capture = s.Capture()
 				continue
 			}
-			must(t, saved.Update(func(w checkpoint.Writer) error { capture.Write(w); return nil }))
+			must(t, disk.Update(func(w checkpoint.Writer) error { capture.Write(w); return nil }))
 			s.Written(capture)
 			capture = nil
 		}
 	}
-	return s, saved
+	return s, disk
 }
 
 func TestStatesFedTheSameRecordsAreEqual(t *testing.T) {
@@ -238,8 +239,8 @@ func TestStatesFedTheSameRecordsAreEqual(t *testing.T) {
 		if diff := cmp.Diff(want, contentsOf(t, replayed, memcheckpoint.New()), cmpopts.EquateEmpty()); diff != "" {
 			t.Fatalf("live, and replayed:\n%s", diff)
 		}
-		pieced, saved := feedInPieces(t, items)
-		if diff := cmp.Diff(want, contentsOf(t, pieced, saved), cmpopts.EquateEmpty()); diff != "" {
+		pieced, disk := feedInPieces(t, items)
+		if diff := cmp.Diff(want, contentsOf(t, pieced, disk), cmpopts.EquateEmpty()); diff != "" {
 			t.Fatalf("one batch, and many with checkpoints:\n%s", diff)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 )
 
 // Replica makes a store one node's copy of a cluster's.
@@ -79,11 +80,11 @@ func (s *Store) Orphan(number uint64) (sess *record.Snapshot, mark record.Object
 	h := &sess.Header
 	err = s.look(func(r checkpoint.Reader) {
 		if h.KeepsWill {
-			h.Will, h.KeepsWill = state.ReadWill(r, number), false
+			h.Will, h.KeepsWill = saved.ReadWill(r, number), false
 		}
 		if !marked {
 			mark = record.Object{Kind: record.ConnectionObject, Name: h.ClientID}
-			mark.Value = state.ReadObject(r, mark)
+			mark.Value = saved.ReadObject(r, mark)
 		}
 	})
 	return sess, mark, err

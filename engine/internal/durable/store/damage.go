@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
 	"github.com/weirmq/weir/wal"
 )
@@ -136,7 +137,7 @@ func (k *keeper) markDamaged() error {
 // whether it has any.
 func (s *Store) dropValues(tx checkpoint.Reader, within stream.Range) (found bool) {
 	tx.Scan(checkpoint.Retained, checkpoint.Key{Major: within.After + 1}, func(key checkpoint.Key, value []byte, _ bool) bool {
-		if topic, _, ok := state.DecodeValue(key.Major, value); ok && key.Major <= within.Through {
+		if topic, _, ok := saved.DecodeValue(key.Major, value); ok && key.Major <= within.Through {
 			found = true
 			s.WithState(func(st *state.State) { st.DropValue(topic, key.Major) })
 		}

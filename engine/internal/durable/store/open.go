@@ -9,7 +9,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/durable/bodies"
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
-	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/wal"
 )
 
@@ -78,6 +78,6 @@ func checkSegments(dir string, catalog *bodies.Catalog) error {
 func IsDamage(err error) bool {
 	_, inLog := errors.AsType[*wal.DamageError](err)
 	_, inFile := errors.AsType[*checkpoint.DamageError](err)
-	_, inValue := errors.AsType[*state.ValueError](err)
+	_, inValue := errors.AsType[*saved.ValueError](err)
 	return inLog || inFile || inValue
 }

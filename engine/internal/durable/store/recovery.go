@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/field"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
+	"github.com/weirmq/weir/engine/internal/durable/state/saved"
 	"github.com/weirmq/weir/wal"
 )
 
@@ -97,7 +98,7 @@ func (s *Store) EachSession(visit func(*record.Snapshot) error) error {
 		}
 		if h := &sess.Header; h.KeepsWill {
 			err := s.checkpoints.View(func(tx checkpoint.Reader) error {
-				h.Will, h.KeepsWill = state.ReadWill(tx, number), false
+				h.Will, h.KeepsWill = saved.ReadWill(tx, number), false
 				return nil
 			})
 			if err != nil {

@@ -24,7 +24,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/ops/clustered"
 	"github.com/weirmq/weir/engine/internal/ops/metrics"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
-	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Broker is what the API acts on.
@@ -245,7 +245,7 @@ func statusOf(err error) int {
 		return http.StatusUnauthorized
 	case errors.Is(err, bans.ErrNoBan), errors.Is(err, admintoken.ErrNoToken):
 		return http.StatusNotFound
-	case errors.Is(err, shard.ErrNoSession), errors.Is(err, operator.ErrNoValue), errors.Is(err, operator.ErrNoExchange):
+	case errors.Is(err, visits.ErrNoSession), errors.Is(err, operator.ErrNoValue), errors.Is(err, operator.ErrNoExchange):
 		return http.StatusNotFound
 	case errors.Is(err, operator.ErrNotConnected), errors.Is(err, store.ErrNoLog), errors.Is(err, admintoken.ErrTaken):
 		return http.StatusConflict

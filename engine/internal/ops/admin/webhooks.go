@@ -9,8 +9,8 @@ import (
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
-	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 func webhookError(err error) error {
@@ -50,7 +50,7 @@ func (a *service) refusedMessages(r *request) error {
 	page.Total, page.NextAfter, err = a.Operator.PeekBodies(tuning.WebhookPrefix+name+tuning.RefusedSuffix, from, limit, func(m *message.Message) {
 		page.Messages = append(page.Messages, webhook.ShowRefused(m))
 	})
-	if err != nil && !errors.Is(err, shard.ErrNoSession) {
+	if err != nil && !errors.Is(err, visits.ErrNoSession) {
 		return err
 	}
 	if len(page.Messages) > 0 {

@@ -16,8 +16,8 @@ import (
 	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/ops/why"
-	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // A Target is what a request acts on: the session with a client id, or without one the bridges and the webhooks.
@@ -96,7 +96,7 @@ func (b *Broker) Here(t Target, f func() error) error {
 		return moving(t.ClientID)
 	}
 	err := f()
-	if errors.Is(err, shard.ErrNoSession) && b.hasSession(t.ClientID) {
+	if errors.Is(err, visits.ErrNoSession) && b.hasSession(t.ClientID) {
 		return moving(t.ClientID)
 	}
 	return err
@@ -175,7 +175,7 @@ func (b *Broker) ownKick(_ context.Context, clientID string) (bool, error) {
 }
 
 func wasConnected(kickErr error) (bool, error) {
-	if errors.Is(kickErr, shard.ErrNoSession) || errors.Is(kickErr, operator.ErrNotConnected) {
+	if errors.Is(kickErr, visits.ErrNoSession) || errors.Is(kickErr, operator.ErrNotConnected) {
 		return false, nil
 	}
 	return kickErr == nil, kickErr

@@ -3,10 +3,10 @@ package metrics
 import (
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/access/bans"
-	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 )
 
-func (p page) attempts(counts *conn.AuthCounts) {
+func (p page) attempts(counts *attempts.Counts) {
 	p.family("weir_auth_attempts_total", "counter", "Attempts to authenticate at CONNECT, by method and result.")
 	counts.Each(func(method, result string, n uint64) {
 		p.sample("weir_auth_attempts_total", n, "method", method, "result", result)

@@ -20,7 +20,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/cluster/node"
-	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/egress/bridge"
 	"github.com/weirmq/weir/engine/internal/egress/webhook"
@@ -35,7 +35,7 @@ const LoopPatience = 3 * time.Second
 // Metrics is one broker's metrics.
 type Metrics struct {
 	// Attempts is where the connections count logins.
-	Attempts conn.AuthCounts
+	Attempts attempts.Counts
 	// Requests is where the API counts those that wait for a reply.
 	Requests Requests
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
-	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
@@ -16,7 +16,7 @@ const agedAtOnce = 256
 // An age is what a shard can tell of a backlog's oldest message. The rest is read between its turns.
 // A session's progress reaches the store within a commit, so that may be as much out of date.
 type age struct {
-	session.Oldest
+	inspect.Oldest
 	// first, if it has a Session, asks the store for one more candidate.
 	first store.Request
 }
@@ -29,7 +29,7 @@ func ageOf(sess *shard.Session) (a age) {
 	if sess.State.Backlog() == 0 {
 		return a
 	}
-	oldest, after, unloaded := sess.State.Oldest()
+	oldest, after, unloaded := inspect.OldestOf(&sess.State)
 	a.Oldest = oldest
 	if unloaded {
 		a.first = firstOf(sess.Session, after)
@@ -75,11 +75,11 @@ func (o *Operator) oldestTimes(ages []age) ([]*time.Time, error) {
 	if err != nil {
 		return nil, err
 	}
-	oldest, numbers := make([]session.Oldest, len(ages)), make([]uint64, len(ages))
+	oldest, numbers := make([]inspect.Oldest, len(ages)), make([]uint64, len(ages))
 	for i := range ages {
 		oldest[i] = ages[i].Oldest
 		if ages[i].first.Session != 0 {
-			oldest[i].Join(session.Oldest{Number: firsts[0]})
+			oldest[i].Join(inspect.Oldest{Number: firsts[0]})
 			firsts = firsts[1:]
 		}
 		numbers[i] = oldest[i].Number

@@ -9,10 +9,11 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // closeWork is what closing a connection counts for in a turn of a walk.
-const closeWork = 4 * shard.SessionWork
+const closeWork = 4 * visits.SessionWork
 
 // Ban makes a ban durable, and closes the connections that it covers. If the ban has an ID it is
 // in force, even with an error.
@@ -55,7 +56,7 @@ func (o *Operator) enforce(ban *bans.Ban) (_ api.Banned, err error) {
 			return nil
 		})
 	}
-	if errors.Is(err, shard.ErrNoSession) {
+	if errors.Is(err, visits.ErrNoSession) {
 		return result, nil
 	}
 	return result, cmp.Or(err, o.Quiesce())

@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/bodies"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 const (
@@ -64,7 +65,7 @@ func (o *Operator) Disallowed(remove, values bool) (_ api.Disallowed, err error)
 		err = o.EachSession(func(sess *shard.Session) int {
 			disallowedWill(sess, t, remove)
 			return o.disallowedMessages(sess, t, remove)
-		}, shard.NoPause)
+		}, visits.NoPause)
 	}
 	if err == nil && remove {
 		err = o.Quiesce()

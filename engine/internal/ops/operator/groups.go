@@ -14,8 +14,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
-	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 
 type groupTally struct {
 	api.Group
-	oldest session.Oldest
+	oldest inspect.Oldest
 }
 
 // A groupCount is a walk that sums the groups.
@@ -44,7 +45,7 @@ type groupCount struct {
 
 type unfinishedCount struct {
 	session *shard.Session
-	after   session.Mark
+	after   inspect.Mark
 }
 
 func (c *groupCount) group(share string) *groupTally {
@@ -85,7 +86,7 @@ func (c *groupCount) visit(sess *shard.Session) (work int) {
 			work++
 			if route.IsShared(sub.Filter) {
 				c.group(sub.Filter).addMember(api.Member{ClientID: sess.ID, Online: sess.Online})
-				work += shard.SessionWork
+				work += visits.SessionWork
 			}
 		}
 	}
@@ -110,7 +111,7 @@ func (c *groupCount) visit(sess *shard.Session) (work int) {
 }
 
 func (c *groupCount) countUnstored(u unfinishedCount, most int) {
-	waiting, _ := u.session.State.Unstored(u.after, most)
+	waiting, _ := inspect.Unstored(&u.session.State, u.after, most)
 	for i := range waiting {
 		if m := &waiting[i]; m.Group != "" {
 			g := c.group(m.Group)
@@ -152,7 +153,7 @@ func (o *Operator) countStored(c *groupCount) error {
 			return err
 		}
 		for i, number := range firsts {
-			groups[i].oldest.Join(session.Oldest{Number: number})
+			groups[i].oldest.Join(inspect.Oldest{Number: number})
 		}
 	}
 	return nil
@@ -161,7 +162,7 @@ func (o *Operator) countStored(c *groupCount) error {
 // Groups returns, in no order, the shared groups that have a member or a message.
 func (o *Operator) Groups() ([]api.Group, error) {
 	c := &groupCount{groups: make(map[string]*groupTally)}
-	err := o.EachSession(c.visit, shard.NoPause)
+	err := o.EachSession(c.visit, visits.NoPause)
 	for ; err == nil && len(c.unfinished) > 0; c.unfinished = c.unfinished[1:] {
 		next := c.unfinished[0]
 		err = o.Call(next.session.Home, func() { c.countUnstored(next, unstoredStep) })

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
-	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
@@ -55,16 +55,16 @@ func (o *Operator) listStored(request store.Request) (found []store.Queued, thro
 
 // A listing is the part of a session's window and queue that lies beyond a place.
 type listing struct {
-	flights, waiting []session.Held
+	flights, waiting []inspect.Held
 	// through is the number up to which waiting lacks no stored message, or stream.Open.
 	through uint64
 }
 
 // list returns at least most flights and most waiting messages, if there are as many. It calls
 // also, unless that is nil, with the session as it then is.
-func (o *Operator) list(clientID string, from session.Place, most int, also func(*shard.Session)) (l listing, err error) {
+func (o *Operator) list(clientID string, from inspect.Place, most int, also func(*shard.Session)) (l listing, err error) {
 	var stored []store.Queued
-	var unstored []session.Held
+	var unstored []inspect.Held
 	// A second try is for a session that has got its first stored message, or has been replaced.
 	for try, changed := 0, true; changed; try++ {
 		number, err := o.catchUp(clientID)
@@ -82,7 +82,7 @@ func (o *Operator) list(clientID string, from session.Place, most int, also func
 					stored, l.through = nil, stream.Open
 				}
 				changed = false
-				l.flights, unstored = sess.State.List(from, most)
+				l.flights, unstored = inspect.List(&sess.State, from, most)
 				if also != nil {
 					also(sess)
 				}
@@ -98,7 +98,7 @@ func (o *Operator) list(clientID string, from session.Place, most int, also func
 }
 
 // merge puts the two kinds of waiting messages in order, as far as both are known.
-func (l *listing) merge(stored []store.Queued, unstored []session.Held, moreUnstored bool) {
+func (l *listing) merge(stored []store.Queued, unstored []inspect.Held, moreUnstored bool) {
 	var sent uint64
 	for _, f := range l.flights {
 		if f.Options.IsStored() {
@@ -106,7 +106,7 @@ func (l *listing) merge(stored []store.Queued, unstored []session.Held, moreUnst
 		}
 	}
 	stored = slices.DeleteFunc(stored, func(m store.Queued) bool {
-		return m.Number <= sent && slices.ContainsFunc(l.flights, func(f session.Held) bool { return f.Number == m.Number && f.Group == m.Via.Group() })
+		return m.Number <= sent && slices.ContainsFunc(l.flights, func(f inspect.Held) bool { return f.Number == m.Number && f.Group == m.Via.Group() })
 	})
 	for {
 		switch {
@@ -116,7 +116,7 @@ func (l *listing) merge(stored []store.Queued, unstored []session.Held, moreUnst
 			return
 		default:
 			m := stored[0]
-			l.waiting = append(l.waiting, session.Held{Number: m.Number, Expires: m.Expires, Size: int64(m.Size), Group: m.Via.Group(), Options: m.Options})
+			l.waiting = append(l.waiting, inspect.Held{Number: m.Number, Expires: m.Expires, Size: int64(m.Size), Group: m.Via.Group(), Options: m.Options})
 			stored = stored[1:]
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/preview"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // The reasons for which an operator's request finds nothing to act on.
@@ -53,7 +54,7 @@ func (o *Operator) Kick(clientID string) error {
 // Delete ends a session, and returns it as it was.
 func (o *Operator) Delete(clientID string) (was api.Summary, err error) {
 	err = o.change(clientID, func(sess *shard.Session) error {
-		was = sess.Summary()
+		was = visits.Summary(sess)
 		o.EndSession(sess)
 		return nil
 	})
@@ -73,11 +74,11 @@ func (o *Operator) DeleteAll(q Selection, dryRun bool, visit func(api.Summary)) 
 		if !q.has(sess) || q.spares(sess) {
 			return 0
 		}
-		visit(sess.Summary())
+		visit(visits.Summary(sess))
 		if dryRun {
 			return 0
 		}
-		work := min(sess.State.Backlog(), shard.StepWork) + shard.SessionWork*(1+sess.State.SubscriptionCount())
+		work := min(sess.State.Backlog(), visits.StepWork) + visits.SessionWork*(1+sess.State.SubscriptionCount())
 		o.EndSession(sess)
 		return work
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/base/preview"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
-	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
 // A Cursor is where a page of a queue has ended. The zero Cursor is the start.
 type Cursor struct {
 	Session uint64
-	Place   session.Place
+	Place   inspect.Place
 }
 
 // ParseCursor reads a page's NextAfter.
@@ -37,7 +37,7 @@ func (c Cursor) String() string {
 }
 
 // pass moves the cursor behind a message.
-func (c *Cursor) pass(m *session.Held) {
+func (c *Cursor) pass(m *inspect.Held) {
 	switch {
 	case m.ID != 0:
 		c.Place.ID = m.ID
@@ -64,10 +64,10 @@ func (o *Operator) PeekBodies(clientID string, from Cursor, most int, visit func
 	if err != nil {
 		return 0, "", err
 	}
-	var onDisk []session.Stored
+	var onDisk []inspect.Stored
 	for _, h := range held {
 		if h.Message == nil && h.Number != 0 {
-			onDisk = append(onDisk, session.Stored{Number: h.Number, Size: h.Size})
+			onDisk = append(onDisk, inspect.Stored{Number: h.Number, Size: h.Size})
 		}
 	}
 	read := make(map[uint64]*message.Message, len(onDisk))
@@ -81,7 +81,7 @@ func (o *Operator) PeekBodies(clientID string, from Cursor, most int, visit func
 }
 
 // turnPage returns the messages of a page, and fills in the rest of it.
-func (o *Operator) turnPage(clientID string, from Cursor, most int, page *api.QueuePage) ([]session.Held, error) {
+func (o *Operator) turnPage(clientID string, from Cursor, most int, page *api.QueuePage) ([]inspect.Held, error) {
 	var number uint64
 	note := func(sess *shard.Session) { number, page.Total = sess.Session, sess.State.Backlog() }
 	l, err := o.list(clientID, from.Place, most+1, note)
@@ -114,7 +114,7 @@ func (o *Operator) turnPage(clientID string, from Cursor, most int, page *api.Qu
 }
 
 // showMessages adds what only the log has.
-func (o *Operator) showMessages(all []session.Held) ([]api.QueuedMessage, error) {
+func (o *Operator) showMessages(all []inspect.Held) ([]api.QueuedMessage, error) {
 	shown, numbers := make([]api.QueuedMessage, len(all)), make([]uint64, len(all))
 	for i := range all {
 		numbers[i] = all[i].Number
@@ -126,7 +126,7 @@ func (o *Operator) showMessages(all []session.Held) ([]api.QueuedMessage, error)
 	setBody := func(m *api.QueuedMessage, body *message.Message) {
 		m.Topic, m.Payload = string(body.Topic()), new(preview.Payload(body.Payload(), preview.Bytes))
 	}
-	var onDisk []session.Stored
+	var onDisk []inspect.Stored
 	places, skew := make(map[uint64][]*api.QueuedMessage), o.Settings.Load().Clock.Skew()
 	for i := range all {
 		h, m := &all[i], &shown[i]
@@ -138,7 +138,7 @@ func (o *Operator) showMessages(all []session.Held) ([]api.QueuedMessage, error)
 			m.PublishedAt = published(h.Number, h.Message.At)
 			setBody(m, h.Message)
 		} else if h.Number != 0 {
-			onDisk, places[h.Number] = append(onDisk, session.Stored{Number: h.Number, Size: h.Size}), append(places[h.Number], m)
+			onDisk, places[h.Number] = append(onDisk, inspect.Stored{Number: h.Number, Size: h.Size}), append(places[h.Number], m)
 		}
 	}
 	return shown, o.readInBatches(onDisk, func(body *message.Message) {

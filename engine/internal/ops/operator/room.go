@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/clientlog"
 	"github.com/weirmq/weir/engine/internal/shard/room"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 const (
@@ -133,7 +134,7 @@ func (o *Operator) warnOfRoom(g *room.Gauge, setting string, percent, used, room
 			largest, most, messages, online = sess.ID, bytes, sess.State.Backlog(), sess.Online
 		}
 		return min(sess.State.Backlog(), int(sess.Window))
-	}, shard.NoPause)
+	}, visits.NoPause)
 	if err != nil {
 		return // the broker has stopped
 	}
@@ -160,6 +161,6 @@ func (o *Operator) Refusing() (reason drop.Reason, err error) {
 			reason = sess.Refusing()
 		}
 		return 0
-	}, shard.NoPause)
+	}, visits.NoPause)
 	return reason, err
 }

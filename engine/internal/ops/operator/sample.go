@@ -102,7 +102,7 @@ func (o *Operator) StuckLoops(patience time.Duration) (stuck int) {
 	return stuck
 }
 
-// Sample sums the shards' figures like Hub.Stats, but does not wait for a shard that has
+// Sample sums the shards' figures like Server.Stats, but does not wait for a shard that has
 // kept a task waiting for longer than patience.
 func (o *Operator) Sample(patience time.Duration) (sum stats.Sample, err error) {
 	start := time.Now()

@@ -7,11 +7,12 @@ import (
 	"github.com/weirmq/weir/engine/internal/conn"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 func TestProbesDoNotPileUpBehindAStuckLoop(t *testing.T) {
 	var mailbox []func()
-	h := &Operator{Server: &conn.Server{Hub: &shard.Hub{Shards: []*shard.Shard{{}}}}, probes: []*probe{{
+	h := &Operator{Server: &conn.Server{Visitor: visits.Visitor{Hub: &shard.Hub{Shards: []*shard.Shard{{}}}}}, probes: []*probe{{
 		run:  func(task func()) { mailbox = append(mailbox, task) },
 		take: func() stats.Sample { return stats.Sample{Stalled: 7} },
 	}}}

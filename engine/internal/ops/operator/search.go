@@ -9,8 +9,8 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/durable/stream"
-	"github.com/weirmq/weir/engine/internal/session"
 	"github.com/weirmq/weir/engine/internal/session/drops"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
@@ -30,13 +30,13 @@ type search struct {
 	session uint64
 	// lags says that the store may not know all of the session's progress.
 	lags           bool
-	held           session.Found
+	held           inspect.Found
 	named, unnamed drops.Counts
 	runs           []drops.Run
 }
 
 func beginSearch(sess *shard.Session, topic string) *search {
-	s := &search{topic: topic, session: sess.Session, held: sess.State.Find(topic, searchedMessages)}
+	s := &search{topic: topic, session: sess.Session, held: inspect.Find(&sess.State, topic, searchedMessages)}
 	s.lags = s.held.Unloaded > 0 && sess.ShowProgress()
 	s.named, s.runs, s.unnamed = sess.State.Drops().Of(topic)
 	return s
@@ -79,7 +79,7 @@ func (o *Operator) listUnloaded(s *search) error {
 			return err
 		}
 	}
-	var newest []session.Stored
+	var newest []inspect.Stored
 	var end uint64
 	o.Store.WithState(func(st *state.State) { end = st.Counters().LastMessage })
 	span := uint64(searchedMessages)
@@ -97,7 +97,7 @@ func (o *Operator) listUnloaded(s *search) error {
 			continue
 		}
 		for _, m := range slices.Backward(found) {
-			newest = append(newest, session.Stored{Number: m.Number, Size: int64(m.Size)})
+			newest = append(newest, inspect.Stored{Number: m.Number, Size: int64(m.Size)})
 		}
 		end, span = within.After, min(2*span, within.After)
 	}
@@ -118,12 +118,12 @@ func (o *Operator) listUnloaded(s *search) error {
 // out to be of other topics go to neither.
 func (o *Operator) searchRuns(s *search) error {
 	slices.SortFunc(s.runs, func(a, b drops.Run) int { return cmp.Compare(b.Drops.At, a.Drops.At) })
-	var dropped []session.Stored
-	searched := make([][]session.Stored, len(s.runs))
+	var dropped []inspect.Stored
+	searched := make([][]inspect.Stored, len(s.runs))
 	for i, run := range s.runs {
 		start := len(dropped)
 		for n := run.Drops.Count; n > 0 && len(dropped) < searchedMessages; n-- {
-			dropped = append(dropped, session.Stored{Number: run.First + n - 1, Size: run.Largest})
+			dropped = append(dropped, inspect.Stored{Number: run.First + n - 1, Size: run.Largest})
 		}
 		searched[i] = dropped[start:]
 	}
@@ -151,7 +151,7 @@ func (o *Operator) searchRuns(s *search) error {
 
 // matchOnDisk reads the first of the messages, and says by number whether each has the
 // topic. It leaves out those beyond its bounds, and those that compaction has removed.
-func (o *Operator) matchOnDisk(topic string, messages []session.Stored) (map[uint64]bool, error) {
+func (o *Operator) matchOnDisk(topic string, messages []inspect.Stored) (map[uint64]bool, error) {
 	matches := make(map[uint64]bool)
 	return matches, o.readInBatches(messages[:min(len(messages), searchedMessages)], func(m *message.Message) {
 		matches[m.Number] = string(m.Topic()) == topic
@@ -159,7 +159,7 @@ func (o *Operator) matchOnDisk(topic string, messages []session.Stored) (map[uin
 }
 
 // readInBatches visits the bodies of the messages that begin within searchedBytes.
-func (o *Operator) readInBatches(messages []session.Stored, visit func(*message.Message)) error {
+func (o *Operator) readInBatches(messages []inspect.Stored, visit func(*message.Message)) error {
 	for spent := int64(0); len(messages) > 0 && spent < searchedBytes && o.Log.OnDisk(); {
 		var numbers []uint64
 		for end := spent + searchBatchBytes; len(messages) > 0 && spent < end; messages = messages[1:] {

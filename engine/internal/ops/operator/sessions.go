@@ -7,6 +7,7 @@ import (
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Selection chooses sessions. Its zero value chooses all.
@@ -35,7 +36,7 @@ type row struct {
 	age age
 }
 
-func rowOf(sess *shard.Session) row { return row{sess.Summary(), ageOf(sess)} }
+func rowOf(sess *shard.Session) row { return row{visits.Summary(sess), ageOf(sess)} }
 
 // date fills in OldestAt.
 func (o *Operator) date(rows []row) error {
@@ -62,8 +63,8 @@ func summaries(rows []row) []api.Summary {
 // all. The shards only copy; the sorting is done here, between their turns.
 func (o *Operator) Sessions(q Selection, order func(a, b api.Summary) int, most int) (first []api.Summary, total int, err error) {
 	// A summary allocates, so it counts for more than a mere visit.
-	const copyWork = 3 * shard.SessionWork
-	const step = shard.StepWork/(shard.SessionWork+copyWork) + 1
+	const copyWork = 3 * visits.SessionWork
+	const step = visits.StepWork/(visits.SessionWork+copyWork) + 1
 	rows, dated := make([]row, 0, step), 0
 	cut := func() {
 		slices.SortFunc(rows, func(a, b row) int { return order(a.Summary, b.Summary) })

@@ -18,9 +18,10 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/setting"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
-	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 const (
@@ -140,7 +141,7 @@ type namedRow struct {
 type surveyWalk struct {
 	Survey
 	patterns []string
-	oldest   session.Oldest
+	oldest   inspect.Oldest
 	// firsts has what to ask the store after this turn.
 	firsts []store.Request
 	named  []namedRow
@@ -157,7 +158,7 @@ func (w *surveyWalk) visit(sess *shard.Session) (work int) {
 		if a.first.Session != 0 {
 			w.firsts = append(w.firsts, a.first)
 		}
-		work = shard.SessionWork + messages - queued
+		work = visits.SessionWork + messages - queued
 	}
 	i := slices.IndexFunc(w.patterns, func(pattern string) bool { return acl.MatchName(pattern, sess.ID) })
 	switch {
@@ -165,7 +166,7 @@ func (w *surveyWalk) visit(sess *shard.Session) (work int) {
 	case len(sess.ID) > longestNamed:
 		w.Omitted++
 	default:
-		w.named, work = append(w.named, namedRow{rowOf(sess), i}), 2*work+3*shard.SessionWork
+		w.named, work = append(w.named, namedRow{rowOf(sess), i}), 2*work+3*visits.SessionWork
 	}
 	return work + 2*len(w.patterns)
 }
@@ -198,7 +199,7 @@ func (o *Operator) survey(patterns []string, stop <-chan struct{}) (*Survey, err
 		}
 		numbers, err := o.firstNumbers(w.firsts)
 		for _, number := range numbers {
-			w.oldest.Join(session.Oldest{Number: number})
+			w.oldest.Join(inspect.Oldest{Number: number})
 		}
 		w.firsts = w.firsts[:0]
 		return err

@@ -14,10 +14,11 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/preview"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/route"
-	"github.com/weirmq/weir/engine/internal/session"
 	"github.com/weirmq/weir/engine/internal/session/drops"
+	"github.com/weirmq/weir/engine/internal/session/inspect"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/history"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 	"github.com/weirmq/weir/index"
 )
 
@@ -63,7 +64,7 @@ func (o *Operator) Session(clientID, topic string) (*api.Session, error) {
 	var found *search
 	var oldest age
 	missing := make(missingTopics)
-	first, err := o.list(clientID, session.Place{}, shownMessages, func(sess *shard.Session) {
+	first, err := o.list(clientID, inspect.Place{}, shownMessages, func(sess *shard.Session) {
 		v, subscriptions = o.describe(sess, missing), sess.State.CopySubscriptions()
 		oldest = ageOf(sess)
 		if topic != "" {
@@ -103,7 +104,7 @@ func (o *Operator) AnnouncesEvents() bool { return o.Settings.Load().Events }
 func (o *Operator) describe(sess *shard.Session, missing missingTopics) *api.Session {
 	s := sess.Home
 	v := &api.Session{
-		Summary: sess.Summary(), Shard: s.Index, Durable: sess.State.Durable(), ExpirySeconds: sess.Expiry,
+		Summary: visits.Summary(sess), Shard: s.Index, Durable: sess.State.Durable(), ExpirySeconds: sess.Expiry,
 		ExpiresAt: s.APITime(sess.Deadline(sess.Expiry)), WindowLimit: int(sess.Window), Caps: capsView(sess),
 		OwedRetained: sess.State.OwedRetained(), LastDisconnect: sess.LastDisconnect(), PubrelLoop: sess.PubrelLoop(), AwaitingPubrel: sess.State.ReceivedIDs(),
 		Subscriptions: []api.Subscription{}, HasACL: sess.Policy != nil,
@@ -117,7 +118,7 @@ func (o *Operator) describe(sess *shard.Session, missing missingTopics) *api.Ses
 			DelaySeconds: w.Delay, DueAt: s.APITime(sess.Deadline(min(w.Delay, sess.Expiry))),
 		}
 	}
-	if reason, size := sess.State.Full(); reason != drop.None {
+	if reason, size := inspect.Full(&sess.State); reason != drop.None {
 		v.Full = &api.Full{Reason: reason.String(), MessageBytes: size}
 	}
 	if reason := sess.Refusing(); reason != drop.None {
@@ -129,7 +130,7 @@ func (o *Operator) describe(sess *shard.Session, missing missingTopics) *api.Ses
 
 func viewMessages(first *listing, v *api.Session, missing missingTopics, skew int64) {
 	v.Queue, v.Window = make([]api.Message, min(shownMessages, len(first.waiting))), make([]api.Flight, len(first.flights))
-	describe := func(m *api.Message, h *session.Held) {
+	describe := func(m *api.Message, h *inspect.Held) {
 		*m = messageView(h, skew)
 		if h.Message == nil {
 			missing[h.Number] = append(missing[h.Number], &m.Topic)
@@ -146,7 +147,7 @@ func viewMessages(first *listing, v *api.Session, missing missingTopics, skew in
 }
 
 // messageView leaves out the topic if the body is on disk.
-func messageView(h *session.Held, skew int64) api.Message {
+func messageView(h *inspect.Held, skew int64) api.Message {
 	m := api.Message{QoS: h.Options.QoS(), Retain: h.Options.Retain(), Bytes: h.Size, Group: h.Group}
 	if h.Expires != 0 {
 		m.ExpiresAt = new(time.UnixMilli(h.Expires + skew).UTC())
@@ -158,7 +159,7 @@ func messageView(h *session.Held, skew int64) api.Message {
 }
 
 // awaited returns the packet that a flight waits for.
-func awaited(f *session.Held) string {
+func awaited(f *inspect.Held) string {
 	switch {
 	case f.Released:
 		return "PUBCOMP"

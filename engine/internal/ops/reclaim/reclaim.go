@@ -9,17 +9,18 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Owner is the shards as a store.Owner.
-type Owner struct{ Hub *shard.Hub }
+type Owner struct{ visits.Visitor }
 
 // Pinned implements store.Owner.
 func (o Owner) Pinned(visit func(number uint64)) (err error) {
 	for _, s := range o.Hub.Shards {
 		for part, more := 0, true; more && err == nil; {
 			err = o.Hub.Call(s, func() {
-				for work := 0; part < s.Table.Parts() && work < shard.StepWork; part++ {
+				for work := 0; part < s.Table.Parts() && work < visits.StepWork; part++ {
 					for number := range s.Table.Logged(part) {
 						visit(number)
 						work++
@@ -42,18 +43,18 @@ func (o Owner) Shed(bytes int64) (bool, error) {
 		return sess.State.Weight(), sess.State.WindowBytes()
 	}
 	var sizes []int64
-	err := o.Hub.EachSession(func(sess *shard.Session) int {
+	err := o.EachSession(func(sess *shard.Session) int {
 		if queued, inflight := offlineBytes(sess); queued+inflight > 0 {
 			sizes = append(sizes, queued+inflight)
 		}
 		return 0
-	}, shard.NoPause)
+	}, visits.NoPause)
 	if err != nil || len(sizes) == 0 {
 		return false, err
 	}
 	level := memory.WaterLevel(sizes, bytes)
 	var cutting []*shard.Session
-	err = o.Hub.EachSession(func(sess *shard.Session) int {
+	err = o.EachSession(func(sess *shard.Session) int {
 		before := sess.State.Backlog()
 		queued, inflight := offlineBytes(sess)
 		if inflight > level {
@@ -67,9 +68,9 @@ func (o Owner) Shed(bytes int64) (bool, error) {
 			cutting = append(cutting, sess)
 		}
 		return before - sess.State.Backlog()
-	}, shard.NoPause)
+	}, visits.NoPause)
 	if err == nil {
-		err = o.Hub.AwaitCuts(cutting...)
+		err = o.AwaitCuts(cutting...)
 	}
 	return true, err
 }

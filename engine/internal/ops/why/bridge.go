@@ -5,8 +5,8 @@ import (
 
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/access/auth"
-	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // explainBridgeSession explains any of a bridge's three sessions. It reports done for the
@@ -29,7 +29,7 @@ func (b *Broker) explainBridgeSession(e *explanation, s *api.Session) (done bool
 		return false, nil
 	}
 	held, err := b.Operator.Session(s.ClientID+tuning.HeldSuffix, e.Topic)
-	if errors.Is(err, shard.ErrNoSession) {
+	if errors.Is(err, visits.ErrNoSession) {
 		return false, nil
 	} else if err != nil {
 		return false, err

@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/engine/api"
-	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/history"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // An explanation is an answer in the making.
@@ -107,7 +107,7 @@ func (b *Broker) Explain(clientID, topic string, memory *Memory) (*api.Explanati
 	session, err := b.Session(e.ClientID, e.Topic)
 	e.now = time.Now()
 	switch {
-	case errors.Is(err, shard.ErrNoSession):
+	case errors.Is(err, visits.ErrNoSession):
 		e.explainNoSession(&memory.Fate, b.bridgeOf(e.ClientID))
 	case err != nil:
 		return nil, err

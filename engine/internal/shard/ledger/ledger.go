@@ -28,6 +28,10 @@ const (
 	lastingLeaves = 16
 )
 
+// GrantedBytes is how much of will, of aliases and of open QoS 2 ids the ledger never refuses to a
+// session that it has, so that the client can come back and work.
+const GrantedBytes = 1 << 10
+
 // Ledger sums all accounts. Its methods are safe for concurrent use.
 type Ledger struct {
 	limit int64

@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
@@ -19,6 +20,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 	"github.com/weirmq/weir/engine/internal/testkit/memcheckpoint"
 	"github.com/weirmq/weir/engine/internal/testkit/memcluster"
 	"github.com/weirmq/weir/engine/internal/testkit/memdisk"
@@ -135,14 +137,14 @@ func (m *machine) start() {
 		w.tracef("%v starts with %d shards, at %+v", m, len(loops), last)
 		w.count(cutBatch, last.Records > 0)
 	})
-	b.Server = conn.NewServer(shard.NewHub(&config, st, loops), new(conn.AuthCounts))
+	b.Server = conn.NewServer(shard.NewHub(&config, st, loops), new(attempts.Counts))
 	b.node = node.New(&node.Process{Member: port{m.Member, b}, Timing: node.DefaultTiming, Life: context.Background()}, node.Options{
 		Logger: config.Logger, Server: b.Server, Steward: func() {},
 		Absorb: func(func(record.ObjectKind) map[string][]byte) error { return nil },
 		Ready:  func(bool) { b.wait(&m.paused) }, // or a node that is paused would give up on time
 	})
 	w.must(b.Restore())
-	st.Start(reclaim.Owner{Hub: b.Hub})
+	st.Start(reclaim.Owner{Visitor: visits.Visitor{Hub: b.Hub}})
 	b.Log.Start(slowMail{b})
 	b.node.Start()
 	ctx, cancel := context.WithCancel(context.Background())

@@ -11,11 +11,13 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/conn"
+	"github.com/weirmq/weir/engine/internal/conn/attempts"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/ops/reclaim"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 	"github.com/weirmq/weir/wal"
 )
 
@@ -93,14 +95,14 @@ func (h gatedHub) Pinned(visit func(uint64)) error {
 	if err := h.gates.pass("pinned"); err != nil {
 		return err
 	}
-	return reclaim.Owner{Hub: h.Hub}.Pinned(visit)
+	return reclaim.Owner{Visitor: visits.Visitor{Hub: h.Hub}}.Pinned(visit)
 }
 
 func (h gatedHub) Shed(bytes int64) (bool, error) {
 	if err := h.gates.pass("shed"); err != nil {
 		return false, err
 	}
-	return reclaim.Owner{Hub: h.Hub}.Shed(bytes)
+	return reclaim.Owner{Visitor: visits.Visitor{Hub: h.Hub}}.Shed(bytes)
 }
 
 // startBroker recovers from the disk as engine.Start does.
@@ -130,7 +132,7 @@ func (w *world) startBroker() {
 		loops[i] = b.loops[i]
 	}
 	b.log, b.hub = b.store.Log(), shard.NewHub(&config, b.store, loops)
-	b.conns = conn.NewServer(b.hub, new(conn.AuthCounts))
+	b.conns = conn.NewServer(b.hub, new(attempts.Counts))
 	err := b.conns.Restore()
 	b.gates.open.Store(false)
 	b.store.Start(gatedHub{b.hub, &b.gates})
@@ -182,11 +184,11 @@ func (b *broker) turn(shard int) {
 	b.turning, l.posted = outer, posted
 }
 
-// stats takes the turns that Hub.Stats needs.
+// stats takes the turns that Server.Stats needs.
 func (b *broker) stats() stats.Totals {
 	result := make(chan stats.Totals, 1)
 	go func() {
-		stats, _ := b.hub.Stats() // the hub has not stopped
+		stats, _ := b.conns.Stats() // the hub has not stopped
 		result <- stats
 	}()
 	synctest.Wait()

@@ -12,7 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/access/auth"
 	"github.com/weirmq/weir/engine/internal/ops/operator"
 	"github.com/weirmq/weir/engine/internal/session/quota"
-	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // A policy is the rules for all clients, and the topics that those keep from them.
@@ -77,7 +77,7 @@ func (w *world) noticeCommand() {
 	}
 	w.broker.command = nil
 	w.tracef("the operator's %s has returned", c.name)
-	if err := <-c.result; err != nil && !errors.Is(err, shard.ErrNoSession) {
+	if err := <-c.result; err != nil && !errors.Is(err, visits.ErrNoSession) {
 		w.fail(broken, "%s: %v", c.name, err)
 	}
 	c.ended(true)

@@ -33,6 +33,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/shard"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
+	"github.com/weirmq/weir/engine/internal/shard/visits"
 )
 
 // Hub gives bridges their sessions.
@@ -85,7 +86,7 @@ func (h *Hub) withBridge(clientID string, f func(*shard.Session)) error {
 		}
 		return nil
 	})
-	if errors.Is(err, shard.ErrNoSession) {
+	if errors.Is(err, visits.ErrNoSession) {
 		return nil
 	}
 	return err
@@ -210,7 +211,7 @@ func (h *Hub) Finish(bridge string, endings []Ending) error {
 // Summary describes a session briefly.
 func (h *Hub) Summary(clientID string) (summary api.Summary, err error) {
 	err = h.WithSession(clientID, func(sess *shard.Session) error {
-		summary = sess.Summary()
+		summary = visits.Summary(sess)
 		return nil
 	})
 	return summary, err
@@ -254,9 +255,9 @@ func (h *Hub) Subscriptions(bridge string) (subscriptions []record.Subscription,
 func (h *Hub) All() (all []api.Summary, err error) {
 	err = h.EachSession(func(sess *shard.Session) int {
 		if sess.IsLocal() && !sess.State.Ended() && strings.HasPrefix(sess.ID, tuning.BridgePrefix) {
-			all = append(all, sess.Summary())
+			all = append(all, visits.Summary(sess))
 		}
 		return 0
-	}, shard.NoPause)
+	}, visits.NoPause)
 	return all, err
 }

@@ -1,6 +1,9 @@
-package session
+package inspect
 
-import "github.com/weirmq/weir/engine/internal/base/message"
+import (
+	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/session"
+)
 
 // Oldest has the candidates for the oldest of some messages.
 type Oldest struct {
@@ -30,11 +33,11 @@ func (o *Oldest) Join(other Oldest) {
 	o.Number, o.At = min(o.Number-1, other.Number-1)+1, min(o.At-1, other.At-1)+1
 }
 
-// Oldest returns the candidates in the window and the queue that are in memory. If unloaded, the
+// OldestOf returns the candidates in the window and the queue that are in memory. If unloaded, the
 // log's first message of the queue above a number is one too.
-func (s *Session) Oldest() (o Oldest, after uint64, unloaded bool) {
+func OldestOf(s *session.Session) (o Oldest, after uint64, unloaded bool) {
 	add := func(ref message.Ref, inflight bool) bool {
-		e := s.env.Table.At(ref.Slot)
+		e := s.Table().At(ref.Slot)
 		return o.Add(e.Number, e.Message, ref.Options, inflight)
 	}
 	for f := range s.Window() {
@@ -42,25 +45,17 @@ func (s *Session) Oldest() (o Oldest, after uint64, unloaded bool) {
 			return o, 0, false
 		}
 	}
-	for q := range s.queues {
-		for _, ref := range q.all() {
-			add(ref, false)
-			break
+	for q := range s.Parts {
+		for p := q.Start(); p != q.End(); p++ {
+			if ref := q.At(p); ref.Slot != 0 {
+				add(ref, false)
+				break
+			}
 		}
 	}
 	stored, after, sliced := s.OnDisk()
 	if sliced {
 		return o, 0, true
 	}
-	return o, after, stored.Messages > 0 && s.queue.stored == 0
-}
-
-// SharedWaiting reports whether messages of shared groups may be waiting: among the stored
-// ones, and among the rest.
-func (s *Session) SharedWaiting() (stored, unstored bool) {
-	stored = s.backlog != nil && s.backlog.shared.Messages > 0
-	for q := range s.queues {
-		stored, unstored = stored || q.shared > 0 && q.stored > 0, unstored || q.shared > 0 && q.waiting > q.stored
-	}
-	return stored, unstored
+	return o, after, stored.Messages > 0 && s.Head().Stored() == 0
 }

@@ -1,4 +1,6 @@
-package shard
+// Package visits lets other goroutines look at the sessions and act on them, a little in each turn of
+// their shards, so that no loop is held for long. It has no state, and no loop calls a Visitor.
+package visits
 
 import (
 	"cmp"
@@ -6,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/shard"
 )
 
 const (
@@ -15,19 +18,22 @@ const (
 	SessionWork = 32
 )
 
+// A Visitor reaches the sessions of a hub.
+type Visitor struct{ *shard.Hub }
+
 // EachSession visits every session that exists throughout the call, on its shard,
 // a few in each turn. visit returns how much work it was; pause follows each turn.
-func (h *Hub) EachSession(visit func(*Session) int, pause func() error) error {
-	for _, s := range h.Shards {
+func (v Visitor) EachSession(visit func(*shard.Session) int, pause func() error) error {
+	for _, s := range v.Shards {
 		for next, more := 0, true; more; {
-			err := h.Call(s, func() {
-				for work := 0; next < len(s.sessions) && work < StepWork; next++ {
-					if sess := s.sessions[next]; sess != nil {
+			err := v.Call(s, func() {
+				for work := 0; next < s.Places() && work < StepWork; next++ {
+					if sess := s.At(uint32(next)); sess != nil {
 						sess.Refresh()
 						work += SessionWork + visit(sess)
 					}
 				}
-				more = next < len(s.sessions)
+				more = next < s.Places()
 			})
 			if err == nil {
 				err = pause()
@@ -47,9 +53,9 @@ func NoPause() error { return nil }
 var ErrNoSession = errors.New("no session has this client id")
 
 // WithSession calls f with a session, on its shard.
-func (h *Hub) WithSession(clientID string, f func(*Session) error) (err error) {
-	s := h.Shards[h.Home(clientID)]
-	callErr := h.Call(s, func() {
+func (v Visitor) WithSession(clientID string, f func(*shard.Session) error) (err error) {
+	s := v.Shards[v.Home(clientID)]
+	callErr := v.Call(s, func() {
 		if sess := s.ByID(clientID); sess != nil {
 			sess.Refresh()
 			err = f(sess)
@@ -60,19 +66,8 @@ func (h *Hub) WithSession(clientID string, f func(*Session) error) (err error) {
 	return cmp.Or(callErr, err)
 }
 
-// ShowProgress logs what the session has done, and reports whether the store may lag behind that
-// until the log is flushed.
-func (sess *Session) ShowProgress() (lags bool) {
-	s := sess.Home
-	s.LogProgress(sess)
-	return s.appended > s.Synced
-}
-
-// HasGroups reports whether the session has a shared subscription.
-func (sess *Session) HasGroups() bool { return sess.groups > 0 }
-
-// Summary describes the session briefly. It leaves out OldestAt, which may take a read of the disk.
-func (sess *Session) Summary() api.Summary {
+// Summary describes a session briefly, on its loop. It leaves out OldestAt, which may take a read of the disk.
+func Summary(sess *shard.Session) api.Summary {
 	queued, bytes := sess.State.Waiting()
 	return api.Summary{
 		ClientID: sess.ID, User: sess.User, Online: sess.Online, Persistent: sess.Expiry > 0,
@@ -85,10 +80,10 @@ func (sess *Session) Summary() api.Summary {
 const cutPoll = time.Millisecond
 
 // AwaitCuts waits until some sessions have dropped what they must, and that is durable.
-func (h *Hub) AwaitCuts(sessions ...*Session) error {
+func (v Visitor) AwaitCuts(sessions ...*shard.Session) error {
 	for len(sessions) > 0 {
 		cutting := false
-		err := h.Call(sessions[0].Home, func() {
+		err := v.Call(sessions[0].Home, func() {
 			for home := sessions[0].Home; len(sessions) > 0 && sessions[0].Home == home; sessions = sessions[1:] {
 				if cutting = sessions[0].State.Cutting(); cutting {
 					return
@@ -96,7 +91,7 @@ func (h *Hub) AwaitCuts(sessions ...*Session) error {
 			}
 		})
 		if err == nil {
-			err = h.Log.Err()
+			err = v.Log.Err()
 		}
 		if err != nil {
 			return err
@@ -105,5 +100,5 @@ func (h *Hub) AwaitCuts(sessions ...*Session) error {
 			time.Sleep(cutPoll)
 		}
 	}
-	return h.Quiesce()
+	return v.Quiesce()
 }

@@ -1,4 +1,4 @@
-package session
+package inspect
 
 // An operator reads a queue a page at a time, while it moves. The stored messages are in the order of
 // their numbers, and the log lists them. What only the session can list is its window, and the waiting
@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/base/ring"
+	"github.com/weirmq/weir/engine/internal/session"
 )
 
 // Held is a copy of what a session knows of a message. Any goroutine may read it.
@@ -55,8 +56,8 @@ type Mark struct {
 
 var printSeed = maphash.MakeSeed()
 
-func (s *Session) markOf(slot message.Slot) Mark {
-	e := s.env.Table.At(slot)
+func markOf(s *session.Session, slot message.Slot) Mark {
+	e := s.Table().At(slot)
 	if e.Number != 0 {
 		return Mark{Print: e.Number, Follows: e.Number, Slot: slot}
 	}
@@ -67,50 +68,50 @@ func (s *Session) markOf(slot message.Slot) Mark {
 	return Mark{Print: maphash.Comparable(printSeed, identity{e.Message, e.Message.At}), Follows: e.Message.Follows, At: e.Message.At, Slot: slot}
 }
 
-func (s *Session) isMarked(ref message.Ref, mark *Mark) bool {
-	return ref.Slot == mark.Slot && ref.Slot != 0 && s.markOf(ref.Slot).Print == mark.Print
+func isMarked(s *session.Session, ref message.Ref, mark *Mark) bool {
+	return ref.Slot == mark.Slot && ref.Slot != 0 && markOf(s, ref.Slot).Print == mark.Print
 }
 
 // isOlder reports whether a message surely came before a marked one.
-func (s *Session) isOlder(slot message.Slot, mark *Mark) bool {
-	m := s.markOf(slot)
+func isOlder(s *session.Session, slot message.Slot, mark *Mark) bool {
+	m := markOf(s, slot)
 	return m.Follows < mark.Follows || m.At != 0 && m.At < mark.At
 }
 
-func (s *Session) held(ref message.Ref) Held {
+func held(s *session.Session, ref message.Ref) Held {
 	if ref.Slot == 0 {
 		return Held{Options: ref.Options}
 	}
-	table := s.env.Table
+	table := s.Table()
 	e := table.At(ref.Slot)
 	return Held{Message: e.Message, Number: e.Number, Expires: table.Expires(ref.Slot), Size: e.Size(), Group: table.Via(ref.Slot).Group(), Options: ref.Options}
 }
 
 // List returns what lies beyond a place, up to most of each: the flights, and the waiting messages
 // that are not stored. A flight that was listed while it waited is left out.
-func (s *Session) List(from Place, most int) (flights, waiting []Held) {
-	waiting, markWaits := s.Unstored(from.Mark, most)
-	return s.listFlights(&from, markWaits, most), waiting
+func List(s *session.Session, from Place, most int) (flights, waiting []Held) {
+	waiting, markWaits := Unstored(s, from.Mark, most)
+	return listFlights(s, &from, markWaits, most), waiting
 }
 
 // Unstored returns up to most of the waiting messages that are not stored, from behind a mark. It
 // reports whether the marked one still waits.
-func (s *Session) Unstored(after Mark, most int) (waiting []Held, markWaits bool) {
-	queues, mark := slices.Collect(s.queues), &after
-	first, start, found := s.findMark(queues, mark)
-	skipping := !found && mark.Slot != 0 && (mark.Later || !mark.Position.Before(s.queue.refs.Head()))
+func Unstored(s *session.Session, after Mark, most int) (waiting []Held, markWaits bool) {
+	queues, mark := slices.Collect(s.Parts), &after
+	first, start, found := findMark(s, queues, mark)
+	skipping := !found && mark.Slot != 0 && (mark.Later || !mark.Position.Before(s.Head().Start()))
 	for i := first; i < len(queues); i++ {
 		q := queues[i]
 		if i != first {
-			start = q.refs.Head()
+			start = q.Start()
 		}
-		for p := start; p != q.refs.Tail() && q.waiting > q.stored && len(waiting) < most; p++ {
-			ref := *q.refs.At(p)
-			if ref.Slot == 0 || ref.Options.IsStored() || skipping && s.isOlder(ref.Slot, mark) {
+		for p := start; p != q.End() && q.Waiting() > q.Stored() && len(waiting) < most; p++ {
+			ref := q.At(p)
+			if ref.Slot == 0 || ref.Options.IsStored() || skipping && isOlder(s, ref.Slot, mark) {
 				continue
 			}
-			h := s.held(ref)
-			h.Mark = s.markOf(ref.Slot)
+			h := held(s, ref)
+			h.Mark = markOf(s, ref.Slot)
 			h.Mark.Position, h.Mark.Later = p, i > 0
 			waiting, skipping = append(waiting, h), false
 		}
@@ -119,23 +120,23 @@ func (s *Session) Unstored(after Mark, most int) (waiting []Held, markWaits bool
 }
 
 // findMark returns the place behind a marked message if that still waits, and else the front.
-func (s *Session) findMark(queues []*queue, mark *Mark) (index int, next ring.Position, found bool) {
+func findMark(s *session.Session, queues []session.Part, mark *Mark) (index int, next ring.Position, found bool) {
 	for i, q := range queues {
-		if p := mark.Position; uint32(p-q.refs.Head()) < uint32(q.refs.Len()) && s.isMarked(*q.refs.At(p), mark) {
+		if p := mark.Position; uint32(p-q.Start()) < uint32(q.End()-q.Start()) && isMarked(s, q.At(p), mark) {
 			return i, p + 1, true
 		}
 	}
 	for i, q := range queues {
-		for p := q.refs.Head(); p != q.refs.Tail() && mark.Slot != 0; p++ {
-			if s.isMarked(*q.refs.At(p), mark) {
+		for p := q.Start(); p != q.End() && mark.Slot != 0; p++ {
+			if isMarked(s, q.At(p), mark) {
 				return i, p + 1, true
 			}
 		}
 	}
-	return 0, s.queue.refs.Head(), false
+	return 0, s.Head().Start(), false
 }
 
-func (s *Session) listFlights(from *Place, markWaits bool, most int) (flights []Held) {
+func listFlights(s *session.Session, from *Place, markWaits bool, most int) (flights []Held) {
 	// Packet ids go round in the order of the window, which places an id that has left it.
 	var lastID, marked, i int
 	for f := range s.Window() {
@@ -143,7 +144,7 @@ func (s *Session) listFlights(from *Place, markWaits bool, most int) (flights []
 		if f.ID == from.ID {
 			lastID = i
 		}
-		if s.isMarked(f.Ref, &from.Mark) {
+		if isMarked(s, f.Ref, &from.Mark) {
 			marked = i
 		}
 	}
@@ -157,9 +158,9 @@ func (s *Session) listFlights(from *Place, markWaits bool, most int) (flights []
 		case f.Released && (from.Number != 0 || from.Mark.Slot != 0):
 		case f.Released:
 			flights = append(flights, Held{Options: f.Ref.Options, ID: f.ID, Released: true, OnWire: f.OnWire})
-		case s.wasListed(f.Ref, from, markWaits, marked != 0):
+		case wasListed(s, f.Ref, from, markWaits, marked != 0):
 		default:
-			h := s.held(f.Ref)
+			h := held(s, f.Ref)
 			h.ID, h.OnWire = f.ID, f.OnWire
 			flights = append(flights, h)
 		}
@@ -168,14 +169,9 @@ func (s *Session) listFlights(from *Place, markWaits bool, most int) (flights []
 }
 
 // wasListed reports whether a message that is now in flight was listed while it waited.
-func (s *Session) wasListed(ref message.Ref, from *Place, markWaits, behindMark bool) bool {
-	if number := s.env.Table.At(ref.Slot).Number; number != 0 && (ref.Options.IsStored() || s.durable) {
+func wasListed(s *session.Session, ref message.Ref, from *Place, markWaits, behindMark bool) bool {
+	if number := s.Table().At(ref.Slot).Number; number != 0 && (ref.Options.IsStored() || s.Durable()) {
 		return number <= from.Number
 	}
-	return markWaits || !behindMark && s.isOlder(ref.Slot, &from.Mark)
-}
-
-// HasStored reports whether the log has queued any of the waiting messages.
-func (s *Session) HasStored() bool {
-	return s.queue.stored > 0 || s.backlog != nil && s.backlog.stored.Messages > 0
+	return markWaits || !behindMark && isOlder(s, ref.Slot, &from.Mark)
 }

@@ -1,10 +1,11 @@
-package session
+package inspect
 
 import (
 	"slices"
 
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/session"
 )
 
 // Found is what a session holds of one topic.
@@ -36,13 +37,14 @@ func (f *Found) Count(inflight bool) {
 
 // Find looks for a topic in the window, and then in up to most places of the queue that are
 // in memory, from the newest.
-func (s *Session) Find(topic string, most int) Found {
-	table, key := s.env.Table, message.TopicKey([]byte(topic))
-	found := Found{Unsearched: int(s.waiting().Messages)}
+func Find(s *session.Session, topic string, most int) Found {
+	table, key := s.Table(), message.TopicKey([]byte(topic))
+	waiting, _ := s.Waiting()
+	found := Found{Unsearched: waiting}
 	unloaded, after, sliced := s.OnDisk()
 	found.Unloaded, found.After = int(unloaded.Messages), after
 	if sliced { // the log lists the slice with the rest
-		found.Unloaded, found.After = found.Unloaded+int(s.queue.stored), 0
+		found.Unloaded, found.After = found.Unloaded+s.Head().Stored(), 0
 	}
 	look := func(slot message.Slot, inflight bool) {
 		switch e := table.At(slot); {
@@ -57,9 +59,9 @@ func (s *Session) Find(topic string, most int) Found {
 			look(f.Ref.Slot, true)
 		}
 	}
-	for _, q := range slices.Backward(slices.Collect(s.queues)) {
-		for p := q.refs.Tail(); p != q.refs.Head() && most > 0; p, most = p-1, most-1 {
-			if ref := *q.refs.At(p - 1); ref.Slot != 0 && (!sliced || !ref.Options.IsStored()) {
+	for _, q := range slices.Backward(slices.Collect(s.Parts)) {
+		for p := q.End(); p != q.Start() && most > 0; p, most = p-1, most-1 {
+			if ref := q.At(p - 1); ref.Slot != 0 && (!sliced || !ref.Options.IsStored()) {
 				look(ref.Slot, false)
 				found.Unsearched--
 			}
@@ -71,22 +73,23 @@ func (s *Session) Find(topic string, most int) Found {
 // Full returns the cap that the queue is at, if any. A queue is at its cap on bytes
 // when it has no room for a message like those that it gets, whose size is returned too:
 // the largest of its newest, its mean, and the last that this cap dropped.
-func (s *Session) Full() (reason drop.Reason, size int64) {
-	q, c, waiting := &s.queue, s.caps, s.waiting()
+func Full(s *session.Session) (reason drop.Reason, size int64) {
+	messages, bytes := s.Waiting()
+	q, c, waiting := s.Head(), s.Caps(), message.Tally{Messages: int64(messages), Bytes: bytes}
 	if waiting.Messages == 0 {
 		return drop.None, 0
 	}
 	size = waiting.Bytes / waiting.Messages
-	if q.waiting > 0 {
-		newest := q.refs.Tail() - 1
-		for q.refs.At(newest).Slot == 0 {
+	if q.Waiting() > 0 {
+		newest := q.End() - 1
+		for q.At(newest).Slot == 0 {
 			newest--
 		}
-		size = max(size, s.env.Table.At(q.refs.At(newest).Slot).Size())
+		size = max(size, s.Table().At(q.At(newest).Slot).Size())
 	}
 	var qos0 int64
-	for q := range s.queues {
-		qos0 += int64(q.waitingQoS0)
+	for q := range s.Parts {
+		qos0 += int64(q.QoS0())
 	}
 	if s.Drops().Oversize() <= c.MaxBytes { // a larger one fits no queue
 		size = max(size, s.Drops().Oversize())
@@ -96,7 +99,7 @@ func (s *Session) Full() (reason drop.Reason, size int64) {
 		return drop.SessionMaxMessages, 0
 	case size > c.MaxBytes-waiting.Bytes:
 		return drop.SessionMaxBytes, size
-	case len(q.topics) >= int(c.MaxTopics):
+	case q.Topics() >= int(c.MaxTopics):
 		return drop.SessionMaxTopics, 0
 	case qos0 > 0 && s.QoS0Cost()/qos0 > c.MaxQoS0Bytes-s.QoS0Cost():
 		return drop.SessionMaxQoS0Bytes, 0

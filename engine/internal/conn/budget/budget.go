@@ -1,5 +1,6 @@
-package conn
-
+// Package budget shares limits.max_input_memory among the buffers of all connections. A Budget is safe
+// for concurrent use, and each Share belongs to one shard.
+//
 // A packet can be acted on only when it is whole, so a budget that is full of parts would
 // never empty. Setting aside each packet's announced length would cure that, but would let a
 // few headers take it all. Instead a buffer asks for each doubling, when it is full:
@@ -11,7 +12,8 @@ package conn
 //   - If the first in line does not fit, it may overdraw until its packet is done with. Only
 //     one does so at a time, so some packet always finishes, however large.
 //
-// claims.go has a connection's side of this, and closes those that do not use their room.
+// Package conn has a connection's side of this, and closes those that do not use their room.
+package budget
 
 import (
 	"container/heap"
@@ -20,9 +22,12 @@ import (
 	"sync/atomic"
 )
 
-// A budget is limits.max_input_memory, which all shards share. Only large packets and long
+// FreeInput is the buffer that needs no share. It takes one TLS record.
+const FreeInput = 16 << 10
+
+// A Budget is limits.max_input_memory, which all shards share. Only large packets and long
 // stalled input come to it.
-type budget struct {
+type Budget struct {
 	limit int64
 	// wake makes a shard take a turn.
 	wake func(shard int)
@@ -33,14 +38,15 @@ type budget struct {
 	waiting requests
 	asked   uint64
 	// overdrawn is the claim that may pass the limit, or nil.
-	overdrawn *share
+	overdrawn *Share
 }
 
-// A share is what one buffer has of the budget. Its fields are under budget.mu.
-type share struct {
-	shard int
+// A Share is what one buffer has of the budget. Its private fields are under Budget.mu.
+type Share struct {
+	// Shard is the one to wake when a wait ends.
+	Shard int
 	bytes int64
-	// While waits is set, the share is at place in budget.waiting and wants to have wanted
+	// While waits is set, the share is at place in Budget.waiting and wants to have wanted
 	// bytes. Its shard reads waits without the lock.
 	waits       atomic.Bool
 	wanted      int64
@@ -48,30 +54,40 @@ type share struct {
 	asked       uint64
 }
 
+// New returns a budget of limit bytes. wake makes a shard take a turn.
+func New(limit int64, wake func(shard int)) *Budget { return &Budget{limit: limit, wake: wake} }
+
+// Limit returns the budget's size.
+func (b *Budget) Limit() int64 { return b.limit }
+
+// Waits reports whether the share has yet to be granted what it has asked for.
+func (sh *Share) Waits() bool { return sh.waits.Load() }
+
 // topRank is the rank that may use the whole budget.
 const topRank = 8
 
 // rankFor says how far along a share that grows to so many bytes is.
-func (sh *share) rankFor(bytes int64) int {
+func (sh *Share) rankFor(bytes int64) int {
 	if sh.bytes == 0 {
 		return 0
 	}
-	return min(topRank, bits.Len64(uint64(bytes/freeInput)))
+	return min(topRank, bits.Len64(uint64(bytes/FreeInput)))
 }
 
-func (b *budget) fits(sh *share, bytes int64) bool {
+func (b *Budget) fits(sh *Share, bytes int64) bool {
 	return b.used.Load()+bytes-sh.bytes <= b.limit/(2*topRank)*int64(topRank+sh.rankFor(bytes))
 }
 
-// isAmple reports whether connections may be read further than they have room for. What
+// IsAmple reports whether connections may be read further than they have room for. What
 // they then keep cannot by itself make a packet wait.
-func (b *budget) isAmple() bool { return b.used.Load() < b.limit/4 }
+func (b *Budget) IsAmple() bool { return b.used.Load() < b.limit/4 }
 
-func (b *budget) isOverdrawn() bool { return b.used.Load() > b.limit }
+// IsOverdrawn reports whether more than the limit is used.
+func (b *Budget) IsOverdrawn() bool { return b.used.Load() > b.limit }
 
-// grow raises a share to at least bytes, and reports whether it has. If not, and wait is
+// Grow raises a share to at least bytes, and reports whether it has. If not, and wait is
 // set, it will: then it clears waits and wakes the share's shard.
-func (b *budget) grow(sh *share, bytes int64, wait bool) bool {
+func (b *Budget) Grow(sh *Share, bytes int64, wait bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
@@ -88,9 +104,9 @@ func (b *budget) grow(sh *share, bytes int64, wait bool) bool {
 	return bytes <= sh.bytes
 }
 
-// set makes a share so many bytes, whatever the limit, and ends its wait. With 0 it also
+// Set makes a share so many bytes, whatever the limit, and ends its wait. With 0 it also
 // gives up the right to overdraw.
-func (b *budget) set(sh *share, bytes int64) {
+func (b *Budget) Set(sh *Share, bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if sh.waits.Swap(false) {
@@ -103,13 +119,13 @@ func (b *budget) set(sh *share, bytes int64) {
 	b.serve()
 }
 
-func (b *budget) assign(sh *share, bytes int64) {
+func (b *Budget) assign(sh *Share, bytes int64) {
 	b.used.Add(bytes - sh.bytes)
 	sh.bytes = bytes
 }
 
 // serve grants the requests whose turn it is.
-func (b *budget) serve() {
+func (b *Budget) serve() {
 	for len(b.waiting) > 0 {
 		first := b.waiting[0]
 		if !b.fits(first, first.wanted) {
@@ -121,19 +137,19 @@ func (b *budget) serve() {
 		heap.Pop(&b.waiting)
 		b.assign(first, first.wanted)
 		first.waits.Store(false)
-		b.wake(first.shard)
+		b.wake(first.Shard)
 	}
 }
 
-// contention reports whether any share waits, and which one may overdraw.
-func (b *budget) contention() (waiting bool, overdrawn *share) {
+// Contention reports whether any share waits, and which one may overdraw.
+func (b *Budget) Contention() (waiting bool, overdrawn *Share) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.waiting) > 0, b.overdrawn
 }
 
 // requests is a heap of the shares that wait, with the next to be served first.
-type requests []*share
+type requests []*Share
 
 func (r requests) Len() int { return len(r) }
 
@@ -147,7 +163,7 @@ func (r requests) Swap(i, j int) {
 }
 
 func (r *requests) Push(x any) {
-	sh := x.(*share)
+	sh := x.(*Share)
 	sh.place, *r = len(*r), append(*r, sh)
 }
 

@@ -1,4 +1,4 @@
-package conn
+package earlyturns
 
 import "testing"
 
@@ -6,7 +6,7 @@ import "testing"
 // subscribers that to names. It returns the turns and writes of an average late round.
 func playRounds(to func(publisher, message int) int) (turns, writes float64) {
 	const warmUp, measured = 500, 500
-	c := earlyTurns{stride: leastStride}
+	p := New()
 	var rounds [1000]uint16
 	dirty := make(map[int]bool)
 	for round := range warmUp + measured {
@@ -15,17 +15,17 @@ func playRounds(to func(publisher, message int) int) (turns, writes float64) {
 		}
 		turn := func() {
 			for subscriber := range dirty {
-				c.wrote(&rounds[subscriber])
+				p.Wrote(&rounds[subscriber])
 			}
 			turns, writes = turns+1, writes+float64(len(dirty))
 			clear(dirty)
-			c.turned()
+			p.Turned()
 		}
 		for publisher := range 1000 {
 			for message := range 8 {
 				dirty[to(publisher, message)] = true
 			}
-			if c.publishes += 8; c.due() {
+			if p.publishes += 8; p.Due() {
 				turn()
 			}
 		}

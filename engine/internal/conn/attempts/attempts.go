@@ -1,4 +1,6 @@
-package conn
+// Package attempts counts the attempts to authenticate at CONNECT, by method and result. Counts are safe
+// for concurrent use.
+package attempts
 
 import (
 	"errors"
@@ -9,12 +11,12 @@ import (
 	"github.com/weirmq/weir/engine/internal/transport"
 )
 
-// AuthMethod is how a client tried to show who it is.
-type AuthMethod uint8
+// Method is how a client tried to show who it is.
+type Method uint8
 
 // The methods.
 const (
-	Anonymous AuthMethod = iota
+	Anonymous Method = iota
 	ByPassword
 	ByToken
 	BySCRAM
@@ -23,39 +25,42 @@ const (
 	ByService
 )
 
-// AuthResult is how an attempt to authenticate ended.
-type AuthResult uint8
+// Result is how an attempt to authenticate ended.
+type Result uint8
 
 // The results. An attempt is abandoned if the connection ends before the verdict,
 // busy if its turn for a hash or a fetch of keys does not come in time, and unavailable
 // if a service, an issuer of keys or a hook gives no verdict.
 const (
-	AuthOK AuthResult = iota
-	AuthFailed
-	AuthAbandoned
-	AuthBusy
-	AuthUnavailable
+	OK Result = iota
+	Failed
+	Abandoned
+	Busy
+	Unavailable
 )
 
 var (
-	authMethods = [...]string{Anonymous: "anonymous", ByPassword: "password", ByToken: "token", BySCRAM: "scram", ByCertificate: "certificate", ByHook: "hook", ByService: "http"}
-	authResults = [...]string{AuthOK: "ok", AuthFailed: "failed", AuthAbandoned: "abandoned", AuthBusy: "busy", AuthUnavailable: "unavailable"}
+	methods = [...]string{Anonymous: "anonymous", ByPassword: "password", ByToken: "token", BySCRAM: "scram", ByCertificate: "certificate", ByHook: "hook", ByService: "http"}
+	results = [...]string{OK: "ok", Failed: "failed", Abandoned: "abandoned", Busy: "busy", Unavailable: "unavailable"}
 )
 
-// AuthCounts counts the attempts to authenticate at CONNECT.
-type AuthCounts [len(authMethods)][len(authResults)]atomic.Uint64
+// Counts counts the attempts to authenticate at CONNECT.
+type Counts [len(methods)][len(results)]atomic.Uint64
+
+// Add counts an attempt that has ended with err, which is nil for a success.
+func (c *Counts) Add(method Method, err error) { c[method][resultOf(err)].Add(1) }
 
 // Each visits the count of every method and result.
-func (c *AuthCounts) Each(visit func(method, result string, count uint64)) {
-	for i, method := range authMethods {
-		for j, result := range authResults {
+func (c *Counts) Each(visit func(method, result string, count uint64)) {
+	for i, method := range methods {
+		for j, result := range results {
 			visit(method, result, c[i][j].Load())
 		}
 	}
 }
 
-// authMethod returns what a CONNECT offers as proof, of what the rules can check.
-func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer) AuthMethod {
+// MethodOf returns what a CONNECT offers as proof, of what the rules can check.
+func MethodOf(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer) Method {
 	_, enhanced := connect.Properties.Bytes(codec.AuthenticationMethod)
 	switch {
 	case rules.Hook != nil && !enhanced:
@@ -74,18 +79,18 @@ func authMethod(rules *auth.Rules, connect *codec.Connect, peer *transport.Peer)
 	return Anonymous
 }
 
-func authResult(err error) AuthResult {
+func resultOf(err error) Result {
 	var refusal *codec.Error
 	var failure *auth.Failure
 	switch {
 	case err == nil:
-		return AuthOK
+		return OK
 	case errors.Is(err, auth.ErrBusy), errors.As(err, &failure) && failure.Rationed:
-		return AuthBusy
+		return Busy
 	case errors.As(err, &refusal) && refusal.Reason == codec.ServerUnavailable:
-		return AuthUnavailable
+		return Unavailable
 	case refusal != nil:
-		return AuthFailed
+		return Failed
 	}
-	return AuthAbandoned
+	return Abandoned
 }

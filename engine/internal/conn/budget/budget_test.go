@@ -1,4 +1,4 @@
-package conn
+package budget
 
 import (
 	"math/rand/v2"
@@ -9,12 +9,12 @@ import (
 func TestEveryPacketFinishesAndOnlyOneOverdraws(t *testing.T) {
 	const limit, largest = 1 << 20, 2 << 20
 	type packet struct {
-		share
+		Share
 		size, held int64
 	}
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		b := &budget{limit: limit, wake: func(int) {}}
+		b := &Budget{limit: limit, wake: func(int) {}}
 		var packets []*packet
 		for range 100 {
 			packets = append(packets, &packet{size: 1 + random.Int64N(largest>>random.IntN(8))})
@@ -26,10 +26,10 @@ func TestEveryPacketFinishesAndOnlyOneOverdraws(t *testing.T) {
 			i := random.IntN(len(packets))
 			switch p := packets[i]; {
 			case p.held == p.size || random.IntN(200) == 0: // done with, or its connection is lost
-				b.set(&p.share, 0)
+				b.Set(&p.Share, 0)
 				packets = slices.Delete(packets, i, i+1)
 			case !p.waits.Load():
-				if next := min(2*p.held+freeInput, p.size); b.grow(&p.share, next, true) {
+				if next := min(2*p.held+FreeInput, p.size); b.Grow(&p.Share, next, true) {
 					p.held = next
 				}
 			}
@@ -41,7 +41,7 @@ func TestEveryPacketFinishesAndOnlyOneOverdraws(t *testing.T) {
 				t.Fatalf("seed %d: %d bytes are held beside the one overdraft", seed, within)
 			}
 		}
-		if waiting, overdrawn := b.contention(); b.used.Load() != 0 || waiting || overdrawn != nil {
+		if waiting, overdrawn := b.Contention(); b.used.Load() != 0 || waiting || overdrawn != nil {
 			t.Fatalf("seed %d: %d bytes are left, waiting %t, overdrawn %t", seed, b.used.Load(), waiting, overdrawn != nil)
 		}
 	}
@@ -49,15 +49,15 @@ func TestEveryPacketFinishesAndOnlyOneOverdraws(t *testing.T) {
 
 func TestNewPacketsAreLetInInTheOrderOfAsking(t *testing.T) {
 	var woken []int
-	b := &budget{limit: 1 << 20, wake: func(shard int) { woken = append(woken, shard) }}
-	shares := make([]share, 6)
+	b := &Budget{limit: 1 << 20, wake: func(shard int) { woken = append(woken, shard) }}
+	shares := make([]Share, 6)
 	for i := range shares {
-		shares[i].shard = i
+		shares[i].Shard = i
 		// Later ones are smaller, and none fits beside another.
-		b.grow(&shares[i], int64(500-10*i)<<10, true)
+		b.Grow(&shares[i], int64(500-10*i)<<10, true)
 	}
 	for i := range shares {
-		b.set(&shares[i], 0)
+		b.Set(&shares[i], 0)
 	}
 	if want := []int{1, 2, 3, 4, 5}; !slices.Equal(woken, want) {
 		t.Errorf("the order is %v, want %v", woken, want)
