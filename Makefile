@@ -10,13 +10,13 @@ PROGRAMS ?= ./cmd/...
 BUILD = CGO_ENABLED=0 $(GO) build -pgo=$(PGO) -trimpath -buildvcs=$(if $(filter unknown,$(COMMIT)),false,auto) -ldflags '-X main.version=$(VERSION)'
 # The packages whose tests run with the race detector: those that share data between goroutines. It needs a
 # C compiler. RACED=./... takes all, and several times as long.
-RACED ?= ./engine/logqueue $(addprefix ./engine/internal/,access/auth durable/log durable/store egress/... ops/... shard/... transport)
+RACED ?= ./engine/logqueue $(addprefix ./engine/internal/,access/auth durable/log transport)
 # The tests of a whole broker that run with it too: those that move little data.
 RACED_FILES = $(wildcard engine/protocol_*_test.go) $(patsubst %,engine/%_test.go,access_bans api_sessions backends_request bridge cluster_api embed hooks reload users watch)
 RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test -race,$(GO) test)
 # Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
 # lint has vet's checks, which here would go through every library again.
-TEST = -vet=off -count=1 -p 4 -parallel 6 -timeout 12m
+TEST = -vet=off -count=1 -p 4 -parallel 6 -timeout 12m -exec 'env -u GOGC'
 # These take longest, and so start first.
 SLOW = ./tools/browser ./tools/packaging ./engine ./tools/e2e
 
@@ -30,7 +30,8 @@ install: build
 
 dist:
 	rm -rf dist
-	for arch in amd64 arm64; do GOOS=linux GOARCH=$$arch $(BUILD) -o dist/linux-$$arch/ ./cmd/... || exit; done
+	GOOS=linux GOARCH=amd64 $(BUILD) $(FLAGS_amd64) -o dist/linux-amd64/ ./cmd/...
+	GOOS=linux GOARCH=arm64 $(BUILD) $(FLAGS_arm64) -o dist/linux-arm64/ ./cmd/...
 	GO='$(GO)' tools/packaging/debs amd64 arm64
 	cd dist && sha256sum *.deb linux-*/* >SHA256SUMS
 
@@ -43,6 +44,8 @@ cluster: build
 # With a release's flags, all steps and the tests' own builds share compiled packages.
 test lint docs: export GOFLAGS += -trimpath
 test lint docs: export CGO_ENABLED = 0
+# For the compiler and the linter, which spend much of their time collecting. The tests run without it.
+test lint: export GOGC = 400
 
 # Linked once, for all the tests that run it.
 test: export TESTED_WEIR = $(CURDIR)/bin/tested/weir

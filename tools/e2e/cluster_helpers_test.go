@@ -78,6 +78,9 @@ func startNodes(nodes ...*node) []*node {
 // stopNodes signals them all at once. None may wait for a peer that will not come.
 func stopNodes(nodes ...*node) {
 	const ample = 15 * time.Second
+	for _, n := range nodes {
+		n.says("msg") // before its first line, a signal would find no handler
+	}
 	start := time.Now()
 	for _, n := range nodes {
 		check(n.t, n.Signal(syscall.SIGTERM))

@@ -43,7 +43,7 @@ func buildImage(t *testing.T, sources string, args []string) *image {
 	base := buildah("from", "scratch")
 	shell{t: t, dir: buildah("mount", base)}.line("mkdir -p tmp etc/ssl/certs && echo authorities >etc/ssl/certs/ca-certificates.crt")
 	settings := []string{"config"}
-	for _, variable := range []string{"PATH=/goroot/bin:/usr/bin:/bin", "GOMODCACHE=/modules", "GOCACHE=/cache", "GOPROXY=off", noProfile} {
+	for _, variable := range []string{"PATH=/goroot/bin:/usr/bin:/bin", "GOMODCACHE=/modules", "GOCACHE=/cache", "GOPROXY=off", "GOFLAGS=" + os.Getenv("GOFLAGS"), noProfile} {
 		settings = append(settings, "--env", variable)
 	}
 	buildah(append(settings, base)...)

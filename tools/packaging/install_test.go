@@ -20,6 +20,9 @@ import (
 // noProfile saves compiling every library once more for each architecture.
 const noProfile = "PGO=off"
 
+// otherArch shares no compiled package with the tests, so it is built without optimisation.
+var otherArch = map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
+
 func pathWith(dir string) string { return "PATH=" + dir + ":" + os.Getenv("PATH") }
 
 func TestTheCompilerReadsTheProfile(t *testing.T) {
@@ -55,7 +58,7 @@ func TestEachInstallationRunsTheExample(t *testing.T) {
 	inSandbox(t, func() {
 		sources, commit := clone(t)
 		dist, prefix, fromURL := filepath.Join(t.TempDir(), "dist"), filepath.Join(t.TempDir(), "a prefix"), t.TempDir()
-		run(t, sources, "make", "dist", noProfile)
+		run(t, sources, "make", "dist", noProfile, "GOGC=400", "FLAGS_"+otherArch+"=-gcflags='all=-N -l -dwarf=false'")
 		run(t, sources, "cp", "--recursive", "--link", "dist/linux-"+runtime.GOARCH, "bin") // which Go then need not link again
 		run(t, sources, "make", "install", "PREFIX="+prefix, noProfile)
 		installFromURL(t, "file://"+sources, fromURL)
@@ -91,7 +94,7 @@ func installFromURL(t *testing.T, url, bin string) {
 		}
 	}
 	shell{t, bin, []string{
-		"GOBIN=" + bin, "GOMODCACHE=" + own, "GOPROXY=off", "GOSUMDB=off", "GOPRIVATE=" + module,
+		"GOBIN=" + bin, "GOGC=400", "GOMODCACHE=" + own, "GOPROXY=off", "GOSUMDB=off", "GOPRIVATE=" + module,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url." + url + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}}.run("go", "install", "-modcacherw", "-gcflags="+module+"/...=-N -l -dwarf=false", "-ldflags=-w", module+"/cmd/weir@latest")
 }
