@@ -17,9 +17,9 @@ type Owner struct{ visits.Visitor }
 
 // Pinned implements store.Owner.
 func (o Owner) Pinned(visit func(number uint64)) (err error) {
-	for _, s := range o.Hub.Shards {
+	for _, s := range o.Shards {
 		for part, more := 0, true; more && err == nil; {
-			err = o.Hub.Call(s, func() {
+			err = o.Call(s, func() {
 				for work := 0; part < s.Table.Parts() && work < visits.StepWork; part++ {
 					for number := range s.Table.Logged(part) {
 						visit(number)
