@@ -19,7 +19,7 @@ type Replica struct {
 	Pacer   log.Pacer
 	// Tell is given the news of each batch, before any shard hears of it. It must not wait.
 	Tell func(*state.News)
-	// Replaces is asked about damage that has been found in a message, or with 0 in the checkpoint. If it
+	// Replaces is asked about damage that has been found in a message, or under another number in the checkpoint. If it
 	// reports true the log fails with ErrDamaged, before the message is counted as lost for all nodes.
 	Replaces func(message uint64) bool
 }
@@ -29,7 +29,7 @@ var ErrDamaged = errors.New("this node's store is damaged")
 
 // Replicate must come before the store or its log is used.
 func (s *Store) Replicate(r Replica) {
-	s.replica = &r
+	s.replica, s.checkpoints = &r, suspicious{s.checkpoints, s}
 	s.state.SetLocal(r.Local)
 	s.state.TakeNews()          // of the tail, which is there to be read
 	s.saved.Store(s.position()) // a start syncs the tail
@@ -58,6 +58,8 @@ func (s *Store) IsFarBehind() bool { return s.farBehind.Load() }
 
 // replaceIfDamaged reports whether the damage has ended the log.
 func (s *Store) replaceIfDamaged(message uint64, problem error) bool {
+	s.replacing.Lock() // or a second finder would be refused before the first has failed the log
+	defer s.replacing.Unlock()
 	if s.replica == nil || s.log.Err() == nil && !s.replica.Replaces(message) {
 		return false
 	}

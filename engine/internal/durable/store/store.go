@@ -73,8 +73,9 @@ type Store struct {
 	tailBytes int64
 	farBehind atomic.Bool
 	// replica is nil outside a cluster.
-	replica *Replica
-	saved   atomic.Uint64
+	replica   *Replica
+	saved     atomic.Uint64
+	replacing sync.Mutex
 
 	space     space
 	overgrown overgrown
