@@ -13,14 +13,14 @@ BUILD = CGO_ENABLED=0 $(GO) build -pgo=$(PGO) -trimpath -buildvcs=$(if $(filter 
 RACED ?= ./engine/logqueue $(addprefix ./engine/internal/,access/auth durable/log transport)
 # The tests of a whole broker that run with it too: those that move little data.
 RACED_FILES = $(wildcard engine/protocol_*_test.go) $(patsubst %,engine/%_test.go,access_bans api_sessions backends_request bridge cluster_api embed hooks reload users watch)
-RACE := $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test -race,$(GO) test)
+RACE := $(if $(filter 1,$(shell env -u CGO_ENABLED $(GO) env CGO_ENABLED)),CGO_ENABLED=1 $(GO) test -race,$(GO) test)
 # Uncached, since Go cannot see that a test which builds weir depends on its sources. Many tests mostly wait.
 # lint has vet's checks, which here would go through every library again.
-TEST = -vet=off -count=1 -p 4 -parallel 6 -timeout 12m -exec 'env -u GOGC'
+TEST = -vet=off -count=1 -p 3 -parallel 6 -timeout 12m -exec 'env -u GOGC'
 # These take longest, and so start first.
 SLOW = ./tools/browser ./tools/packaging ./engine ./tools/e2e
 
-.PHONY: build install dist run cluster test lint docs bench profile crashtest clustertest soak clean
+.PHONY: build install dist run cluster test test-plain test-raced lint docs bench profile crashtest clustertest soak clean
 
 build:
 	$(BUILD) -o bin/ $(PROGRAMS)
@@ -51,7 +51,12 @@ test lint: export GOGC = 400
 test: export TESTED_WEIR = $(CURDIR)/bin/tested/weir
 test:
 	$(GO) build -buildvcs=false -o '$(TESTED_WEIR)' ./cmd/weir
+	$(MAKE) --no-print-directory --jobs 2 test-plain test-raced
+
+test-plain:
 	$(GO) test $(TEST) $(filter-out $(shell $(GO) list $(RACED)),$(shell $(GO) list $(SLOW) ./...))
+
+test-raced:
 	$(RACE) $(TEST) $(RACED)
 	$(RACE) $(TEST) ./engine -run "^($$(sed -n 's/^func \(Test[^(]*\)(.*/\1/p' $(RACED_FILES) | paste -sd '|'))$$"
 

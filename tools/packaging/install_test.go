@@ -20,6 +20,9 @@ import (
 // noProfile saves compiling every library once more for each architecture.
 const noProfile = "PGO=off"
 
+// goInstall adds a way of installing for which Go compiles all of Weir once more.
+var goInstall = os.Getenv("TEST_GO_INSTALL") != ""
+
 // otherArch shares no compiled package with the tests, so it is built without optimisation.
 var otherArch = map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
 
@@ -61,12 +64,16 @@ func TestEachInstallationRunsTheExample(t *testing.T) {
 		run(t, sources, "make", "dist", noProfile, "GOGC=400", "FLAGS_"+otherArch+"=-gcflags='all=-N -l -dwarf=false'")
 		run(t, sources, "cp", "--recursive", "--link", "dist/linux-"+runtime.GOARCH, "bin") // which Go then need not link again
 		run(t, sources, "make", "install", "PREFIX="+prefix, noProfile)
-		installFromURL(t, "file://"+sources, fromURL)
+		if goInstall {
+			installFromURL(t, "file://"+sources, fromURL)
+		}
 		check(t, errors.Join(os.Rename(filepath.Join(sources, "dist"), dist), os.RemoveAll(sources)))
 		run(t, dist, "sha256sum", "--check", "SHA256SUMS")
 
 		t.Run("make install", func(t *testing.T) { runsTheExample(t, serveIn(t, filepath.Join(prefix, "bin")), commit) })
-		t.Run("go install from a git URL", func(t *testing.T) { runsTheExample(t, serveIn(t, fromURL), commit) })
+		if goInstall {
+			t.Run("go install from a git URL", func(t *testing.T) { runsTheExample(t, serveIn(t, fromURL), commit) })
+		}
 		t.Run("the package for arm64, emulated", func(t *testing.T) {
 			root := t.TempDir()
 			run(t, root, "dpkg-deb", "--extract", findPackage(t, dist, "arm64"), ".")
