@@ -262,12 +262,12 @@ func (r *rig) damageBody(number uint64) {
 	r.flip(wal.SegmentName(place.Segment), place.Offset+int64(place.Length)-10)
 }
 
-// damageValue flips a bit in each copy that the checkpoint's file has of a table's first value from a key on.
-func (r *rig) damageValue(table checkpoint.Table, from checkpoint.Key) {
+// damageValue flips a bit in each copy that the checkpoint's file has of a table's first value.
+func (r *rig) damageValue(table checkpoint.Table) {
 	r.t.Helper()
 	var value []byte
 	r.must(r.look(func(tx checkpoint.Reader) {
-		tx.Scan(table, from, func(_ checkpoint.Key, found []byte, _ bool) bool {
+		tx.Scan(table, checkpoint.Key{}, func(_ checkpoint.Key, found []byte, _ bool) bool {
 			value = bytes.Clone(found)
 			return false
 		})

@@ -105,7 +105,7 @@ func TestADamagedObjectStopsTheStart(t *testing.T) {
 	r := newRig(t)
 	r.must(r.PutObjects(record.Object{Kind: record.BanObject, Name: "user=stolen", Value: []byte("for ever")}))
 	r.save()
-	r.damageValue(checkpoint.Objects, checkpoint.Key{})
+	r.damageValue(checkpoint.Objects)
 	r.kill()
 	if _, err := Open(r.dir, r.opts); !IsDamage(err) {
 		t.Errorf("got %v", err)

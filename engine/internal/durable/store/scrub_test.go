@@ -102,7 +102,7 @@ func TestADamagedBlockOfTheCatalogCostsOnlyItsMessages(t *testing.T) {
 	away, messages := r.sparse()
 	r.retain("kept")
 	r.save()
-	r.damageValue(checkpoint.Catalog, checkpoint.Key{})
+	r.damageValue(checkpoint.Catalog)
 	r.scrubOnce()
 	r.scrubOnce()
 	if r.lines(damagedCheckpoint) != 1 || r.Damaged() != 1 || r.Values().Has([]byte("lost")) || !r.Values().Has([]byte("kept")) {
@@ -124,7 +124,7 @@ func TestADamagedBlockOfPostingsCostsOnlyItsMessages(t *testing.T) {
 			away, other := r.subscriber("t"), r.subscriber("u")
 			r.publish(2*lost, 100, "t", "u")
 			r.save()
-			r.damageValue(checkpoint.Postings, checkpoint.Key{})
+			r.damageValue(checkpoint.Postings)
 			r.scrubOnce()
 			r.publish(200, 100, "t", "u")
 			r.compact()

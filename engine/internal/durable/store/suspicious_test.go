@@ -36,7 +36,7 @@ func TestANodeReadsPastNoDamageInItsCheckpoint(t *testing.T) {
 			r := newRig(t)
 			away, _ := r.sparse()
 			r.save()
-			r.damageValue(c.table, checkpoint.Key{})
+			r.damageValue(c.table)
 			r.replica = &Replica{Replaces: func(uint64) bool { return true }}
 			r.checkpoints = suspicious{r.checkpoints, r.Store}
 			if err := c.use(r, away); !errors.Is(err, ErrDamaged) || !errors.Is(r.log.Err(), ErrDamaged) {
