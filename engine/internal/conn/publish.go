@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/hangup"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
 	"github.com/weirmq/weir/engine/internal/shard/replies"
@@ -48,7 +49,7 @@ func (c *Conn) handlePublish(header codec.Header, body []byte) error {
 	s.Counts.Received++
 	s.Counts.PayloadReceived += uint64(len(packet.Payload))
 	suspect := disallowed || aliased && codec.CheckMessageCharacters(m.Topic(), nil) != nil
-	var result shard.Outcome
+	var result dispatch.Outcome
 	if written := m.Topic()[len(c.wire.Aliases.Mount()):]; replies.IsPrivate(written) {
 		result = s.Reply(sess, m, packet.ID)
 	} else {
@@ -127,7 +128,7 @@ func (c *Conn) message(packet *codec.Publish) (*message.Message, error) {
 	}
 	var origin []byte
 	if packet.Retain && len(packet.Payload) > 0 { // the shard would add it, and copy the payload again
-		origin = s.OriginOf(c.session, packet.Topic)
+		origin = s.OriginOf(&c.session.Sender, packet.Topic)
 	}
 	m := message.NewFrom(packet.Topic, forwarded, packet.Payload, origin)
 	m.QoS, m.Retain = packet.QoS, packet.Retain

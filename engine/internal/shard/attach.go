@@ -14,6 +14,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard/history"
 )
 
+// NoListener is the Listener of an Attachment that none has accepted.
+const NoListener = math.MaxUint16
+
 // An Attachment is what a shard needs of a CONNECT that has been admitted.
 type Attachment struct {
 	ClientID, User string
@@ -46,7 +49,7 @@ type Attached struct {
 // connection with its client id must have been detached.
 func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess, present := s.sessionFor(a)
-	sess.listener = refTo(int(a.Listener))
+	sess.SetListener(int(a.Listener))
 	s.Enrol(sess, a.Rights)
 	if s.setPolicy(sess, policy) && !present && (!s.InCluster || !policy.AsksProgram()) {
 		sess.State.Restrict(policy) // nothing has been routed to it
@@ -62,7 +65,7 @@ func (s *Shard) Attach(a *Attachment, policy *acl.Policy) Attached {
 	sess.Will = a.Will // in place of one that was delayed [MQTT-3.1.3-9]
 	sess.Window = uint16(cmp.Or(min(a.ReceiveMaximum, caps.MaxInflight), caps.MaxInflightV3))
 	sess.Online = true
-	sess.fence = s.appended // behind the will of an earlier connection
+	sess.Fence = s.Appended // behind the will of an earlier connection
 	sess.Limit.Store(int32(sess.Window))
 	s.Counts.Online++
 	s.chargeOwn(sess)

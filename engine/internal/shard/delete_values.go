@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/weirmq/weir/codec"
-	"github.com/weirmq/weir/engine/internal/base/message"
 )
 
 // DeleteValues deletes retained values in one turn, as a client's empty messages would, and waits
@@ -13,13 +12,9 @@ func (h *Hub) DeleteValues(topics []string) (deleted int, err error) {
 	s := h.Shards[0]
 	var refused error
 	err = h.Call(s, func() {
-		defer s.postOutboxes()
+		defer s.PostOutboxes()
 		for _, topic := range topics {
-			m := message.New([]byte(topic), nil, nil)
-			m.QoS, m.Retain = 1, true
-			if r := s.publishChecked(&s.self, m, origin{}).Rejection; r != nil {
-				s.Env.Dropped[r.Reason]++
-				h.LogRefusal("", m.Topic(), r)
+			if r := s.DeleteOwn(topic); r != nil {
 				refused = &codec.Error{Reason: r.Code, Cause: r.Detail}
 				return
 			}

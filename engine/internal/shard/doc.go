@@ -1,5 +1,5 @@
-// Package shard runs the sessions of one event loop: it takes their publishes to the log
-// and to other shards, queues what arrives, and keeps their timers and the bounds on
+// Package shard runs the sessions of one event loop: it hands their publishes to package
+// dispatch, queues what arrives, and keeps their timers and the bounds on
 // memory. A Shard is one loop's share of the sessions; the Hub is what shards have in
 // common. Loops and the clock are interfaces, so the same code runs in a simulation.
 //
@@ -23,11 +23,11 @@
 // rise, and on every shard
 //
 //	Synced <= the log's synced ticket
-//	fence  <= appended                    for each of its sessions
+//	Fence  <= Appended                    for each of its sessions
 //
-// Synced is the newest commit whose messages this shard has queued, and appended the newest
-// that it has appended to. A session's fence is the ticket of its last record: while
-// fence > Synced its publishes go through the committer even if they log nothing, or they
+// Synced is the newest commit whose messages this shard has queued, and Appended the newest
+// that it has appended to. A session's Fence is the ticket of its last record: while
+// Fence > Synced its publishes go through the committer even if they log nothing, or they
 // would overtake that record. Package conn holds a reply, and a session's output, until
 // Synced reaches the ticket that they depend on.
 //
@@ -37,10 +37,10 @@
 //
 // # A cluster
 //
-// There a shard has only its node's sessions (tenure.go), and logs every publish for Apply to route (spread.go).
+// There a shard has only its node's sessions (tenure.go), and logs every publish for Apply to route (dispatch/spread.go).
 //
 // # Locks
 //
-// The retained values' Order comes first, then a shard's routing, the lock of the $SYS values,
+// The retained values' Order comes first, then a dispatcher's routing, the lock of the $SYS values,
 // the router's, the store's, the retained values' own, the log's and a mailbox's. None is held over I/O.
 package shard

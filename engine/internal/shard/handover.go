@@ -44,7 +44,7 @@ func (s *Shard) remnantFor(target *message.Target, m *message.Message) *Session 
 
 func (s *Shard) newRemnant(number uint64, durable bool) *Session {
 	sess := s.newSession(number, quota.Uncapped, durable)
-	sess.stored = durable
+	sess.Stored = durable
 	sess.State.End(drop.None)
 	s.remnants[number] = sess
 	return sess
@@ -146,20 +146,11 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 	}
 	m := e.Message.Copy()
 	m.Expires = s.Table.Expires(ref.Slot)
-	p := s.beginPublication()
-	if s.InCluster {
-		p.Record.Spread = record.Spread{From: from.Session, Group: share, Strategy: record.Strategy(s.Config.Strategy), Key: e.Number}
-	} else {
-		s.addChoice(m, choice)
-		choice.Recipient.Routed.Add(1)
-	}
 	if moved != nil {
 		s.LogProgress(from)
-		p.Record.Moved = *moved
-		p.Record.Moved.Session = from.Session
 	}
-	from.fence = max(from.fence, s.dispatch(m, from.fence).Ticket)
-	s.moved, s.movedUnder = s.moved+1, from.fence
+	s.Move(&from.Sender, m, share, e.Number, choice, moved)
+	s.moved, s.movedUnder = s.moved+1, from.Fence
 	return session.Moved
 }
 

@@ -6,22 +6,17 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
-	"github.com/weirmq/weir/engine/internal/durable/retained"
 	"github.com/weirmq/weir/engine/internal/durable/store"
-	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/absent"
 	"github.com/weirmq/weir/engine/internal/shard/clientlog"
 	"github.com/weirmq/weir/engine/internal/shard/departures"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 	"github.com/weirmq/weir/engine/internal/shard/history"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
-	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
-	"github.com/weirmq/weir/engine/internal/shard/notes"
 	"github.com/weirmq/weir/engine/internal/shard/reads"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
-	"github.com/weirmq/weir/engine/internal/shard/replies"
 	"github.com/weirmq/weir/engine/internal/shard/room"
 	"github.com/weirmq/weir/engine/internal/shard/system"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
@@ -42,37 +37,17 @@ type Loop interface {
 
 // Hub ties the shards together. Its methods are safe for concurrent use.
 type Hub struct {
-	// commitAsked is when a shard last asked for a commit that something waits for.
-	commitAsked atomic.Int64
+	dispatch.Shared
 	// Settings is the newest Config. Each shard has its own pointer, which a reload moves.
 	Settings atomic.Pointer[tuning.Config]
-	Log      *log.Log
-	Store    *store.Store
 	Shards   []*Shard
-	Router   route.Router
-	Values   *retained.Values
-	// retainedTicket is that of the last retained change, under Values.Order.
-	retainedTicket   log.Ticket
-	bridges          notes.Bridges[Session]
+	// commitAsked is shared by the shards' commits.Schedule.
+	commitAsked      atomic.Int64
 	offline          absent.Sessions[*Session]
 	waves            departures.Waves
-	Logger           *clientlog.Log
 	History          history.Book
-	Replies          replies.Table
 	StoredDisallowed refusal.Stored
 	system           system.Values
-
-	// In a cluster, Curious counts the sessions of all nodes that want origins, and Crowded is nil or has those
-	// for which their nodes have no memory left.
-	Curious    atomic.Int64
-	Crowded    atomic.Pointer[store.Overgrown]
-	hasBridges atomic.Bool
-
-	// slowMailbox is the last that a commit has found to be behind, or nil.
-	slowMailbox atomic.Pointer[mailbox.Mailbox]
-	queueBudget memory.Budget
-	Ledger      *ledger.Ledger
-	Room        *room.Watch
 
 	Reader reads.Reader
 	Done   chan struct{}
@@ -81,10 +56,8 @@ type Hub struct {
 // NewHub returns a hub with a shard for each loop. Until Restore has returned,
 // no shard may take a turn.
 func NewHub(config *tuning.Config, st *store.Store, loops []Loop) *Hub {
-	h := &Hub{
-		Log: st.Log(), Store: st, Values: st.Values(), bridges: make(notes.Bridges[Session]),
-		Logger: clientlog.New(config.Logger, config.Clock), Done: make(chan struct{}),
-	}
+	h := &Hub{Done: make(chan struct{})}
+	h.Log, h.Store, h.Values, h.Logger = st.Log(), st, st.Values(), clientlog.New(config.Logger, config.Clock)
 	h.Settings.Store(config)
 	h.system.Retained, h.Router.Crowd = h.Values, config.Crowd
 	h.Reader.Store, h.Reader.Done = st, h.Done
@@ -92,7 +65,7 @@ func NewHub(config *tuning.Config, st *store.Store, loops []Loop) *Hub {
 	if h.Log.OnDisk() {
 		cache = min(bodyCacheBytes, config.MaxQueueMemory/4)
 	}
-	h.queueBudget.Limit, h.queueBudget.Shards = config.MaxQueueMemory-cache, make([]memory.Share, len(loops))
+	h.Queues.Limit, h.Queues.Shards = config.MaxQueueMemory-cache, make([]memory.Share, len(loops))
 	h.Room, h.Ledger = room.New(), ledger.New(config.MaxSessionMemory, h.Values.TopicMemory)
 	if h.Log.OnDisk() {
 		cache = max(1, cache/int64(len(loops)))
@@ -113,18 +86,6 @@ func (h *Hub) Now() int64 { return h.Settings.Load().Clock.Now() }
 func (h *Hub) Home(clientID string) int {
 	return int(xxhash.Sum64String(clientID) % uint64(len(h.Shards)))
 }
-
-// Post implements log.Mailboxes.
-func (h *Hub) Post(shard int, deliveries []message.Delivery, uncharged int64) []message.Delivery {
-	box := &h.Shards[shard].mailbox
-	if uncharged > 0 && box.Charge(uncharged) {
-		h.slowMailbox.Store(box)
-	}
-	return box.Post(deliveries)
-}
-
-// Wake implements log.Mailboxes.
-func (h *Hub) Wake(shard int) { h.Shards[shard].Loop.Wake() }
 
 // Stop says that no shard will take another turn, and waits for their reads.
 func (h *Hub) Stop() {

@@ -32,7 +32,7 @@ func (s *Shard) LogProgress(sess *Session) log.Ticket {
 		return 0
 	}
 	s.requireSync()
-	return s.appended
+	return s.Appended
 }
 
 // appendProgress asks for no sync before syncDue.
@@ -45,7 +45,7 @@ func (s *Shard) appendProgress(sess *Session) {
 	for i := range s.progress.Drops {
 		s.progress.Drops[i].At = s.Wall(s.progress.Drops[i].At)
 	}
-	s.noteAppend(s.Log.Append(s.Index, &s.progress, false))
+	s.NoteAppend(s.Log.Append(s.Index, &s.progress, false))
 }
 
 // logDrops logs the counts of drops that have had no progress to go with.
@@ -81,9 +81,9 @@ func (s *Shard) LogAllProgress() {
 // logSession logs the facts about a session that has state or a will to keep. The will is
 // written only if it is new.
 func (s *Shard) logSession(sess *Session, newWill bool) log.Ticket {
-	creates := s.InCluster && !sess.stored
-	sess.stored = sess.stored || s.Log.OnDisk() && (sess.State.Durable() || sess.Will != nil)
-	if !sess.stored {
+	creates := s.InCluster && !sess.Stored
+	sess.Stored = sess.Stored || s.Log.OnDisk() && (sess.State.Durable() || sess.Will != nil)
+	if !sess.Stored {
 		return 0
 	}
 	s.LogProgress(sess)
@@ -94,8 +94,8 @@ func (s *Shard) logSession(sess *Session, newWill bool) log.Ticket {
 	}
 	// The record may cancel a delayed will, which a crash must not bring back
 	// behind what the client has published since.
-	sess.fence = s.Append(&header)
-	return sess.fence
+	sess.Fence = s.Append(&header)
+	return sess.Fence
 }
 
 // header returns the facts about a session, without its will.

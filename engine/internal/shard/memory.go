@@ -63,13 +63,13 @@ func (s *Shard) FitWindow(sess *Session) {
 
 // reportMemory tells the other shards what this one holds, and whether that has grown.
 func (s *Shard) reportMemory() (grown bool) {
-	own, used := &s.Hub.queueBudget.Shards[s.Index], s.queueMemory()
+	own, used := &s.Hub.Queues.Shards[s.Index], s.queueMemory()
 	own.QoS0.Store(min(used, s.Env.QoS0Cost))
 	return used > own.Used.Swap(used)
 }
 
 func (s *Shard) keepQueueMemory() {
-	b, grown := &s.Hub.queueBudget, s.reportMemory()
+	b, grown := &s.Hub.Queues, s.reportMemory()
 	wasShort := b.Short.Load()
 	if !wasShort && s.holdings == nil && s.queueMemory() < b.ShardReserve() {
 		return // too little to be worth reading the other shards' figures
@@ -96,7 +96,7 @@ func (s *Shard) keepQueueMemory() {
 }
 
 func (s *Shard) setHoldings(holdings []atomic.Int64) {
-	own := &s.Hub.queueBudget.Shards[s.Index]
+	own := &s.Hub.Queues.Shards[s.Index]
 	s.holdings = holdings
 	if holdings == nil {
 		own.Holdings.Store(nil)
@@ -132,14 +132,14 @@ func (sess *Session) holding() int64 {
 		return memory.OnDisk
 	}
 	if !sess.Online {
-		return sess.State.OwedCost() + memory.HoldingFactor*sess.Home.Hub.queueBudget.Reserve()
+		return sess.State.OwedCost() + memory.HoldingFactor*sess.Home.Hub.Queues.Reserve()
 	}
 	return sess.State.OwedCost()
 }
 
 // shedQoS0 frees this shard's part of excess, from the largest holders of all shards.
 func (s *Shard) shedQoS0(excess int64, grown bool) {
-	b := &s.Hub.queueBudget
+	b := &s.Hub.Queues
 	own, level := b.Shards[s.Index].QoS0.Load(), b.QoS0Level(excess)
 	for i := range b.Shards {
 		// Only growth wakes others, or two shards that can free nothing would wake each
@@ -173,7 +173,7 @@ func (s *Shard) shedQoS0(excess int64, grown bool) {
 
 // closeUnread frees up to excess of the output that sockets have not taken.
 func (s *Shard) closeUnread(excess int64) {
-	target := max(s.Unread.Bytes-excess, s.Hub.queueBudget.ShardReserve())
+	target := max(s.Unread.Bytes-excess, s.Hub.Queues.ShardReserve())
 	if s.Unread.Bytes > target && s.Env.Now >= s.closingDue {
 		s.closingDue = s.Env.Now + closingPause
 		s.connections.CloseUnread(target)
@@ -187,7 +187,7 @@ func (sess *Session) Refusing() drop.Reason {
 	own := []message.ShardTargets{{Shard: s.Index, Targets: []message.Target{
 		{Session: sess.Session, Index: sess.Index, Options: message.NewOptions(1, false, 0)},
 	}}}
-	switch b, overgrown := &s.Hub.queueBudget, s.Store.Overgrown(); {
+	switch b, overgrown := &s.Hub.Queues, s.Store.Overgrown(); {
 	case b.Short.Load() && !b.Admits(own, 0, 0):
 		return drop.MaxQueueMemory
 	case overgrown != nil && overgrown.Sessions[sess.Session]:
@@ -199,7 +199,7 @@ func (sess *Session) Refusing() drop.Reason {
 }
 
 // QueueMemory returns what all queues hold, and the most that they may.
-func (h *Hub) QueueMemory() (used, limit int64) { return h.queueBudget.Total(), h.queueBudget.Limit }
+func (h *Hub) QueueMemory() (used, limit int64) { return h.Queues.Total(), h.Queues.Limit }
 
 // IsMemoryShort reports whether queues hold so much that a publish may be refused.
-func (h *Hub) IsMemoryShort() bool { return h.queueBudget.Short.Load() }
+func (h *Hub) IsMemoryShort() bool { return h.Queues.Short.Load() }

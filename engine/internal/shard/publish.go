@@ -4,25 +4,35 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/route"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
+	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
 	"github.com/weirmq/weir/engine/internal/shard/replies"
 )
 
 // Publish takes a client's message, which came under a packet id, or counts and logs its
 // refusal. suspect says that it may have a disallowed character.
-func (s *Shard) Publish(from *Session, m *message.Message, id uint16, suspect bool) (result Outcome) {
+func (s *Shard) Publish(from *Session, m *message.Message, id uint16, suspect bool) (result dispatch.Outcome) {
 	qos, refused := m.QoS, s.Config.CheckTopic(m.Topic())
 	switch {
 	case refused != nil && !refusal.IsBridgeState(from.ID, m.Topic(), m.Payload(), m.Properties()):
 		result.Rejection = refused
 	case !from.Policy.CanWrite(m.Topic()):
 		result.Rejection = refusal.DenialBy(from.Policy)
-	case suspect:
-		result = s.publishChecked(from, m, origin{id: id})
 	default:
-		result = s.publish(from, m, origin{id: id})
+		result = s.Send(&from.Sender, m, id, suspect)
 	}
 	if result.Rejection != nil || qos == 2 {
+		s.conclude(from, m, id, result.Rejection)
+	}
+	return result
+}
+
+// Reply is Publish for a topic that is replies.IsPrivate, to which no access rule applies.
+func (s *Shard) Reply(from *Session, m *message.Message, id uint16) dispatch.Outcome {
+	result := s.SendPrivately(&from.Sender, m, id)
+	if result.Rejection != nil || m.QoS == 2 {
 		s.conclude(from, m, id, result.Rejection)
 	}
 	return result
@@ -51,26 +61,18 @@ func (s *Shard) Release(sess *Session, id uint16) (ticket log.Ticket, open bool)
 	return ticket, open
 }
 
-// PublishOwn publishes in the broker's own name, which no ACL restricts. It runs in a task. With
-// anyDepth, a topic may exceed limits.max_topic_levels.
-func (s *Shard) PublishOwn(m *message.Message, anyDepth bool) (result Outcome) {
-	switch refused := s.Config.CheckTopic(m.Topic()); {
-	case replies.IsPrivate(m.Topic()):
-		result = s.publishPrivately(&s.self, m, 0)
-	case refused == nil, anyDepth && refused == refusal.TooManyLevels:
-		result = s.publishChecked(&s.self, m, origin{})
-	default:
-		result.Rejection = refused
+// PublishEvent is SendEvent about the session that the event's client now has.
+func (s *Shard) PublishEvent(e *presence.Event, m *message.Message, r *route.Route, mark record.Objects) dispatch.Outcome {
+	var about uint64
+	if sess := s.ByID(e.ClientID); sess != nil {
+		about = sess.Session
 	}
-	if result.Rejection != nil {
-		s.Env.Dropped[result.Rejection.Reason]++
-		s.Hub.LogRefusal("", m.Topic(), result.Rejection)
-	}
-	s.postOutboxes()
-	return result
+	return s.SendEvent(e, about, m, r, mark)
 }
 
-// LogRefusal logs a publish that has been refused. It does not count it.
-func (h *Hub) LogRefusal(clientID string, topic []byte, r *refusal.Rejection) {
-	h.Logger.RefusedPublish(clientID, topic, r.Reason, r.Detail, h.Room.LargestHolder(r.Reason))
+// StopWaiting ends the wait of Ask on all nodes, unless it has ended. It does not wait.
+func (h *Hub) StopWaiting(w *replies.Wait) {
+	if request, s := h.Replies.Remove(w), h.Shards[0]; request != "" {
+		s.Post(func() { s.Withdraw(request) })
+	}
 }

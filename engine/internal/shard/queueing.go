@@ -22,7 +22,7 @@ import (
 
 // fitHeads sets how much of their queues sessions keep in memory, from now on.
 func (s *Shard) fitHeads() {
-	s.Env.Head, s.spillCost = s.Hub.queueBudget.Head(s.Counts.Online), s.Hub.queueBudget.SpillCost(s.Table.Memory())
+	s.Env.Head, s.spillCost = s.Hub.Queues.Head(s.Counts.Online), s.Hub.Queues.SpillCost(s.Table.Memory())
 	if c := s.Config; c.Head != 0 {
 		s.Env.Head, s.spillCost = c.Head, c.SpillCost
 	}
@@ -123,8 +123,8 @@ func (s *Shard) fitSpilling(sess *Session) {
 	heavy := s.holdings != nil && sess.State.OwedCost() > s.spillCost
 	switch {
 	case sess.Queueing == route.InMemory && s.Log.OnDisk() && (heavy || waiting > 0 && sess.State.UnstoredCost() > s.spillCost):
-		if !sess.stored { // the log must know the session before a publisher lists it
-			sess.stored = true
+		if !sess.Stored { // the log must know the session before a publisher lists it
+			sess.Stored = true
 			s.logSession(sess, false)
 		}
 		sess.Queueing = route.Spilled

@@ -9,6 +9,7 @@ import (
 // Configure gives the shard other settings. Its sessions follow one by one: see package reload.
 func (s *Shard) Configure(config *tuning.Config) {
 	s.Config, s.topicKeys = config, config.NeedsTopicKeys()
+	s.Follow(config)
 }
 
 // UpdatePolicy gives the session the policy that is due to it, and reports whether that is another.

@@ -68,9 +68,9 @@ func (s *restorer) restore(logged *record.Snapshot) (*Session, error) {
 		})
 	}
 	sess := s.newSession(header.Number, s.Config.CapsFor(header.ClientID, header.User), header.Durable || s.adopts)
-	sess.listener = refTo(s.Config.Auth.ListenerAt(header.Listener))
+	sess.SetListener(s.Config.Auth.ListenerAt(header.Listener))
 	sess.ID, sess.User, sess.assigned, sess.Window, sess.Will = header.ClientID, header.User, header.Assigned, header.Window, header.Will
-	sess.Expiry, sess.Persistent, sess.stored = sess.CappedExpiry(header.Expiry), header.Durable && header.Expiry > 0, true
+	sess.Expiry, sess.Persistent, sess.Stored = sess.CappedExpiry(header.Expiry), header.Durable && header.Expiry > 0, true
 	if old := s.ByID(sess.ID); old != nil { // a repair has lost the record of one's end
 		if old.Session > sess.Session {
 			s.Append(&record.End{Session: sess.Session})
@@ -98,7 +98,7 @@ func (s *restorer) restore(logged *record.Snapshot) (*Session, error) {
 	s.restoreState(sess, logged)
 	for _, sub := range logged.Subscriptions {
 		s.Hub.Router.Subscribe(&sess.Recipient, sub.Subscription)
-		sess.noLocal = sess.noLocal || sub.NoLocal
+		sess.NoLocal = sess.NoLocal || sub.NoLocal
 		s.logSources(sess, sub.Subscription, sub.Sources)
 		if route.IsShared(sub.Filter) {
 			sess.groups++

@@ -8,10 +8,10 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/wheel"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
-	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/session"
 	"github.com/weirmq/weir/engine/internal/session/quota"
 	"github.com/weirmq/weir/engine/internal/shard/absent"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 	"github.com/weirmq/weir/engine/internal/shard/history"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/tuning"
@@ -30,39 +30,28 @@ const (
 // and its deadlines. The Session field of its Recipient is its number. It fills a size class
 // of the allocator exactly, so a field that few sessions need belongs behind a pointer.
 type Session struct {
-	route.Recipient
-	// Online says that there is a connection.
-	Online bool
-	// Each of these says that the session is on one of the shard's work lists. They share a
-	// word with Online.
+	Home  *Shard
+	Will  *record.Will
+	times *times
+
+	// What a delivery needs of these lies in one cache line, with the start of State.
+	dispatch.Sender
+	// Each of these says that the session is on one of the shard's work lists.
 	ready, journaled, handing, awaitsBodies, awaitsPage, dropping bool
 	// dormant says that Apply does not send the session its messages: see queueing.go.
 	dormant bool
+	// assigned says that the broker chose the client id.
+	assigned bool
 
 	State session.Session
-	Home  *Shard
-
-	ID, User string
-	Will     *record.Will
-	// fence is the ticket of the last record that this client id's publishes must not
-	// overtake. Until it is synced, they go through the committer.
-	fence log.Ticket
-
-	times *times
 
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32
 	// groups counts the shared subscriptions, and arrived the messages from them.
 	groups, arrived int32
 	Window          uint16
-	listener        listenerRef
-	assigned        bool
-	// noLocal says that a subscription has had that option.
-	noLocal bool
 	// mayExpire says that the queue has had a message with an expiry.
 	mayExpire bool
-	// stored says that the log knows the session.
-	stored bool
 	// EndReason is what messages are dropped for if the session ends with its
 	// connection.
 	EndReason drop.Reason
@@ -125,8 +114,8 @@ func (s *Shard) nextIndex() uint32 {
 func (s *Shard) name(sess *Session, clientID string) {
 	sess.ID = clientID
 	s.names.Add(clientID, sess.Index)
-	sess.WantsOrigin = WantsOrigin(clientID, sess.User)
-	s.Hub.listBridge(sess, true)
+	sess.WantsOrigin = dispatch.WantsOrigin(clientID, sess.User)
+	s.Hub.ListBridge(&sess.Sender, true)
 	if _, suffix := tuning.SplitBridgeID(clientID, sess.User); suffix != "" {
 		sess.State.KeepInMemory()
 	}
@@ -219,7 +208,7 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 	} else if sess.Will != nil {
 		s.publishWill(sess)
 	}
-	if sess.stored {
+	if sess.Stored {
 		s.LogProgress(sess)
 		ticket = s.Append(&record.End{Session: sess.Session})
 		s.lastEnd = ticket
@@ -256,7 +245,7 @@ func (s *Shard) unname(sess *Session) {
 	s.Hub.offline.Remove(&sess.needTimes().offline)
 	s.Timers.Stop(&sess.times.timer)
 	s.names.Remove(sess.ID, sess.Index)
-	s.Hub.listBridge(sess, false)
+	s.Hub.ListBridge(&sess.Sender, false)
 	for _, sub := range sess.State.CopySubscriptions() {
 		s.Hub.Router.Unsubscribe(&sess.Recipient, sub.Filter)
 	}
@@ -385,16 +374,5 @@ func (sess *Session) Touch() {
 	sess.wake()
 }
 
-// IsLocal reports whether the session is one of the broker's own.
-func (sess *Session) IsLocal() bool { return sess.User == auth.LocalUser }
-
-// listenerRef is a listener's index plus one, or 0 for none.
-type listenerRef uint16
-
-// NoListener is the Listener of an Attachment that none has accepted. Its listenerRef is 0.
-const NoListener = math.MaxUint16
-
-func refTo(listener int) listenerRef { return listenerRef(listener + 1) }
-
 // Rules returns those that hold for the session. They may be nil.
-func (sess *Session) Rules() *auth.Rules { return sess.Home.Config.Auth.On(int(sess.listener) - 1) }
+func (sess *Session) Rules() *auth.Rules { return sess.RulesIn(sess.Home.Config) }

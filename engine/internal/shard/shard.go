@@ -2,7 +2,6 @@ package shard
 
 import (
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,14 +11,14 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/store"
-	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/session"
+	"github.com/weirmq/weir/engine/internal/shard/commits"
 	"github.com/weirmq/weir/engine/internal/shard/departures"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 	"github.com/weirmq/weir/engine/internal/shard/ledger"
 	"github.com/weirmq/weir/engine/internal/shard/mailbox"
 	"github.com/weirmq/weir/engine/internal/shard/memory"
 	"github.com/weirmq/weir/engine/internal/shard/names"
-	"github.com/weirmq/weir/engine/internal/shard/refusal"
 	"github.com/weirmq/weir/engine/internal/shard/roster"
 	"github.com/weirmq/weir/engine/internal/shard/stats"
 	"github.com/weirmq/weir/engine/internal/shard/tracing"
@@ -78,19 +77,14 @@ type Shard struct {
 	// InCluster says that the log is a cluster's. Every session is then durable, and fed by streams.
 	InCluster bool
 
-	mailbox  mailbox.Mailbox
-	inbox    []message.Delivery
-	outboxes [][]message.Delivery
-	outboxed []int // the shards whose outboxes hold something
-	// routing is held from the match of a message at QoS 1 or 2 until it is in the log.
-	routing sync.Mutex
-	// posted says that the shard has posted to itself since it took its mail.
-	posted bool
+	commits.Schedule
+	dispatch.Dispatcher
+	mailbox mailbox.Mailbox
+	inbox   []message.Delivery
 
 	Env    session.Env
 	Table  *message.Table
 	Output *message.Output
-	Routes *route.Cache
 	Timers *wheel.Wheel[Timed]
 	// alarm is when the loop is set to wake.
 	alarm int64
@@ -106,10 +100,6 @@ type Shard struct {
 	adopting map[*Session]func()
 	evicting *Session
 
-	// Synced is the newest ticket whose deliveries have been applied here, and
-	// appended the newest under which this shard has appended.
-	Synced, appended log.Ticket
-	mustCommit       bool
 	// lastEnd is the ticket of the last session end that was logged here.
 	lastEnd log.Ticket
 
@@ -121,8 +111,8 @@ type Shard struct {
 	awaitingPages  []*Session // wait for pages
 	dropping       []*Session // have counts of drops to log
 
-	// The first three are explained in commits.go.
-	commitDue, journalDue, syncDue, handOverDue int64
+	// The first two are explained in commits.go.
+	journalDue, syncDue, handOverDue int64
 	// moved counts the messages handed over that, in a cluster, no member's load shows before movedUnder is synced.
 	moved      int64
 	movedUnder log.Ticket
@@ -142,12 +132,6 @@ type Shard struct {
 	departures     departures.Queue[*Session]
 	departureTimer wheel.Timer[Timed]
 
-	// self publishes in the broker's own name. It is no session.
-	self Session
-	// mark goes with the event being published: see events.go.
-	mark record.Objects
-	// request likewise goes with a request of the API, in a cluster: see reply.go.
-	request string
 	// Traces is nil while there is none.
 	Traces tracing.List
 
@@ -167,16 +151,9 @@ type Shard struct {
 	Counts    stats.Sample
 
 	// Scratch space.
-	packedOrigin []byte
-	publication  log.Publication
-	batch        session.Batch
-	viaBatch     session.Batch
-	progress     record.Progress
-	choices      []route.Choice
-	// backlogRefusal is kept to be used again.
-	backlogRefusal backlogRefusal
-	reached        [2]refusal.Reached
-	pageRefs       []message.Ref
+	batch, viaBatch session.Batch
+	progress        record.Progress
+	pageRefs        []message.Ref
 }
 
 func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard {
@@ -185,15 +162,19 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 	table := message.NewTable(cacheBytes)
 	s := &Shard{
 		Hub: h, Config: config, Log: h.Log, Store: h.Store, Index: index, Loop: loop,
-		outboxes: make([][]message.Delivery, shards),
+		Schedule: commits.New(&h.commitAsked),
 		Env:      session.Env{Table: table, Retained: &h.system, InCluster: config.InCluster, Now: now},
-		Table:    table, Output: message.NewOutput(table), Routes: route.NewCache(&h.Router),
+		Table:    table, Output: message.NewOutput(table),
 		Timers: wheel.New[Timed](now), alarm: Never,
-		commitDue: Never, journalDue: Never, syncDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
+		journalDue: Never, syncDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
 		remnants:  make(map[uint64]*Session),
 		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
 	s.mailbox.Init(config.MaxQueueMemory, shards)
+	h.Add(&s.Dispatcher, dispatch.Home{
+		Env: &s.Env, Commits: &s.Schedule, Roster: &s.Roster, Mailbox: &s.mailbox,
+		Wake: loop.Wake, SweepValues: s.sweepRetained, KeepBridgeState: s.announceBridge,
+	}, config, shards)
 	s.book.Ledger, s.reviewTimer.Owner = h.Ledger, churnReviewer{s}
 	s.churn = ledger.NewChurn(&s.book, churnReviewer{s})
 	s.retainedExpiry.Owner, s.departures.Waves = retainedSweeper{s}, &h.waves
@@ -211,18 +192,18 @@ func (s *Shard) Turn() {
 	s.Env.Scanned = 0
 	s.connections.ResumeInput()
 	s.Timers.Advance(s.Env.Now, func(t *wheel.Timer[Timed]) { t.Owner.Timeout() })
-	s.postOutboxes()
+	s.PostOutboxes()
 	s.commit() // first, so that the sync runs beside the writes
 
 	// The ticket is read before the mail, which then has all that it covers.
 	synced := s.Log.Synced()
 	deliveries, tasks := s.mailbox.Take(s.inbox)
-	s.posted = false
+	s.SentHome = false
 	s.Tick()
 	s.apply(deliveries)
 	s.inbox = message.Recycle(deliveries)
 	if synced != s.Synced {
-		s.Synced = synced
+		s.NoteSynced(synced)
 		s.connections.Confirm(synced)
 	}
 	s.flush()
@@ -239,7 +220,7 @@ func (s *Shard) Turn() {
 	s.readAhead()
 	s.Table.Evict()
 	s.Output.EndTurn()
-	s.postOutboxes()
+	s.PostOutboxes()
 	s.commit()
 	s.scheduleTurn()
 }
@@ -262,11 +243,11 @@ func (s *Shard) keepLimits() {
 }
 
 func (s *Shard) scheduleTurn() {
-	if more := s.connections.EndTurn(); more || s.posted || len(s.ready) > 0 || s.handOverDue == 0 || !s.paging && len(s.awaitingPages) > 0 {
+	if more := s.connections.EndTurn(); more || s.SentHome || len(s.ready) > 0 || s.handOverDue == 0 || !s.paging && len(s.awaitingPages) > 0 {
 		s.Loop.Wake()
 		return
 	}
-	next := min(s.commitDue, s.journalDue, s.syncDue, s.handOverDue, s.lossesDue, s.dropsDue)
+	next := min(s.GathersUntil(), s.journalDue, s.syncDue, s.handOverDue, s.lossesDue, s.dropsDue)
 	if deadline, ok := s.Timers.Next(); ok {
 		next = min(next, deadline)
 	}
@@ -300,7 +281,7 @@ const retainedSweep = 100
 func (r retainedSweeper) Timeout() {
 	s := r.shard
 	next := s.Store.ExpireValues(s.Env.Now)
-	if s.appended > s.Synced { // the value that it was set for may have yet to be applied
+	if s.Appended > s.Synced { // the value that it was set for may have yet to be applied
 		next = s.Env.Now
 	}
 	if next != 0 {

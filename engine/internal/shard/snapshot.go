@@ -27,7 +27,7 @@ func (s *Shard) At(index uint32) *Session { return s.sessions[index] }
 // The queue of one that is dormant may have grown since.
 func (sess *Session) Snapshot() (v *record.Snapshot, dormant bool) {
 	v = &record.Snapshot{Header: record.Session{Number: sess.Session}}
-	if sess.stored && !sess.State.Ended() {
+	if sess.Stored && !sess.State.Ended() {
 		v.Header = sess.header()
 		v.Header.Will = sess.Will
 	}
@@ -43,7 +43,7 @@ func (sess *Session) Snapshot() (v *record.Snapshot, dormant bool) {
 func (sess *Session) ShowProgress() (lags bool) {
 	s := sess.Home
 	s.LogProgress(sess)
-	return s.appended > s.Synced
+	return s.Appended > s.Synced
 }
 
 // HasGroups reports whether the session has a shared subscription.

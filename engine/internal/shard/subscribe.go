@@ -41,7 +41,7 @@ func (s *Shard) Subscribe(sess *Session, sub record.Subscription, retainHandling
 		s.noteClosed(sess, sources)
 	}
 	shared := route.IsShared(sub.Filter)
-	sess.noLocal = sess.noLocal || sub.NoLocal
+	sess.NoLocal = sess.NoLocal || sub.NoLocal
 	ticket = s.routeTo(sess, sub, !shared && (retainHandling == retainedAlways || retainHandling == retainedIfNew && !existed), sess.State.Durable())
 	if shared && !existed {
 		sess.groups++
@@ -93,12 +93,12 @@ func (s *Shard) routeTo(sess *Session, sub record.Subscription, replay, logs boo
 		h.Values.Order.RLock()
 		defer h.Values.Order.RUnlock()
 		h.Router.Subscribe(&sess.Recipient, sub)
-		ticket = h.retainedTicket
+		ticket = h.LastChange()
 		sess.State.Replay(sub, h.Values.Newest(), ticket <= s.Synced)
 	}
 	if logs {
 		if sess.WantsOrigin && !s.InCluster {
-			h.awaitRouting()
+			h.AwaitRouting()
 		}
 		s.LogProgress(sess) // the cursor first: without its subscription, recovery drops it
 		ticket = s.Append(&record.Subscribe{Session: sess.Session, Subscription: sub, Sources: sess.sources(sub.Filter, sess.Policy)})

@@ -188,9 +188,9 @@ func (h *Hub) Absorb(news *state.News) {
 		})
 	}
 	for _, heard := range news.Heard {
-		h.offerHeard(&heard)
-		if heard.Retains && h.hasBridges.Load() {
-			s.Post(func() { s.noteHeard(&heard) })
+		h.OfferHeard(&heard, h.Settings.Load().Auth)
+		if heard.Retains && h.HasBridges() {
+			s.Post(func() { s.NoteHeard(&heard) })
 		}
 	}
 }
@@ -200,5 +200,5 @@ func (h *Hub) Offline() *absent.Sessions[*Session] { return &h.offline }
 
 // Overhears implements state.Local.
 func (h *Hub) Overhears(body *record.Body) bool {
-	return body.Retain && h.hasBridges.Load() || h.Replies.Waits()
+	return body.Retain && h.HasBridges() || h.Replies.Waits()
 }

@@ -43,7 +43,7 @@ func (s departureOwner) Timeout() {
 func (s *Shard) depart(sess *Session) (hadWill bool, ticket log.Ticket) {
 	hadWill = sess.Will != nil
 	sess.catchUp()
-	return hadWill, s.appended
+	return hadWill, s.Appended
 }
 
 // SettleDepartures publishes the wills, and ends the sessions, that wait for their turn.
@@ -72,11 +72,11 @@ func (s *Shard) publishWill(sess *Session) {
 	}
 	s.Counts.Wills++
 	// A will has nobody to refuse. Without room it still reaches those who are online.
-	if r := s.publish(sess, m, origin{will: true}).Rejection; r != nil {
+	if r := s.SendWill(&sess.Sender, m).Rejection; r != nil {
 		s.Env.Dropped[r.Reason]++
 		s.Hub.LogRefusal(sess.ID, will.Topic, &refusal.Rejection{Reason: r.Reason, Detail: "a will is sent at QoS 0: " + r.Detail})
 		m.QoS = 0
-		s.publish(sess, m, origin{will: true})
+		s.SendWill(&sess.Sender, m)
 	}
 }
 
@@ -96,7 +96,7 @@ func (s *Shard) SettleWills() (published int) {
 			published++
 		}
 	}
-	s.postOutboxes()
+	s.PostOutboxes()
 	return published
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/record"
 	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
-	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 )
 
 // The causes for which a node's broker stops, and another may start in its place.
@@ -89,7 +89,7 @@ func New(p *Process, opts Options) *Node {
 		Order: p.Member, Cluster: p.Member.ID(), Pacer: n, Tell: n.tell, Replaces: p.replaces,
 		Local: state.Local{
 			Node: n.id, Shards: len(hub.Shards), Overhears: hub.Overhears, Curious: &hub.Curious,
-			WantsOrigin: func(header *record.Session) bool { return shard.WantsOrigin(header.ClientID, header.User) },
+			WantsOrigin: func(header *record.Session) bool { return dispatch.WantsOrigin(header.ClientID, header.User) },
 		},
 	})
 	n.readRuns()

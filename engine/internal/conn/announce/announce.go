@@ -24,6 +24,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 	"github.com/weirmq/weir/engine/internal/shard/presence"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
 )
@@ -65,7 +66,7 @@ func (a *Announcer) Connect(sess *shard.Session, e *presence.Event) (presence.St
 	if m.Size() > shard.OrdinaryBytes {
 		need = store.Hoards
 	}
-	result := shard.Outcome{Rejection: refusal.OverQuota[a.shard.Store.AdmitSession(2*m.Size(), need)]}
+	result := dispatch.Outcome{Rejection: refusal.OverQuota[a.shard.Store.AdmitSession(2*m.Size(), need)]}
 	if result.Rejection == nil {
 		result = a.shard.PublishEvent(e, m, r, presence.Mark(e.ClientID, m.Payload()))
 	}

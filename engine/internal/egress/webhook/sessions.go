@@ -141,7 +141,7 @@ func (s sessions) setAside(l *lane, ids []uint16, copied *message.Message) error
 		}
 	})
 	if err == nil {
-		s.finish(l, ids, drop.None, func(home *shard.Shard) { home.SendTo(keeper, copied, message.NewOptions(1, true, 0), 0) })
+		s.finish(l, ids, drop.None, func(home *shard.Shard) { home.SendTo(&keeper.Sender, copied, message.NewOptions(1, true, 0), 0) })
 	}
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 )
 
 // storePoll is how often a batch looks at a store that is behind.
@@ -27,11 +28,11 @@ const storePoll = time.Millisecond
 // Publish publishes messages in order, and returns those that were accepted. The error is a
 // *codec.Error if the next one was refused. After any other, nothing is known to be durable.
 func Publish(hub *shard.Hub, messages ...*message.Message) ([]api.Published, error) {
-	return publish(hub, messages, func(s *shard.Shard, m *message.Message) shard.Outcome { return s.PublishOwn(m, false) })
+	return publish(hub, messages, func(s *shard.Shard, m *message.Message) dispatch.Outcome { return s.PublishOwn(m, false) })
 }
 
 // publish calls send on the loop, with each message.
-func publish(hub *shard.Hub, messages []*message.Message, send func(*shard.Shard, *message.Message) shard.Outcome) ([]api.Published, error) {
+func publish(hub *shard.Hub, messages []*message.Message, send func(*shard.Shard, *message.Message) dispatch.Outcome) ([]api.Published, error) {
 	s, accepted := hub.Shards[0], make([]api.Published, 0, len(messages))
 	var refusal error
 	// The messages share one turn and one commit, unless that would take the store past its bounds.

@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/base/preview"
 	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 	"github.com/weirmq/weir/engine/internal/shard/replies"
 )
 
@@ -73,7 +74,7 @@ func (r *Request) Do(ctx context.Context, hub *shard.Hub, published func(api.Pub
 	timeUp := time.After(r.timeout)
 	defer hub.StopWaiting(&r.wait)
 	// Added on the loop, so that requests wait in the order in which they are published.
-	accepted, err := publish(hub, []*message.Message{r.message}, func(s *shard.Shard, m *message.Message) shard.Outcome {
+	accepted, err := publish(hub, []*message.Message{r.message}, func(s *shard.Shard, m *message.Message) dispatch.Outcome {
 		return s.Ask(m, &r.wait, r.timeout)
 	})
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine/internal/base/message"
-	"github.com/weirmq/weir/engine/internal/shard"
+	"github.com/weirmq/weir/engine/internal/shard/dispatch"
 )
 
 // Publish publishes a message in the broker's own name, which no ACL restricts, and
@@ -18,7 +18,7 @@ func (o *Operator) Publish(m *message.Message) (matched bool, err error) {
 // publish is Publish where, with anyDepth, a topic may exceed limits.max_topic_levels.
 func (o *Operator) publish(m *message.Message, anyDepth bool) (matched bool, err error) {
 	s := o.Shards[0]
-	var result shard.Outcome
+	var result dispatch.Outcome
 	err = o.Call(s, func() { result = s.PublishOwn(m, anyDepth) })
 	if err == nil && result.Rejection != nil {
 		return false, &codec.Error{Reason: result.Rejection.Code, Cause: result.Rejection.Detail}

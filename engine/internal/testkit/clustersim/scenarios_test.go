@@ -229,7 +229,7 @@ func TestAMessageOnItsWayToTheOrderDoesNotHoldUpTheFollower(t *testing.T) {
 		m.QoS = 1
 		w.running.Go(func() {
 			_ = b.WithSession(c.id, func(sess *shard.Session) error { // the check below finds a failure
-				sess.Home.SendTo(sess, m, message.NewOptions(1, false, 0), 0)
+				sess.Home.SendTo(&sess.Sender, m, message.NewOptions(1, false, 0), 0)
 				return nil
 			})
 		})

@@ -80,7 +80,7 @@ func moveTo(sess *shard.Session, held *shard.Session, step []storedMessage, ids 
 		if _, ok := sess.State.InFlight(ids[i]); ok && q.body != nil {
 			m := q.body.Copy()
 			m.Expires, m.QoS, m.Retain = q.summary.Expires, q.options.QoS(), q.options.Retain()
-			s.SendTo(held, m, message.NewOptions(m.QoS, true, 0), ids[i])
+			s.SendTo(&held.Sender, m, message.NewOptions(m.QoS, true, 0), ids[i])
 			sess.State.Finish(ids[i], drop.None)
 			numbers[i] = m.Number
 		}

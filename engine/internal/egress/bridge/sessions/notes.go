@@ -83,7 +83,7 @@ func (h *Hub) ResendDeletions(bridge string, topics []string) error {
 		for _, topic := range topics {
 			if m := message.New([]byte(topic), nil, nil); !h.Values.Has(m.Topic()) {
 				m.QoS, m.Retain = 1, true
-				sess.Home.SendTo(sess, m, message.NewOptions(1, true, uint32(MarkChanged)), 0)
+				sess.Home.SendTo(&sess.Sender, m, message.NewOptions(1, true, uint32(MarkChanged)), 0)
 			}
 		}
 	})

@@ -1,4 +1,4 @@
-package shard
+package dispatch
 
 import (
 	"strings"
@@ -18,44 +18,45 @@ func WantsOrigin(clientID, user string) bool {
 // OriginOf returns the packed origin of a session's messages, which is good until the next call.
 // What the broker, a bridge or an embedding program publishes has none. retained is the topic of a
 // retained message, and otherwise nil.
-func (s *Shard) OriginOf(from *Session, retained []byte) []byte {
-	if from == &s.self || from.IsLocal() {
+func (d *Dispatcher) OriginOf(from *Sender, retained []byte) []byte {
+	if from == &d.self || from.IsLocal() {
 		return nil
 	}
-	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.Rules().ListenerName()}
-	o.OwnRights = from.Rights() != nil && !from.Rules().IsStored(from.User)
+	o := message.Origin{ClientID: from.ID, User: from.User, Listener: from.RulesIn(d.config).ListenerName()}
+	rights := d.home.Roster.Rights(from.Index)
+	o.OwnRights = rights != nil && !from.RulesIn(d.config).IsStored(from.User)
 	if o.OwnRights && retained != nil {
-		o.Roles = source.RolesBehind(from.Rules(), from.Rights(), &o, retained)
+		o.Roles = source.RolesBehind(from.RulesIn(d.config), rights, &o, retained)
 	}
-	s.packedOrigin = o.Pack(s.packedOrigin[:0])
-	return s.packedOrigin
+	d.packedOrigin = o.Pack(d.packedOrigin[:0])
+	return d.packedOrigin
 }
 
 // addOrigin gives a retained message its origin, unless it has it.
-func (s *Shard) addOrigin(from *Session, m *message.Message) {
+func (d *Dispatcher) addOrigin(from *Sender, m *message.Message) {
 	if len(m.PackedOrigin()) > 0 {
 		return
 	}
-	if packed := s.OriginOf(from, m.Topic()); packed != nil {
+	if packed := d.OriginOf(from, m.Topic()); packed != nil {
 		m.SetOrigin(packed)
 	}
 }
 
 // addTimedOrigin gives any message an origin with the time, which is the same after a restart.
-func (s *Shard) addTimedOrigin(from *Session, m *message.Message) {
+func (d *Dispatcher) addTimedOrigin(from *Sender, m *message.Message) {
 	packed := m.PackedOrigin()
 	if len(packed) == 0 {
-		packed = s.OriginOf(from, nil)
+		packed = d.OriginOf(from, nil)
 	}
 	var room [128]byte
-	m.SetOrigin(message.AppendTimed(room[:0], packed, s.Wall(s.Env.Now)))
+	m.SetOrigin(message.AppendTimed(room[:0], packed, d.Wall(d.home.Env.Now)))
 }
 
-// awaitRouting waits until the messages that are now between their match and the log have been appended.
+// AwaitRouting waits until the messages that are now between their match and the log have been appended.
 // They lack the origin that a new subscription asks for, and must not come after it.
-func (h *Hub) awaitRouting() {
-	for _, s := range h.Shards {
-		s.routing.Lock()
-		s.routing.Unlock() //nolint:staticcheck // only the wait is wanted
+func (all *Shared) AwaitRouting() {
+	for _, d := range all.dispatchers {
+		d.routing.Lock()
+		d.routing.Unlock() //nolint:staticcheck // only the wait is wanted
 	}
 }
