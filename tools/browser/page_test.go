@@ -35,7 +35,8 @@ func open(t *testing.T, origin string) *page {
 	p.emulate("light", 1280, 900)
 	p.navigate(origin + "/")
 	t.Cleanup(func() {
-		check(t, chromium.run(nil, "sessionStorage.clear()")) // a later broker may get the same port
+		// A later broker may get the same port. Until the page has gone, it polls with its token.
+		check(t, chromium.run(nil, `addEventListener("pagehide", () => sessionStorage.clear())`))
 		p.navigate("about:blank")
 		p.checkErrors()
 		p.checkRequests()
