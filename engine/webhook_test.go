@@ -499,8 +499,7 @@ func TestWebhookIsWellOnceWhatHeldItUpHasBeenSetAside(t *testing.T) {
 	b.apiWant("POST /webhooks/h/refused/resend", 200, `"messages":1`)
 	b.awaitHook(func(w api.Webhook) bool { return w.State == api.WebhookFailing })
 	e.answer(answering(400))
-	w := b.awaitHook(func(w api.Webhook) bool { return w.ResendingMessages == 0 })
-	wantEqual(t, "the state after a resend", w.State, api.WebhookOK)
+	b.awaitHook(func(w api.Webhook) bool { return w.ResendingMessages == 0 && w.State == api.WebhookOK })
 }
 
 func TestWebhookDatesTheBrokersOwnValues(t *testing.T) {

@@ -17,7 +17,7 @@ type Draft struct {
 func (d *Directory) Draft() Draft {
 	s := *d.Now()
 	s.Version++
-	s.users, s.deleted, s.roles, s.holders = s.users.Copy(), s.deleted.Copy(), s.roles.Copy(), s.holders.Copy()
+	s.users, s.deleted, s.roles, s.holders = copyOf(s.users), copyOf(s.deleted), copyOf(s.roles), copyOf(s.holders)
 	return Draft{&s, d}
 }
 

@@ -14,8 +14,6 @@ import (
 	"sync/atomic"
 	"unique"
 
-	"github.com/tidwall/btree"
-
 	"github.com/weirmq/weir/engine/internal/access/acl"
 	"github.com/weirmq/weir/engine/internal/access/passwords"
 )
@@ -70,8 +68,8 @@ func NewDirectory() *Directory {
 	d := new(Directory)
 	d.now.Store(&Snapshot{
 		sets: &d.sets, compiled: new(sync.Map),
-		users: new(btree.Map[string, *User]), deleted: new(btree.Map[string, struct{}]),
-		roles: new(btree.Map[string, []acl.Rule]), holders: new(btree.Map[string, int]),
+		users: newTable[*User](), deleted: newTable[struct{}](),
+		roles: newTable[[]acl.Rule](), holders: newTable[int](),
 	})
 	return d
 }
@@ -87,12 +85,12 @@ type Snapshot struct {
 	// Version is one more than that of the Snapshot before.
 	Version uint32
 
-	users *btree.Map[string, *User]
+	users table[*User]
 	// deleted has the names that once were users.
-	deleted *btree.Map[string, struct{}]
-	roles   *btree.Map[string, []acl.Rule]
+	deleted table[struct{}]
+	roles   table[[]acl.Rule]
 	// holders counts the users of each role that has any, whether or not it exists.
-	holders *btree.Map[string, int]
+	holders table[int]
 
 	sets *acl.Sets
 	// compiled has an *acl.Set for each compiledKey. Snapshots with the same roles share it.
