@@ -86,7 +86,7 @@ func (p *page) await(try func() error) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("%v; the page says:\n%s", err, evaluate[string](p, "return document.body.innerText"))
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond)
 	}
 }
 
