@@ -5,9 +5,8 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/record"
 )
 
-// Package commits says when publishes and other records are committed. Progress rides along with those. If
-// nothing comes, it is written after journalDelay, which keeps it through the death of the process, and synced
-// after syncDelay.
+// Progress rides along with the commits that a commits.Schedule asks for. If none comes, it is written after
+// journalDelay, which keeps it through the death of the process, and synced after syncDelay.
 const (
 	// These are in milliseconds.
 	journalDelay = 5

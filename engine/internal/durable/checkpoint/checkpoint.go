@@ -124,13 +124,24 @@ func Check(r Reader, t Table) error {
 	var err error
 	r.Scan(t, Key{}, func(k Key, _ []byte, intact bool) bool {
 		if !intact {
-			err = &DamageError{FileName, failsChecksum(t, k)}
+			err = &DamageError{FileName, FailsChecksum(t, k)}
 		}
 		return intact
 	})
 	return err
 }
 
-func failsChecksum(t Table, k Key) string {
+// DamagedBefore returns the key just before k, if its value fails its checksum. The damage may be to
+// that key, and so have moved the value out of the way of a Scan from k. r must be the very Reader
+// that a Store gave.
+func DamagedBefore(r Reader, t Table, k Key) (before Key, damaged bool) {
+	if tx, ok := r.(*transaction); ok {
+		return tx.damagedBefore(t, k)
+	}
+	return before, false
+}
+
+// FailsChecksum says that a value does.
+func FailsChecksum(t Table, k Key) string {
 	return fmt.Sprintf("the value %d/%d of the table %s fails its checksum", k.Major, k.Minor, t)
 }

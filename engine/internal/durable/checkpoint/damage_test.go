@@ -277,3 +277,34 @@ func TestACallbacksPanicIsItsOwn(t *testing.T) {
 	}
 	must(t, f.Update(func(w checkpoint.Writer) error { return s.current.verify(w) }))
 }
+func TestAValueWhoseKeyIsLoweredIsNotPassedOver(t *testing.T) {
+	s, found := newSample(t), 0
+	for i := range uint64(32) {
+		k, content := key{Minor: i * 2}, bytes.Clone(s.content)
+		if i > 0 { // the first round has no damage
+			const keyEndToValue = 9
+			value := s.current[place{checkpoint.Catalog, k}]
+			content[bytes.Index(content, value)-keyEndToValue]--
+		}
+		must(t, os.WriteFile(s.path, content, 0o600))
+		f, damaged := open(t, s.dir), false
+		err := f.View(func(r checkpoint.Reader) error {
+			for from := range uint64(66) {
+				if before, is := checkpoint.DamagedBefore(r, checkpoint.Catalog, key{Minor: from}); is && (i == 0 || before.Minor != k.Minor-1) {
+					t.Errorf("with the key %v changed, %v is called damaged", k, before)
+				}
+			}
+			_, damaged = checkpoint.DamagedBefore(r, checkpoint.Catalog, k)
+			return nil
+		})
+		if damaged {
+			found++
+		} else if i > 0 && !isDamage(err) { // which is what the first key of a leaf gives
+			t.Errorf("a Scan from %v would pass over its value: %v", k, err)
+		}
+		must(t, f.Close())
+	}
+	if found < 16 {
+		t.Errorf("only %d of the values were found by their neighbours", found)
+	}
+}

@@ -141,6 +141,29 @@ func (x *transaction) scan(t Table, from Key, visit func(k Key, stored, value []
 	tab.idle = append(tab.idle, cursor)
 }
 
+// damagedBefore looks only at k's leaf, since the first key of each is checked against its branch.
+func (x *transaction) damagedBefore(t Table, k Key) (before Key, damaged bool) {
+	if x.tx == nil {
+		return before, false
+	}
+	x.try(func() error {
+		tab := x.table(t)
+		if leaf := x.checkLeaf(tab, k); tab.checked && k.Compare(leaf.first) <= 0 {
+			return nil
+		}
+		cursor := tab.takeCursor()
+		tab.idle = append(tab.idle, cursor)
+		x.seek(tab, cursor, k)
+		if key, stored := cursor.Prev(); key != nil {
+			before = decodeKey(key)
+			_, intact := unseal(t, before, stored)
+			damaged = !intact
+		}
+		return nil
+	})
+	return before, damaged
+}
+
 func (x *transaction) Put(t Table, k Key, value []byte) { x.write(t, k, seal(t, k, value)) }
 
 func (x *transaction) Delete(t Table, k Key) { x.write(t, k, nil) }
@@ -233,7 +256,7 @@ func (x *transaction) addUp(t Table) (sum total, damaged string) {
 	x.scan(t, Key{}, func(k Key, stored, _ []byte, intact bool) bool {
 		sum.add(stored)
 		if !intact && damaged == "" {
-			damaged = failsChecksum(t, k)
+			damaged = FailsChecksum(t, k)
 		}
 		return true
 	})

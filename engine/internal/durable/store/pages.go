@@ -10,7 +10,6 @@ package store
 //     all the sessions of a shard.
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -48,6 +47,7 @@ type Page struct {
 	// Bodies is nil, or has each message's. One that cannot be read is nil.
 	Bodies  []*message.Message
 	Through uint64
+	damaged bool
 }
 
 // Queued is a message in a queue.
@@ -80,6 +80,9 @@ func (s *Store) ReadPages(requests []Request) ([]Page, error) {
 		return nil, fmt.Errorf("reading a queue: %w", err)
 	}
 	for i := range pages {
+		if pages[i].damaged {
+			s.logger.Error("part of a queue's index is damaged, and the messages that it names are lost; run weir store verify", "after_message", requests[i].After)
+		}
 		if requests[i].Bodies || len(queries[i].Extras) > 0 {
 			if err := s.addBodies(&pages[i], queries[i].Extras, requests[i].Session); err != nil {
 				return nil, err
@@ -154,9 +157,7 @@ func (s *Store) merge(tx checkpoint.Reader, r *reader, q *state.Query, request *
 		budget -= int64(e.Size)
 		return true
 	})
-	if r.merger.Damaged && !s.replaceIfDamaged(0, errors.New("part of a queue's index fails its checksum")) {
-		s.logger.Error("part of a queue's index is damaged, and the messages that it names are lost; run weir store verify", "after_message", request.After)
-	}
+	page.damaged = r.merger.Damaged
 	return page
 }
 

@@ -10,8 +10,8 @@ package store
 // rate, and for as long as sessions read the log or publishers write much of it.
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -149,7 +149,7 @@ func (c *scrubber) unlessDamage(err error) error {
 }
 
 func (c *scrubber) report(cause string) {
-	if c.store.replaceIfDamaged(0, errors.New(cause)) || c.reported[cause] || len(c.reported) == reportedParts {
+	if c.reported[cause] || len(c.reported) == reportedParts {
 		return
 	}
 	c.reported[cause] = true
@@ -164,6 +164,8 @@ func (c *scrubber) checkTable(table checkpoint.Table) (err error) {
 	for more := true; more && err == nil; {
 		err = c.step(func() (bytes, charge int64, err error) {
 			more = false
+			var damaged []checkpoint.Key
+			var lost []stream.Range
 			err = c.store.look(func(tx checkpoint.Reader) {
 				tx.Scan(table, from, func(key checkpoint.Key, value []byte, intact bool) bool {
 					from, more = key, charge >= scrubStep
@@ -171,19 +173,36 @@ func (c *scrubber) checkTable(table checkpoint.Table) (err error) {
 						return false
 					}
 					if !intact {
-						c.report(fmt.Sprintf("the value %d/%d of the table %s fails its checksum", key.Major, key.Minor, table))
+						damaged = append(damaged, key)
 					}
 					if !intact && table == checkpoint.Catalog { // no body that it has described can be found
-						c.store.dropValues(tx, stream.Range{After: previous.Major, Through: key.Major})
+						lost = append(lost, stream.Range{After: previous.Major, Through: key.Major})
 					}
 					previous, bytes, charge = key, bytes+int64(len(value)), charge+max(int64(len(value)), leastCharge)
 					return true
 				})
 			})
-			return bytes, charge, err
+			if errors.Is(err, ErrDamaged) { // a peer's store will take this one's place
+				return bytes, charge, err
+			}
+			for _, key := range damaged {
+				c.report(checkpoint.FailsChecksum(table, key))
+			}
+			return bytes, charge, cmp.Or(c.dropValues(lost), err)
 		})
 	}
 	return err
+}
+
+func (c *scrubber) dropValues(lost []stream.Range) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	return c.store.look(func(tx checkpoint.Reader) {
+		for _, within := range lost {
+			c.store.dropValues(tx, within)
+		}
+	})
 }
 
 func (c *scrubber) checkBodies() (err error) {

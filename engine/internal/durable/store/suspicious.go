@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -11,7 +10,8 @@ import (
 
 // A single broker reads past a damaged value of its checkpoint, and does without what that has held. A
 // cluster's node must not: its peers have those messages, and it would log for all that they are gone.
-// So whoever reads its checkpoint, for whatever purpose, gets an error and changes nothing.
+// So whoever reads its checkpoint, for whatever purpose, gets an error and changes nothing. Only if
+// Replica.Replaces says no, as when a peer's store has had the same damage, does it read on.
 type suspicious struct {
 	checkpoint.Store
 	owner *Store
@@ -25,12 +25,21 @@ type witness struct {
 }
 
 func (w *witness) Scan(t checkpoint.Table, from checkpoint.Key, visit func(checkpoint.Key, []byte, bool) bool) {
+	if key, damaged := checkpoint.DamagedBefore(w.reader, t, from); damaged {
+		w.note(t, key)
+	}
 	w.reader.Scan(t, from, func(key checkpoint.Key, value []byte, intact bool) bool {
-		if !intact && w.damage == nil {
-			w.damage = fmt.Errorf("the value %d/%d of the table %s fails its checksum", key.Major, key.Minor, t)
+		if !intact {
+			w.note(t, key)
 		}
 		return visit(key, value, intact)
 	})
+}
+
+func (w *witness) note(t checkpoint.Table, key checkpoint.Key) {
+	if w.damage == nil {
+		w.damage = errors.New(checkpoint.FailsChecksum(t, key))
+	}
 }
 
 func (c suspicious) View(read func(checkpoint.Reader) error) error {

@@ -1,7 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
@@ -37,13 +40,48 @@ func TestANodeReadsPastNoDamageInItsCheckpoint(t *testing.T) {
 			away, _ := r.sparse()
 			r.save()
 			r.damageValue(c.table)
-			r.replica = &Replica{Replaces: func(uint64) bool { return true }}
-			r.checkpoints = suspicious{r.checkpoints, r.Store}
-			if err := c.use(r, away); !errors.Is(err, ErrDamaged) || !errors.Is(r.log.Err(), ErrDamaged) {
-				t.Errorf("got %v, and the log has %v", err, r.log.Err())
-			}
-			_ = r.Close() // with the same error
-			r.Store = nil
+			r.wantReplaced(func() error { return c.use(r, away) })
 		})
 	}
+}
+
+func TestANodeReadsPastNoBlockWhoseKeyIsDamaged(t *testing.T) {
+	t.Parallel()
+	const last = 2004 // and the bit that flip changes makes it 2000
+	for table, lowestByte := range map[checkpoint.Table]int{checkpoint.Catalog: 7, checkpoint.Postings: 15} {
+		r := newRig(t)
+		away := r.subscriber("t")
+		r.publish(last, 20, "t")
+		r.save()
+		var value []byte
+		r.must(r.look(func(tx checkpoint.Reader) {
+			tx.Scan(table, checkpoint.Key{}, func(_ checkpoint.Key, found []byte, _ bool) bool {
+				value = bytes.Clone(found)
+				return true
+			})
+		}))
+		data, err := os.ReadFile(filepath.Join(r.dir, checkpoint.FileName))
+		r.must(err)
+		const keyAndChecksum = 24
+		r.flip(checkpoint.FileName, int64(bytes.LastIndex(data, value)-keyAndChecksum+lowestByte))
+		r.wantReplaced(func() error {
+			_, err := r.ReadPages([]Request{{Session: away, Range: stream.Range{After: 2000, Through: stream.Open}, Most: 1000}})
+			return err
+		})
+	}
+}
+
+// wantReplaced makes the store a node's, which a use must then end. It closes the store.
+func (r *rig) wantReplaced(use func() error) {
+	r.t.Helper()
+	asked := 0
+	r.Replicate(Replica{Replaces: func(uint64) bool {
+		asked++
+		return true
+	}})
+	if err := use(); !errors.Is(err, ErrDamaged) || !errors.Is(r.log.Err(), ErrDamaged) || asked != 1 {
+		r.t.Errorf("got %v after %d questions, and the log has %v", err, asked, r.log.Err())
+	}
+	_ = r.Close() // with the same error
+	r.Store = nil
 }

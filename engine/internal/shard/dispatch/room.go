@@ -3,10 +3,9 @@ package dispatch
 import (
 	"slices"
 
-	"github.com/weirmq/weir/engine/internal/durable/state"
-
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
+	"github.com/weirmq/weir/engine/internal/durable/state"
 	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/engine/internal/route"
 	"github.com/weirmq/weir/engine/internal/shard/refusal"
