@@ -19,11 +19,12 @@ import (
 )
 
 const (
-	// The heap may grow by a quarter of what is live, or by what is allocated in
-	// cycleTime if that is more, within these bounds. It may pass mostGrowth to reach smallHeap.
+	// The heap may grow by a quarter of what is live, and by leastGrowth. Unless the broker is idle it may grow
+	// by busyGrowth: on one processor a collection delays messages by milliseconds, so few should meet one.
+	// To make a cycle last cycleTime, it may go on up to smallHeap.
 	cycleTime   = 500 * time.Millisecond
 	leastGrowth = 4 << 20
-	mostGrowth  = 24 << 20
+	busyGrowth  = 24 << 20
 	smallHeap   = 72 << 20
 
 	interval = 500 * time.Millisecond
@@ -38,7 +39,10 @@ const (
 // percent returns the GOGC for a live heap and a rate of allocation a second.
 func percent(live uint64, rate float64) int {
 	size := float64(max(live, leastGrowth))
-	growth := max(size/4, min(max(rate*cycleTime.Seconds(), leastGrowth), max(mostGrowth, smallHeap-size)))
+	growth := max(size/4, leastGrowth)
+	if rate >= quietRate {
+		growth = max(growth, busyGrowth, min(rate*cycleTime.Seconds(), smallHeap-size))
+	}
 	return int(100 * growth / size)
 }
 

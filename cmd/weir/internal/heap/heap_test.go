@@ -18,7 +18,9 @@ func TestPercent(t *testing.T) {
 	}{
 		{"before the first collection", 0, 0, 100},
 		{"small and idle", 4 * mib, 0, 100},
-		{"small and busy", 10 * mib, 40 * mib, 200},
+		{"small, with a trickle", 10 * mib, mib / 4, 40},
+		{"small, with a fleet", 20 * mib, mib, 120},
+		{"small and busy", 10 * mib, 80 * mib, 400},
 		{"small and very busy", 10 * mib, 4000 * mib, 620},
 		{"middling and very busy", 60 * mib, 4000 * mib, 40},
 		{"large, however busy", 400 * mib, 4000 * mib, 25},
