@@ -92,11 +92,27 @@ func (d *directory) checkWritable() error {
 
 // listSegments lists the segment files, oldest first.
 func listSegments(dir string) ([]Segment, error) {
+	ids, err := listSegmentIDs(dir)
+	if err != nil {
+		return nil, err
+	}
+	var segments []Segment
+	for _, id := range ids {
+		segment, err := statSegment(dir, id)
+		if err != nil {
+			return nil, err
+		}
+		segments = append(segments, segment)
+	}
+	return segments, nil
+}
+
+// listSegmentIDs goes by the names alone, which saves a system call for each.
+func listSegmentIDs(dir string) (ids []uint64, err error) {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the log directory: %w", err)
 	}
-	var segments []Segment
 	for _, file := range files {
 		name := file.Name()
 		if len(name) < nameDigits {
@@ -106,23 +122,27 @@ func listSegments(dir string) ([]Segment, error) {
 		if !ok {
 			continue
 		}
-		path := filepath.Join(dir, name)
 		switch name[nameDigits:] {
 		case "":
-			info, err := os.Stat(path)
-			if err != nil {
-				return nil, fmt.Errorf("cannot read a segment: %w", err)
-			}
-			if !info.Mode().IsRegular() || info.Size() > maxSegmentSize+maxEntrySize {
-				return nil, fmt.Errorf("%s is named like a segment but cannot be one: move it out of the directory", path)
-			}
-			segments = append(segments, Segment{ID: id, Size: info.Size()})
+			ids = append(ids, id)
 		case ".START", ".END":
 			// tidwall/wal would delete every segment before or after it.
-			return nil, fmt.Errorf("%s is not part of this log, and its name is reserved: move it out of the directory", path)
+			return nil, fmt.Errorf("%s is not part of this log, and its name is reserved: move it out of the directory", filepath.Join(dir, name))
 		}
 	}
-	return segments, nil
+	return ids, nil
+}
+
+func statSegment(dir string, id uint64) (Segment, error) {
+	path := segmentPath(dir, id)
+	info, err := os.Stat(path)
+	if err != nil {
+		return Segment{}, fmt.Errorf("cannot read a segment: %w", err)
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxSegmentSize+maxEntrySize {
+		return Segment{}, fmt.Errorf("%s is named like a segment but cannot be one: move it out of the directory", path)
+	}
+	return Segment{ID: id, Size: info.Size()}, nil
 }
 
 func isMissing(path string) bool {

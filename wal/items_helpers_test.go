@@ -15,8 +15,8 @@ type kept struct {
 
 const lostCargo = "(damaged)"
 
-func startAt(from Position) func() (Position, error) {
-	return func() (Position, error) { return from, nil }
+func startAt(from Position) func([]Segment) (Position, error) {
+	return func([]Segment) (Position, error) { return from, nil }
 }
 
 func collectItems(t tester, into *[]kept) func(*Replayed) error {

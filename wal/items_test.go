@@ -140,7 +140,7 @@ func TestBadItemsAndClosedLogsAreRefused(t *testing.T) {
 
 func TestFromIsAskedUnderTheLock(t *testing.T) {
 	dir, failure := filepath.Join(t.TempDir(), "new"), errors.New("no checkpoint")
-	_, err := Resume(dir, func() (Position, error) {
+	_, err := Resume(dir, func([]Segment) (Position, error) {
 		if err := Inspect(dir, nil, nil); !errors.Is(err, ErrLocked) {
 			t.Errorf("got %v, want ErrLocked", err)
 		}

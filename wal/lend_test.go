@@ -8,7 +8,7 @@ import (
 
 func TestFillingSegmentsLeavesLittleGarbage(t *testing.T) {
 	const segmentSize, segments = 1 << 20, 8
-	l, err := Resume(t.TempDir(), func() (Position, error) { return Position{}, nil }, Options{SegmentSize: segmentSize}, nil)
+	l, err := Resume(t.TempDir(), func([]Segment) (Position, error) { return Position{}, nil }, Options{SegmentSize: segmentSize}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

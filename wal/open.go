@@ -24,20 +24,20 @@ func Open(dir string, opts Options, replay func(at Position, record []byte) erro
 	return openLog(dir, opts, recordVersion, nil, &walker{visit: orIgnore(replay)})
 }
 
-// Resume is [Open] for a log of items. It calls from once dir exists and is locked,
-// before anything is read, and replays from the entry at that position. The zero
-// Position, like a nil function, stands for the log's very beginning.
+// Resume is [Open] for a log of items. Once dir exists and is locked, and before anything
+// is read, it calls from with the segments, oldest first. It replays from the entry at that
+// position. The zero Position, like a nil function, stands for the log's very beginning.
 //
 // From that position on everything must be there, and good in all but cargo: an item
 // whose cargo was damaged after its sync is replayed, and [Replayed.Cargo] says so.
 // Older segments are listed, but not read, checked or deleted, and may have gaps. The
 // error for a log of records wraps [ErrOlderFormat]. A new log is given one entry
 // without items, so that its version shows.
-func Resume(dir string, from func() (Position, error), opts Options, replay func(*Replayed) error) (*Log, error) {
+func Resume(dir string, from func([]Segment) (Position, error), opts Options, replay func(*Replayed) error) (*Log, error) {
 	return openLog(dir, opts, itemVersion, from, &walker{visitItem: replay})
 }
 
-func openLog(dir string, opts Options, v version, from func() (Position, error), w *walker) (*Log, error) {
+func openLog(dir string, opts Options, v version, from func([]Segment) (Position, error), w *walker) (*Log, error) {
 	path, err := absolute(dir)
 	if err != nil {
 		return nil, err
@@ -72,17 +72,14 @@ func openLog(dir string, opts Options, v version, from func() (Position, error),
 	return l, nil
 }
 
-func (l *Log) recover(from func() (Position, error), w *walker) (err error) {
+func (l *Log) recover(from func([]Segment) (Position, error), w *walker) (err error) {
 	if err := l.dir.checkWritable(); err != nil {
 		return err
 	}
-	if from != nil {
-		w.from, err = from()
-		if err != nil {
-			return err
-		}
-	}
 	segments, err := listSegments(l.dir.path)
+	if err == nil && from != nil {
+		w.from, err = from(segments)
+	}
 	if err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func Version(dir string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	segments, err := listSegments(path)
+	ids, err := listSegmentIDs(path)
 	if errors.Is(err, fs.ErrNotExist) && isMissing(path) {
 		return 0, nil
 	}
@@ -124,8 +124,11 @@ func Version(dir string) (int, error) {
 	var data []byte
 	// What a search finds may lie in a record, so the starts of the segments come first.
 	for _, search := range []bool{false, true} {
-		for _, segment := range slices.Backward(segments) {
-			data, err = readSegment(path, segment, data)
+		for _, id := range slices.Backward(ids) {
+			segment, err := statSegment(path, id)
+			if err == nil {
+				data, err = readSegment(path, segment, data)
+			}
 			if errors.Is(err, fs.ErrNotExist) {
 				continue // an open log has removed it
 			}

@@ -25,7 +25,7 @@ const (
 	cycleTime   = 500 * time.Millisecond
 	leastGrowth = 4 << 20
 	busyGrowth  = 24 << 20
-	smallHeap   = 72 << 20
+	smallHeap   = 60 << 20
 
 	interval = 500 * time.Millisecond
 	// quietRate is the bytes a second below which the broker is taken to be idle.

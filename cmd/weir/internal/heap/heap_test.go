@@ -21,7 +21,7 @@ func TestPercent(t *testing.T) {
 		{"small, with a trickle", 10 * mib, mib / 4, 40},
 		{"small, with a fleet", 20 * mib, mib, 120},
 		{"small and busy", 10 * mib, 80 * mib, 400},
-		{"small and very busy", 10 * mib, 4000 * mib, 620},
+		{"small and very busy", 10 * mib, 4000 * mib, 500},
 		{"middling and very busy", 60 * mib, 4000 * mib, 40},
 		{"large, however busy", 400 * mib, 4000 * mib, 25},
 	} {

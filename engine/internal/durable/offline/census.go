@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sort"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
 	"github.com/weirmq/weir/engine/internal/durable/findings"
 	"github.com/weirmq/weir/engine/internal/durable/record"
+	"github.com/weirmq/weir/engine/internal/durable/store"
 	"github.com/weirmq/weir/wal"
 )
 
@@ -183,24 +183,8 @@ func sortedUses(catalog *bodies.Catalog) []*bodies.Use {
 }
 
 // checkSegments reports, as a start does, those that are gone or too short for their live bodies.
-func (s *source) checkSegments(catalog *bodies.Catalog) (found []wal.DamageError) {
-	sizes := make(map[uint64]int64)
-	for _, segment := range s.log.Segments() {
-		sizes[segment.ID] = segment.Size
-	}
-	for _, use := range sortedUses(catalog) {
-		damage := wal.DamageError{File: filepath.Join(s.dir, wal.SegmentName(use.Segment))}
-		switch size, ok := sizes[use.Segment]; {
-		case !ok:
-			damage.Cause = "this segment is gone, and it held stored messages"
-		case size < use.Extent:
-			damage.Offset, damage.Cause = size, fmt.Sprintf("its end is missing: the segment has %d bytes, and held messages up to %d", size, use.Extent)
-		default:
-			continue
-		}
-		found = append(found, damage)
-	}
-	return found
+func (s *source) checkSegments(catalog *bodies.Catalog) []wal.DamageError {
+	return store.CheckSegments(s.dir, s.log.Segments(), catalog)
 }
 
 // checkUses compares each segment's live bytes, by which it is removed, with the catalog.

@@ -1,11 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/weirmq/weir/engine/internal/durable/bodies"
 	"github.com/weirmq/weir/engine/internal/durable/checkpoint"
@@ -23,14 +23,17 @@ func Open(dir string, opts Options) (s *Store, err error) {
 			_ = file.Close() // only read
 		}
 	}()
-	disk, err := wal.Resume(dir, func() (from wal.Position, err error) {
+	disk, err := wal.Resume(dir, func(segments []wal.Segment) (from wal.Position, err error) {
 		if file, err = checkpoint.Open(dir); err != nil {
 			return from, err
 		}
 		if r, err = Recover(file, opts, func(damage error) error { return fmt.Errorf("%s: %w", filepath.Join(dir, checkpoint.FileName), damage) }); err != nil {
 			return from, err
 		}
-		return r.From.Position, checkSegments(dir, r.Catalog())
+		if damage := CheckSegments(dir, segments, r.Catalog()); len(damage) > 0 {
+			return from, &damage[0]
+		}
+		return r.From.Position, nil
 	}, wal.Options{SegmentSize: opts.Space.SegmentSize(), Logger: opts.Logger}, func(item *wal.Replayed) error {
 		return r.Replay(item.Place, item.Head, item.Cargo)
 	})
@@ -49,29 +52,25 @@ func Open(dir string, opts Options) (s *Store, err error) {
 	return s, nil
 }
 
-// checkSegments reports the oldest segment that is missing, or too short for its live bodies.
-func checkSegments(dir string, catalog *bodies.Catalog) error {
-	var oldest *wal.DamageError
+// CheckSegments reports, oldest first, the segments that are missing or too short for their live
+// bodies. segments has those that dir has, in that order too.
+func CheckSegments(dir string, segments []wal.Segment, catalog *bodies.Catalog) (found []wal.DamageError) {
 	for use := range catalog.Uses() {
-		damage := &wal.DamageError{File: filepath.Join(dir, wal.SegmentName(use.Segment))}
-		switch info, err := os.Stat(damage.File); {
-		case errors.Is(err, fs.ErrNotExist):
+		var damage wal.DamageError
+		switch i, exists := slices.BinarySearchFunc(segments, use.Segment, func(s wal.Segment, id uint64) int { return cmp.Compare(s.ID, id) }); {
+		case !exists:
 			damage.Cause = "this segment is gone, and it held stored messages"
-		case err != nil:
-			return err
-		case info.Size() < use.Extent:
-			damage.Offset, damage.Cause = info.Size(), fmt.Sprintf("its end is missing: the segment has %d bytes, and held messages up to %d", info.Size(), use.Extent)
+		case segments[i].Size < use.Extent:
+			damage.Offset = segments[i].Size
+			damage.Cause = fmt.Sprintf("its end is missing: the segment has %d bytes, and held messages up to %d", damage.Offset, use.Extent)
 		default:
 			continue
 		}
-		if oldest == nil || damage.File < oldest.File {
-			oldest = damage
-		}
+		damage.File = filepath.Join(dir, wal.SegmentName(use.Segment))
+		found = append(found, damage)
 	}
-	if oldest == nil {
-		return nil
-	}
-	return oldest
+	slices.SortFunc(found, func(a, b wal.DamageError) int { return cmp.Compare(a.File, b.File) })
+	return found
 }
 
 // IsDamage reports whether an error says that stored data is unreadable or missing.
