@@ -137,7 +137,7 @@ func (d *Dispatcher) routeInFull(from *Sender, m *message.Message, how origin, r
 		return result
 	}
 	if r.Denied > 0 {
-		d.countDrop(from, m, drop.ACL, int(r.Denied))
+		d.countDrop(from, m, drop.ACL, r.Denied)
 	}
 	if publisher.Targets+r.Absent+len(chosen) == 0 && publisher.Own.Recipient == nil && !m.Retain && !how.answers {
 		if r.Denied == 0 {
