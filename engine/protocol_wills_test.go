@@ -76,9 +76,10 @@ func TestWillKeepsItsPropertiesAndStartsToExpireWhenPublished(t *testing.T) {
 
 	will = mqtttest.Message{Topic: "brief", Payload: "down", Retain: true, Properties: withNumber(codec.MessageExpiryInterval, 1)}
 	device := b.connect("device", mqtttest.Expiry(60), mqtttest.Will(will), mqtttest.WillDelay(1))
+	reader := b.subscriber("reader", "brief", 0)
 	lost := time.Now()
 	device.Abandon()
-	b.awaitMetric("weir_wills_published_total", 2)
+	reader.Receive("brief", "down") // once it is stored, which is later than it is counted
 	b.awaitMetric("weir_retained_messages", 0)
 	wantElapsed(t, lost, 2*time.Second)
 }
