@@ -1,7 +1,7 @@
 package engine
 
 // This file connects a Broker to what its operator sees: the admin server, the metrics, the
-// monitor, bans and the report of disallowed characters.
+// monitor, bans, users and the report of disallowed characters.
 
 import (
 	"cmp"
