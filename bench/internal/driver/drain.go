@@ -89,16 +89,18 @@ func (r *run) drainBesideTraffic(ctx context.Context) (Result, error) {
 	}
 	consumer := &r.subscribing()[0]
 	start := r.now()
-	// The paced traffic hides a stall of the drain from the loop, so the sideline watches for one.
+	// The paced traffic hides a stall of the drain from the loop, so the sideline watches for one. It then
+	// only ends that traffic, whose messages under way would otherwise count as lost.
+	var stalled error
 	reached, reachedAt := consumer.subscriber.expected[0], start
 	r.sideline = func(now time.Duration) (bool, error) {
 		if next := consumer.subscriber.expected[0]; next > reached {
 			reached, reachedAt = next, now
 		}
 		if reached < r.apartLimit && now-reachedAt > r.Stall {
-			return false, fmt.Errorf("%w: %v passed without a delivery of the backlog", errStalled, r.Stall)
+			stalled = fmt.Errorf("%w: %v passed without a delivery of the backlog", errStalled, r.Stall)
 		}
-		return reached == r.apartLimit, nil
+		return reached == r.apartLimit || stalled != nil, nil
 	}
 	defer func() { r.sideline = nil }()
 
@@ -112,6 +114,9 @@ func (r *run) drainBesideTraffic(ctx context.Context) (Result, error) {
 		}
 		return r.catchUp(ctx)
 	})
+	if stalled != nil && (err == nil || errors.Is(err, errStalled)) {
+		err = stalled
+	}
 	result.Deliveries, result.Elapsed = uint64(r.Workload.Messages), reachedAt-start
 	return result, err
 }
