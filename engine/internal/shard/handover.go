@@ -132,7 +132,9 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 	case s.Store.IsBehind() || s.Store.AdmitToReserve(int(e.Size())) != drop.None: // this backlog may be what fills the log
 		return session.Later
 	case e.Message == nil:
-		s.RequestBodies(from)
+		if s.Env.Now >= from.needTimes().rereadAt {
+			s.RequestBodies(from)
+		}
 		return session.Later
 	}
 	takers, choice := s.findTaker(from, share, e.Message.Topic(), e.Number)
@@ -142,6 +144,7 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 	case !ended && !takers.Online:
 		return session.Stays
 	case !takers.Room && (takers.Online || !s.InCluster):
+		from.needTimes().rereadAt = s.Env.Now + handOverPoll
 		return session.Later
 	}
 	m := e.Message.Copy()

@@ -79,6 +79,14 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// In this seed, several absent members have bodies to hand over that do not fit the cache, and no taker has room.
+func TestHandOversWithoutRoomComeToRest(t *testing.T) {
+	t.Parallel()
+	if v := simulate(t, newWorld(189)).violation; v != nil {
+		t.Errorf("%s: %s", v.kind, v.detail)
+	}
+}
+
 func TestASeedRepeatsItsRun(t *testing.T) {
 	t.Parallel()
 	trace := func(seed uint64) []string {
