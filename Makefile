@@ -60,6 +60,8 @@ test-raced:
 	$(RACE) $(TEST) $(RACED)
 	$(RACE) $(TEST) ./engine -run "^($$(sed -n 's/^func \(Test[^(]*\)(.*/\1/p' $(RACED_FILES) | paste -sd '|'))$$"
 
+# With -trimpath, checkouts would share cached findings, which name the files of whichever was linted first.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "not formatted: $$unformatted"; exit 1; fi
 	golangci-lint run ./...
