@@ -1,7 +1,9 @@
 package engine_test
 
 import (
+	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 )
 
@@ -72,6 +75,36 @@ func TestCloseLeavesNothingOfBlockedAndParkedSockets(t *testing.T) {
 		b.stop()
 		deaf.Close()
 	})
+}
+
+func liveHeap() int64 {
+	for range 3 { // pools and cleanups each hold on for one
+		runtime.GC()
+	}
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// A cluster's node starts a new broker whenever it rejoins.
+func TestAClosedBrokersMemoryIsFreed(t *testing.T) {
+	use := func(t *testing.T) {
+		b := startWithUsers(t)
+		users := make([]api.UserChange, 10_000)
+		for i := range users {
+			users[i] = storedUser(fmt.Sprint("user-", i), "device")
+		}
+		b.putUsers(users...)
+		b.subscriber("dev-3", "#", 1, login("dev-3"), mqtttest.Persistent).Close()
+		b.restart()
+		b.subscriber("dev-4", "#", 1, login("dev-4"))
+	}
+	t.Run("first", use)
+	before := liveHeap()
+	t.Run("second", use)
+	if left := liveHeap() - before; left > 1<<20 {
+		t.Errorf("%d KiB are left", left>>10)
+	}
 }
 
 func TestAFailedStartLeavesNothing(t *testing.T) {

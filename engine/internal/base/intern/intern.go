@@ -26,7 +26,13 @@ func (p *Pool[K, T]) Get(key K, create func() *T) *T {
 	}
 	value := create()
 	p.values[key] = weak.Make(value)
-	runtime.AddCleanup(value, p.forget, key)
+	// The pool may be part of something that refers to the value, so the cleanup must not hold it.
+	pool := weak.Make(p)
+	runtime.AddCleanup(value, func(key K) {
+		if p := pool.Value(); p != nil {
+			p.forget(key)
+		}
+	}, key)
 	return value
 }
 

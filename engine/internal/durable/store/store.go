@@ -82,7 +82,8 @@ type Store struct {
 	damage    damage
 	scrub     scrubber
 	keeper    keeper
-	readers   sync.Pool
+	// readers stands apart, or the runtime's list of pools would keep a closed broker for two collections.
+	readers *sync.Pool
 }
 
 func newStore(checkpoints checkpoint.Store, opts Options) *Store {
@@ -93,7 +94,7 @@ func newStore(checkpoints checkpoint.Store, opts Options) *Store {
 	s.keeper.init(s)
 	s.scrub.store, s.scrub.interval = s, opts.ScrubInterval
 	s.keeper.beforeStep = opts.BeforeStep
-	s.readers.New = func() any { return new(reader) }
+	s.readers = &sync.Pool{New: func() any { return new(reader) }}
 	return s
 }
 
