@@ -22,6 +22,8 @@ const (
 	loggedDamage = 20
 	// loggedTopic is how many bytes of a topic it shows.
 	loggedTopic = 256
+	// reportedParts bounds the damaged parts of the checkpoint that a run reports.
+	reportedParts = 1024
 )
 
 // damage is the bodies that have been found unreadable. Each is reported once: it is kept here until
@@ -33,7 +35,9 @@ type damage struct {
 	marked map[uint64]struct{}
 	// unnamed counts those that the log has yet to tell of.
 	named, unnamed int
-	found          atomic.Uint64
+	// parts has the causes for which the checkpoint has been called damaged.
+	parts map[string]bool
+	found atomic.Uint64
 }
 
 // Damaged returns how many stored messages, and parts of the checkpoint, this run has found to be damaged.
@@ -67,6 +71,21 @@ func (s *Store) noteDamaged(e *bodies.Entry, body *record.Body, problem error) {
 	}
 	logger.Error("a stored message is damaged, and is lost to those who have yet to get it",
 		"message", e.Number, "segment", wal.SegmentName(e.Place.Segment), "offset", e.Place.Offset, "bytes", e.Size, "cause", problem.Error())
+}
+
+// noteDamagedPart reports damage to the checkpoint, once for each cause.
+func (s *Store) noteDamagedPart(cause string) {
+	d := &s.damage
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.parts[cause] || len(d.parts) == reportedParts {
+		return
+	}
+	d.parts[cause] = true
+	d.found.Add(1)
+	if len(d.parts) <= loggedDamage {
+		s.logger.Error("the checkpoint is damaged; stop the broker and run weir store repair", "file", checkpoint.FileName, "cause", cause)
+	}
 }
 
 // printable returns the start of a topic, with nothing in it that a terminal would act on.

@@ -98,7 +98,7 @@ func (r *rig) open() {
 	r.t.Helper()
 	s, err := Open(r.dir, r.opts)
 	r.must(err)
-	r.Store, s.keeper.owner, s.scrub.reported = s, r, make(map[string]bool)
+	r.Store, s.keeper.owner = s, r
 	s.log.Start(r)
 }
 
@@ -265,17 +265,22 @@ func (r *rig) damageBody(number uint64) {
 // damageValue flips a bit in each copy that the checkpoint's file has of a table's first value.
 func (r *rig) damageValue(table checkpoint.Table) {
 	r.t.Helper()
-	var value []byte
-	r.must(r.look(func(tx checkpoint.Reader) {
-		tx.Scan(table, checkpoint.Key{}, func(_ checkpoint.Key, found []byte, _ bool) bool {
-			value = bytes.Clone(found)
-			return false
-		})
-	}))
+	value := r.savedIn(table)[0]
 	data, err := os.ReadFile(filepath.Join(r.dir, checkpoint.FileName))
 	r.must(err)
 	for at := 0; len(value) > 0 && bytes.Contains(data[at:], value); at += len(value) {
 		at += bytes.Index(data[at:], value)
 		r.flip(checkpoint.FileName, int64(at))
 	}
+}
+
+func (r *rig) savedIn(table checkpoint.Table) (values [][]byte) {
+	r.t.Helper()
+	r.must(r.look(func(tx checkpoint.Reader) {
+		tx.Scan(table, checkpoint.Key{}, func(_ checkpoint.Key, value []byte, _ bool) bool {
+			values = append(values, bytes.Clone(value))
+			return true
+		})
+	}))
+	return values
 }

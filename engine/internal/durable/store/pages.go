@@ -47,7 +47,6 @@ type Page struct {
 	// Bodies is nil, or has each message's. One that cannot be read is nil.
 	Bodies  []*message.Message
 	Through uint64
-	damaged bool
 }
 
 // Queued is a message in a queue.
@@ -80,9 +79,6 @@ func (s *Store) ReadPages(requests []Request) ([]Page, error) {
 		return nil, fmt.Errorf("reading a queue: %w", err)
 	}
 	for i := range pages {
-		if pages[i].damaged {
-			s.logger.Error("part of a queue's index is damaged, and the messages that it names are lost; run weir store verify", "after_message", requests[i].After)
-		}
 		if requests[i].Bodies || len(queries[i].Extras) > 0 {
 			if err := s.addBodies(&pages[i], queries[i].Extras, requests[i].Session); err != nil {
 				return nil, err
@@ -157,7 +153,6 @@ func (s *Store) merge(tx checkpoint.Reader, r *reader, q *state.Query, request *
 		budget -= int64(e.Size)
 		return true
 	})
-	page.damaged = r.merger.Damaged
 	return page
 }
 

@@ -22,12 +22,18 @@ type reader struct {
 	merger stream.Merger
 }
 
-// view calls f with a transaction, and a reader that also sees the tail of the catalog.
+// view calls f with a transaction, and a reader that also sees the tail of the catalog. It reports the
+// damage that f reads past, unless that is a node's to judge.
 func (s *Store) view(recent bodies.Recent, f func(checkpoint.Reader, *reader)) error {
 	r, _ := s.readers.Get().(*reader)
 	defer s.readers.Put(r)
 	defer r.finder.Use(nil, bodies.Recent{})
 	return s.checkpoints.View(func(tx checkpoint.Reader) error {
+		if _, judged := tx.(*witness); !judged {
+			w := &witness{reader: tx}
+			defer w.report(s)
+			tx = w
+		}
 		r.finder.Use(tx, recent)
 		f(tx, r)
 		return nil

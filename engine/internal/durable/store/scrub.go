@@ -39,8 +39,6 @@ const (
 	// It gives way until givingWay has passed with no read, and with commits under heavyCommits a second.
 	givingWay    = time.Second
 	heavyCommits = 4 << 20
-	// reportedParts bounds the damaged parts of the checkpoint that a run reports.
-	reportedParts = 1024
 )
 
 type scrubber struct {
@@ -61,9 +59,7 @@ type scrubber struct {
 	seenReads, seenLogged int64
 	// charged is what this pass has cost so far.
 	charged int64
-	// reported has the causes for which the checkpoint has been called damaged.
-	reported map[string]bool
-	cache    pageCache
+	cache   pageCache
 }
 
 // Scrubbed returns how often this run has checked all that is stored, the bytes that it has read
@@ -77,7 +73,7 @@ func (s *Store) Scrubbed() (passes, bytes uint64, finished time.Time) {
 
 func (c *scrubber) run() {
 	s := c.store
-	c.lookedAt, c.reported = time.Now(), make(map[string]bool)
+	c.lookedAt = time.Now()
 	for rest := scrubDelay; c.sleep(min(rest, c.interval)); {
 		c.charged = 0
 		err := c.pass()
@@ -139,24 +135,14 @@ func (c *scrubber) pass() error {
 	return c.unlessDamage(c.checkBodies())
 }
 
-// unlessDamage reports an error that is about a page of the checkpoint, and returns any other.
+// unlessDamage reports an error that is about a page of the checkpoint, and returns any other. A node
+// that is to take a peer's store for it needs no repair.
 func (c *scrubber) unlessDamage(err error) error {
-	if damage, ok := errors.AsType[*checkpoint.DamageError](err); ok {
-		c.report(damage.Cause)
+	if damage, ok := errors.AsType[*checkpoint.DamageError](err); ok && !errors.Is(err, ErrDamaged) {
+		c.store.noteDamagedPart(damage.Cause)
 		return nil
 	}
 	return err
-}
-
-func (c *scrubber) report(cause string) {
-	if c.reported[cause] || len(c.reported) == reportedParts {
-		return
-	}
-	c.reported[cause] = true
-	c.store.damage.found.Add(1)
-	if len(c.reported) <= loggedDamage {
-		c.store.logger.Error("the checkpoint is damaged; stop the broker and run weir store repair", "file", checkpoint.FileName, "cause", cause)
-	}
 }
 
 func (c *scrubber) checkTable(table checkpoint.Table) (err error) {
@@ -186,7 +172,7 @@ func (c *scrubber) checkTable(table checkpoint.Table) (err error) {
 				return bytes, charge, err
 			}
 			for _, key := range damaged {
-				c.report(checkpoint.FailsChecksum(table, key))
+				c.store.noteDamagedPart(checkpoint.FailsChecksum(table, key))
 			}
 			return bytes, charge, cmp.Or(c.dropValues(lost), err)
 		})

@@ -130,7 +130,7 @@ func TestADamagedBlockOfPostingsCostsOnlyItsMessages(t *testing.T) {
 			r.compact()
 			r.wantIntact(away, 100)
 			r.wantIntact(other, lost+100)
-			if r.lines(damagedCheckpoint) != 1 || r.lines("part of a queue's index is damaged") != 1 {
+			if r.lines(damagedCheckpoint) != 1 {
 				t.Errorf("the log has\n%s", &r.logged)
 			}
 			r.add(&record.End{Session: away}, &record.End{Session: other})

@@ -94,6 +94,7 @@ func newStore(checkpoints checkpoint.Store, opts Options) *Store {
 	s.keeper.init(s)
 	s.scrub.store, s.scrub.interval = s, opts.ScrubInterval
 	s.keeper.beforeStep = opts.BeforeStep
+	s.damage.parts = make(map[string]bool)
 	s.readers = &sync.Pool{New: func() any { return new(reader) }}
 	return s
 }

@@ -42,11 +42,20 @@ func (w *witness) note(t checkpoint.Table, key checkpoint.Key) {
 	}
 }
 
+func (w *witness) report(s *Store) {
+	if w.damage != nil {
+		s.noteDamagedPart(w.damage.Error())
+	}
+}
+
 func (c suspicious) View(read func(checkpoint.Reader) error) error {
 	return c.judgePage(c.Store.View(func(r checkpoint.Reader) error {
 		w := &witness{reader: r}
 		err := read(w)
-		return c.judge(err, w.damage)
+		if err = c.judge(err, w.damage); err == nil {
+			w.report(c.owner)
+		}
+		return err
 	}))
 }
 

@@ -45,29 +45,47 @@ func TestANodeReadsPastNoDamageInItsCheckpoint(t *testing.T) {
 	}
 }
 
-func TestANodeReadsPastNoBlockWhoseKeyIsDamaged(t *testing.T) {
+func TestNoReadPassesSilentlyOverABlockWhoseKeyIsDamaged(t *testing.T) {
 	t.Parallel()
 	const last = 2004 // and the bit that flip changes makes it 2000
 	for table, lowestByte := range map[checkpoint.Table]int{checkpoint.Catalog: 7, checkpoint.Postings: 15} {
-		r := newRig(t)
-		away := r.subscriber("t")
-		r.publish(last, 20, "t")
-		r.save()
-		var value []byte
-		r.must(r.look(func(tx checkpoint.Reader) {
-			tx.Scan(table, checkpoint.Key{}, func(_ checkpoint.Key, found []byte, _ bool) bool {
-				value = bytes.Clone(found)
-				return true
-			})
-		}))
-		data, err := os.ReadFile(filepath.Join(r.dir, checkpoint.FileName))
-		r.must(err)
-		const keyAndChecksum = 24
-		r.flip(checkpoint.FileName, int64(bytes.LastIndex(data, value)-keyAndChecksum+lowestByte))
-		r.wantReplaced(func() error {
-			_, err := r.ReadPages([]Request{{Session: away, Range: stream.Range{After: 2000, Through: stream.Open}, Most: 1000}})
-			return err
-		})
+		for _, way := range []string{"node", "page", "list"} {
+			r := newRig(t)
+			request := Request{Session: r.subscriber("t"), Range: stream.Range{After: 2000, Through: stream.Open}, Most: 1000}
+			r.publish(last, 20, "t")
+			r.save()
+			values := r.savedIn(table)
+			data, err := os.ReadFile(filepath.Join(r.dir, checkpoint.FileName))
+			r.must(err)
+			const keyAndChecksum = 24
+			r.flip(checkpoint.FileName, int64(bytes.LastIndex(data, values[len(values)-1])-keyAndChecksum+lowestByte))
+			read := func() (err error) {
+				if way == "list" {
+					_, err = r.List(request)
+				} else {
+					_, err = r.ReadPages([]Request{request})
+				}
+				return err
+			}
+			if way == "node" {
+				r.wantReplaced(read)
+				continue
+			}
+			if r.must(errors.Join(read(), read())); r.lines(damagedCheckpoint) != 1 || r.Damaged() != 1 {
+				t.Errorf("%s, %s: %d are counted, and the log has\n%s", table, way, r.Damaged(), &r.logged)
+			}
+		}
+	}
+}
+
+func TestANodeThatIsReplacedAsksForNoRepair(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.wantReplaced(func() error {
+		return r.scrub.unlessDamage(r.checkpoints.View(func(checkpoint.Reader) error { return &checkpoint.DamageError{Cause: "a page"} }))
+	})
+	if r.lines(damagedCheckpoint) != 0 {
+		t.Errorf("the log has\n%s", &r.logged)
 	}
 }
 
