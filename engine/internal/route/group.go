@@ -68,6 +68,24 @@ func (g *Group) HasOnline() bool {
 	return false
 }
 
+// Room returns how many messages some online member may be given, until it has ahead beyond its window.
+func (g *Group) Room(ahead int64) int64 {
+	for member := range g.Members() {
+		if room := member.Room(ahead); room > 0 {
+			return room
+		}
+	}
+	return 0
+}
+
+// Room is that of one member, and 0 if it is offline.
+func (r *Recipient) Room(ahead int64) int64 {
+	if limit := r.Limit.Load(); limit != 0 {
+		return max(0, int64(limit)+ahead-int64(r.Load()))
+	}
+	return 0
+}
+
 // offline ranks below any online member.
 const offline = math.MaxInt64 - 1
 

@@ -7,8 +7,14 @@ package shard
 // An offline member offers what waits in its queue whenever another is online. A session that
 // has ended stays as a remnant, with no name, until it has handed over all that it may. An
 // online member is given only a little more than its window, so the rest can still go to others.
+//
+// The bodies of many absent members do not fit the cache, and one that is read too soon is read again. So
+// in each pass only as many sessions read for a group as it has room for messages. Room may still be with the
+// wrong member, which only the body can show, so a session that has read in vain waits longer each time.
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/weirmq/weir/engine/internal/base/drop"
@@ -28,6 +34,8 @@ const (
 	handOverBatch = 4096
 	// handOverPoll is how often, in milliseconds, a busy member is looked at again.
 	handOverPoll = 10
+	// longestRereadPause is in milliseconds too.
+	longestRereadPause = 5000
 )
 
 // remnantFor returns where a message waits for another member, when its group
@@ -99,6 +107,7 @@ func (s *Shard) handOver() {
 	if s.Env.Now < s.handOverDue {
 		return
 	}
+	clear(s.readersLeft)
 	s.handing = slices.DeleteFunc(s.handing, func(sess *Session) bool {
 		left := handOverBatch
 		sess.handing = !sess.Online && !sess.State.HandOver(func(ref message.Ref, moved *record.Moved) session.Verdict {
@@ -121,6 +130,9 @@ func (s *Shard) handOver() {
 // its arrival there and its removal here.
 func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) session.Verdict {
 	e, share := s.Table.At(ref.Slot), s.Table.Via(ref.Slot).Share
+	if left, counted := s.readersLeft[share]; counted && left == 0 {
+		return session.Later
+	}
 	ended := from.State.Ended()
 	switch takers, _ := s.findTaker(from, share, nil, 0); {
 	case !takers.Any && ended:
@@ -131,20 +143,24 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 		return session.Stays
 	case s.Store.IsBehind() || s.Store.AdmitToReserve(int(e.Size())) != drop.None: // this backlog may be what fills the log
 		return session.Later
+	case takers.Online && takers.Room == 0:
+		s.readersLeft[share] = 0
+		return session.Later
 	case e.Message == nil:
-		if s.Env.Now >= from.needTimes().rereadAt {
-			s.RequestBodies(from)
-		}
+		s.readToHandOver(from, share, takers)
 		return session.Later
 	}
 	takers, choice := s.findTaker(from, share, e.Message.Topic(), e.Number)
+	if takers.Online && takers.Room == 0 {
+		return session.Later
+	}
+	from.needTimes().reread = reread{}
 	switch {
 	case !takers.Any && ended:
 		return session.Abandoned
 	case !ended && !takers.Online:
 		return session.Stays
-	case !takers.Room && (takers.Online || !s.InCluster):
-		from.needTimes().rereadAt = s.Env.Now + handOverPoll
+	case takers.Room == 0 && !s.InCluster:
 		return session.Later
 	}
 	m := e.Message.Copy()
@@ -157,27 +173,52 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 	return session.Moved
 }
 
+// reread is when a session may next read bodies to hand over, and how long it is to wait after that.
+type reread struct{ at, pause int64 }
+
+func (s *Shard) readToHandOver(from *Session, share string, takers state.Takers) {
+	if next := &from.needTimes().reread; !from.awaitsBodies {
+		if s.Env.Now < next.at {
+			return
+		}
+		pause := max(next.pause, handOverPoll)
+		*next = reread{s.Env.Now + pause, min(2*pause, longestRereadPause)}
+		s.RequestBodies(from)
+	}
+	if takers.Online {
+		s.readersLeft[share] = cmp.Or(s.readersLeft[share], takers.Room) - 1
+	}
+}
+
 // findTaker says what a group's members could take of a message with a topic, or with none of any. Outside
 // a cluster it also chooses one for the former, and Room is that one's.
 func (s *Shard) findTaker(from *Session, share string, topic []byte, key uint64) (t state.Takers, choice route.Choice) {
-	ahead := min(handOverAhead, s.Config.Caps.MaxMessages)
+	ahead := int64(min(handOverAhead, s.Config.Caps.MaxMessages))
 	if s.InCluster {
 		if s.movedUnder <= s.Synced {
 			s.moved = 0
 		}
-		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, from.Session, int64(ahead)-s.moved) })
+		s.Store.WithState(func(st *state.State) { t = st.Takers(share, topic, from.Session, ahead-s.moved) })
 		return t, choice
 	}
 	group := s.Hub.Router.Group(share)
 	if group != nil && topic != nil {
 		group = group.For(topic)
 	}
-	if t = (state.Takers{Any: group != nil, Online: group != nil && group.HasOnline()}); group == nil || topic == nil {
+	if group == nil {
+		return t, choice
+	}
+	if t.Any, t.Online = true, group.HasOnline(); topic == nil {
+		t.Room = group.Room(ahead)
 		return t, choice
 	}
 	choice = group.Choose(s.Config.Strategy, key)
-	member := choice.Recipient
-	limit := member.Limit.Load()
-	t.Room = !s.Hub.Shards[member.Shard].mailbox.IsBehind() && (limit == 0 && !t.Online || limit != 0 && member.Load() < limit+ahead)
+	switch member := choice.Recipient; {
+	case s.Hub.Shards[member.Shard].mailbox.IsBehind():
+	case t.Online:
+		t.Room = member.Room(ahead)
+	default: // an absent member takes all
+		t.Room = math.MaxInt64
+	}
 	return t, choice
 }

@@ -64,10 +64,8 @@ type times struct {
 	offlineSince int64
 	// sweepAt is when to look for expired messages, or 0.
 	sweepAt int64
-	// rereadAt is when a body may be read again that no member had room for. Else two sessions
-	// whose bodies do not fit the cache would each prompt the other's read without end.
-	rereadAt int64
-	offline  *absent.Entry[*Session]
+	reread  reread
+	offline *absent.Entry[*Session]
 	// lastClose is how the last connection of this run of the broker ended.
 	lastClose  history.Closing
 	pubrelLoop history.PubrelLoop

@@ -116,6 +116,8 @@ type Shard struct {
 	// moved counts the messages handed over that, in a cluster, no member's load shows before movedUnder is synced.
 	moved      int64
 	movedUnder log.Ticket
+	// readersLeft has, for a group, how many more sessions may read for it in this pass of hand-overs.
+	readersLeft map[string]int64
 	// dropsDue is when to log those counts, which is never before dropsFrom.
 	dropsDue, dropsFrom int64
 	// reported sums the arrivals that the store has told of.
@@ -167,7 +169,7 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		Table:    table, Output: message.NewOutput(table),
 		Timers: wheel.New[Timed](now), alarm: Never,
 		journalDue: Never, syncDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
-		remnants:  make(map[uint64]*Session),
+		remnants: make(map[uint64]*Session), readersLeft: make(map[string]int64),
 		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
 	s.mailbox.Init(config.MaxQueueMemory, shards)

@@ -132,18 +132,21 @@ func (s *State) Reaches(topic []byte, sessions map[uint64]bool) uint64 {
 
 // Takers is what the members of a shared group could take.
 type Takers struct {
-	// Any says that there is one, Online that one is, and Room that such a one has no more than ahead beyond its window.
-	Any, Online, Room bool
+	// Any says that there is one, and Online that one is.
+	Any, Online bool
+	// Room is how many messages one that is online may be handed, until it has ahead beyond its window.
+	Room int64
 }
 
 // Takers looks at the members of a group that may read a topic, or with none at all of them. It leaves out the
 // session that gives, whose last records may have yet to be applied.
 func (s *State) Takers(share string, topic []byte, giver uint64, ahead int64) (t Takers) {
 	g := s.cluster.groups[share]
-	for i := 0; g != nil && i < len(g.members) && !t.Room; i++ {
+	for i := 0; g != nil && i < len(g.members) && t.Room == 0; i++ {
 		if m := g.members[i]; m.session.header.Number != giver && (topic == nil || m.mayRead(topic)) {
-			online := s.cluster.isOnline(m.session)
-			t = Takers{true, t.Online || online, online && m.session.load() < int64(m.session.header.Window)+ahead}
+			if t.Any = true; s.cluster.isOnline(m.session) {
+				t.Online, t.Room = true, max(0, int64(m.session.header.Window)+ahead-m.session.load())
+			}
 		}
 	}
 	return t
