@@ -49,6 +49,7 @@ func (b *Broker) serveAPI(cfg *Config) error {
 	b.whole = clustered.New(clustered.Own{
 		Operator: b.operator, Accounts: b.accounts, Bridges: b.bridges, Webhooks: b.webhooks, Node: b.node, Syncs: b.metrics.Syncs, StartedAt: startedAt,
 	})
+	b.monitor.EndBans(b.whole.ExpireBans, b.logger)
 	target := admin.Broker{Whole: b.whole, Operator: b.operator, Accounts: b.accounts, Tokens: b.tokens, Store: b.store, Webhooks: b.webhooks, About: admin.About{
 		Version: cfg.version(), StartedAt: startedAt, Shards: cfg.Shards, Sync: cfg.Store.Sync,
 		Listeners: b.listeners.Names(),

@@ -235,13 +235,22 @@ func (l *List) Delete(id string) (*Ban, error) {
 	return ban, nil
 }
 
+// IsExpiryDue reports whether Expire may have work at a time.
+func (l *List) IsExpiryDue(at time.Time) bool {
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	return l.isExpiryDue(at.UnixMilli())
+}
+
+func (l *List) isExpiryDue(now int64) bool { return l.nextEnd != 0 && now >= l.nextEnd }
+
 // Expire removes the bans that have ended by a time, and returns their number. After an error they
 // are left for the next call.
 func (l *List) Expire(at time.Time) (int, error) {
 	l.changing.Lock()
 	defer l.changing.Unlock()
 	now := at.UnixMilli()
-	if l.nextEnd == 0 || now < l.nextEnd {
+	if !l.isExpiryDue(now) {
 		return 0, nil
 	}
 	var ended []*Ban

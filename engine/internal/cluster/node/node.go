@@ -56,6 +56,8 @@ type Node struct {
 	running sync.WaitGroup
 	// These ask for a heartbeat, a look at the orphans and a look at the node's own state, ahead of time.
 	beatNow, adoptNow, judgeNow chan struct{}
+	// locking holds a token from Lock to Unlock.
+	locking chan struct{}
 
 	// run is the number of this node's, or 0 before it has begun.
 	run atomic.Uint64
@@ -79,6 +81,7 @@ func New(p *Process, opts Options) *Node {
 	n := &Node{
 		Process: p, Options: opts, Mux: http.NewServeMux(), log: opts.Server.Log, id: rand.Uint64() | 1,
 		beatNow: make(chan struct{}, 1), adoptNow: make(chan struct{}, 1), judgeNow: make(chan struct{}, 1),
+		locking: make(chan struct{}, 1),
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.init()

@@ -21,7 +21,8 @@ func (n *Node) route() {
 	n.Mux.HandleFunc("GET "+member.StorePath, n.serveStore)
 	n.Mux.HandleFunc("GET "+settlePath, func(w http.ResponseWriter, r *http.Request) {
 		position, _ := strconv.ParseUint(r.URL.Query().Get("position"), 10, 64) // 0 asks only whether it runs
-		if err := n.reach(r.Context(), position); err != nil {
+		reached := func(st *state.State) bool { return st.Entry(n.Member.ID()).Position >= position }
+		if err := n.reach(r.Context(), reached); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
@@ -32,10 +33,17 @@ func (n *Node) position() (position uint64) {
 	return position
 }
 
-func (n *Node) reach(ctx context.Context, position uint64) error {
-	for applied := n.log.Applied(); n.position() < position; applied = n.log.Applied() {
+// reach waits for a state, and until the node has acted on all that led to it.
+func (n *Node) reach(ctx context.Context, wanted func(*state.State) bool) error {
+	reached := func() (is bool) {
+		n.Server.Store.WithState(func(st *state.State) { is = wanted(st) })
+		return is
+	}
+	for applied := n.log.Applied(); !reached(); applied = n.log.Applied() {
 		select {
 		case <-applied:
+		case <-n.log.Failed():
+			return n.log.Err()
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-n.ctx.Done():

@@ -94,6 +94,8 @@ func (p *printer) record(r record.Record) {
 	case *record.Fence:
 		p.Word("kind", "fence")
 		p.Number("run", r.Run)
+	case *record.Lock:
+		p.Word("kind", map[bool]string{true: "lock", false: "unlock"}[r.Wanted])
 	case *record.Move:
 		p.Word("kind", [...]string{record.Ask: "ask", record.Yield: "yield", record.Seize: "seize", record.Adopt: "adopt"}[r.Step])
 		p.Number("session", r.Session)

@@ -30,6 +30,10 @@ type Join struct {
 // Fence ends a run. Its sessions have no owner from then on, and its later batches are passed over.
 type Fence struct{ Run uint64 }
 
+// Lock puts the proposer's run in line for the lock on users, roles, bans and tokens, or takes it out. The first
+// in line holds the lock.
+type Lock struct{ Wanted bool }
+
 // Step is one of those by which a session comes to another run.
 type Step byte
 
@@ -192,4 +196,9 @@ func (r *Fence) Append(dst []byte) []byte {
 // Append implements Record.
 func (r *Move) Append(dst []byte) []byte {
 	return field.AppendNumber(field.AppendNumber(append(dst, byte(KindMove), byte(r.Step)), r.Session), r.Epoch)
+}
+
+// Append implements Record.
+func (r *Lock) Append(dst []byte) []byte {
+	return append(dst, byte(KindLock), field.BitIf(r.Wanted, 1))
 }

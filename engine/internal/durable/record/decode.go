@@ -71,6 +71,8 @@ func (d *Decoder) Decode(b []byte) (Record, error) {
 		r = &Fence{d.Number()}
 	case KindMove:
 		r = &Move{Step(d.ByteUpTo(byte(Adopt))), d.Number(), d.Number()}
+	case KindLock:
+		r = &Lock{d.ByteUpTo(1) != 0}
 	case KindCopy:
 		r = &Copy{d.body()}
 	case KindObjects:

@@ -79,6 +79,7 @@ var examples = []struct {
 	{"join", &Join{"a:1", 2, 300}, "0f 03613a31 02 ac02"},
 	{"fence", &Fence{300}, "10 ac02"},
 	{"move", &Move{Adopt, 7, 300}, "11 03 07 ac02"},
+	{"lock", &Lock{true}, "12 01"},
 }
 
 func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
@@ -94,8 +95,8 @@ func TestExamplesHaveExactlyTheseBytes(t *testing.T) {
 			t.Errorf("%s: %v\n%s", e.name, err, diff)
 		}
 	}
-	if len(kinds) != int(KindMove) {
-		t.Errorf("the examples cover %d kinds of %d", len(kinds), KindMove)
+	if len(kinds) != int(KindLock) {
+		t.Errorf("the examples cover %d kinds of %d", len(kinds), KindLock)
 	}
 }
 
@@ -131,7 +132,7 @@ func TestMalformedRecordsAreRefused(t *testing.T) {
 }
 
 func TestNewerFormatsAreToldFromDamage(t *testing.T) {
-	for _, text := range []string{"01 03", "01 03 00 00 ff", "12", "ff 00"} {
+	for _, text := range []string{"01 03", "01 03 00 00 ff", "13", "ff 00"} {
 		if _, err := new(Decoder).Decode(unhex(text)); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%s: got %v", text, err)
 		}

@@ -49,6 +49,7 @@ const (
 	KindJoin
 	KindFence
 	KindMove
+	KindLock
 )
 
 // Record is any kind of record.

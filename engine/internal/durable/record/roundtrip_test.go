@@ -173,6 +173,8 @@ func (d drawer) record(kind Kind) Record {
 		return &Join{d.text(), d.number() - 1, d.number() - 1}
 	case KindFence:
 		return &Fence{d.number()}
+	case KindLock:
+		return &Lock{rapid.Bool().Draw(d.T, "wanted")}
 	case KindMove:
 		return &Move{rapid.SampledFrom([]Step{Ask, Yield, Seize, Adopt}).Draw(d.T, "step"), d.number(), d.number() - 1}
 	default:
@@ -183,7 +185,7 @@ func (d drawer) record(kind Kind) Record {
 func TestEveryKindSurvivesARoundTripAndNoTruncationDoes(t *testing.T) {
 	var decoder Decoder // shared, since nothing of one record may show in the next
 	rapid.Check(t, func(t *rapid.T) {
-		for kind := KindMark; kind <= KindMove; kind++ {
+		for kind := KindMark; kind <= KindLock; kind++ {
 			want := drawer{t}.record(kind)
 			b := want.Append([]byte("before"))[len("before"):]
 			for n := range b {
@@ -204,7 +206,7 @@ func TestEveryKindSurvivesARoundTripAndNoTruncationDoes(t *testing.T) {
 
 func TestBodiesAreFoundWithoutDecodingTheRest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		for kind := KindMark; kind <= KindMove; kind++ {
+		for kind := KindMark; kind <= KindLock; kind++ {
 			r := drawer{t}.record(kind)
 			b := r.Append(nil)
 			var want Body

@@ -36,6 +36,8 @@ type Run struct {
 	// Node is the id in its batches, and sequence that of the last.
 	Node, sequence uint64
 	Name           string
+	// lockAskedAt is the position at which it got in line for the lock, or 0 if it is not in line.
+	lockAskedAt uint64
 }
 
 // cluster is what the records say of the cluster itself.
@@ -280,8 +282,24 @@ func (s *State) takeInCluster(decoded record.Record, out *output) (taken bool, e
 		}
 	case *record.Move:
 		s.move(r, out)
+	case *record.Lock:
+		if run := c.runOf(c.entry.Node); run != nil && r.Wanted {
+			run.lockAskedAt = c.entry.Position
+		} else if run != nil {
+			run.lockAskedAt = 0
+		}
 	}
 	return true, nil
+}
+
+// HoldsLock reports whether a broker's run is the first in line: see record.Lock.
+func (s *State) HoldsLock(node uint64) bool {
+	if s.cluster == nil {
+		return false
+	}
+	own := s.cluster.runOf(node)
+	isAhead := func(r Run) bool { return r.lockAskedAt != 0 && r.lockAskedAt < own.lockAskedAt }
+	return own != nil && own.lockAskedAt != 0 && !slices.ContainsFunc(s.cluster.runs, isAhead)
 }
 
 // owned returns a session if it is the proposer's.

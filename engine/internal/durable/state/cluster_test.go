@@ -45,3 +45,38 @@ func TestAStoreThatAClusterHasRefusedCanBeRecovered(t *testing.T) {
 		t.Errorf("a start in the cluster would go on behind the Join, from %+v", last)
 	}
 }
+
+func TestTheLockGoesInOrderAcrossCheckpoints(t *testing.T) {
+	s, sequences := empty(), make(map[uint64]uint64)
+	step := func(node uint64, r record.Record, holder uint64) {
+		t.Helper()
+		id := s.Counters().LastBatch + 1
+		commit := record.Commit{ID: id, Entry: record.Entry{Cluster: testCluster, Position: id, Node: node, Sequence: sequences[node], Records: 1}}
+		sequences[node]++
+		if _, err := s.Apply(&log.Batch{ID: id, Items: []wal.Item{{Head: commit.Append(nil)}, {Head: r.Append(nil)}}}, nil); err != nil {
+			t.Fatal(err)
+		}
+		var meta record.Decoder
+		meta.Rest, s = s.encodeMeta(), empty()
+		if err := s.decodeMeta(&meta); err != nil {
+			t.Fatal(err)
+		}
+		for n := range sequences {
+			if s.HoldsLock(n) != (n == holder) {
+				t.Fatalf("after batch %d node %d should hold the lock, and the runs are %+v", id, holder, s.Runs(testCluster))
+			}
+		}
+	}
+	for i, name := range []string{"a:1", "b:1", "c:1"} {
+		step(uint64(i+1), s.NextJoin(name), 0)
+	}
+	want := &record.Lock{Wanted: true}
+	step(3, want, 3)
+	step(2, want, 3)
+	step(1, want, 3)
+	step(3, &record.Lock{}, 2)
+	step(3, want, 2)
+	step(3, &record.Fence{Run: 2}, 1)
+	step(3, &record.Lock{}, 1)
+	step(1, &record.Lock{}, 0)
+}

@@ -30,6 +30,7 @@ func (s *State) encodeMeta() (b []byte) {
 	b = append(field.AppendText(b, (&record.Commit{Entry: s.cluster.entry}).Append(nil)), field.BitIf(s.cluster.founded, 1))
 	for _, run := range s.cluster.runs {
 		b = field.AppendText(field.AppendNumber(field.AppendNumber(field.AppendNumber(b, run.Number), run.Node), run.sequence), run.Name)
+		b = field.AppendNumber(b, run.lockAskedAt)
 	}
 	return b
 }
@@ -50,7 +51,7 @@ func (s *State) decodeMeta(in *record.Decoder) error {
 	}
 	s.cluster = &cluster{entry: last.Entry, founded: in.ByteUpTo(1) != 0}
 	for len(in.Rest) > 0 {
-		s.cluster.runs = append(s.cluster.runs, Run{in.Number(), in.Number(), in.Number(), in.Text()})
+		s.cluster.runs = append(s.cluster.runs, Run{in.Number(), in.Number(), in.Number(), in.Text(), in.Number()})
 	}
 	s.cluster.noteProposer()
 	return nil

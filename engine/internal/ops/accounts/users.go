@@ -34,8 +34,8 @@ const (
 	Change Mode = "change"
 )
 
-// A batch is changes to users, on their way to being made.
-type batch struct {
+// A Batch is changes to users, on their way to being made.
+type Batch struct {
 	changes []api.UserChange
 	mode    Mode
 	// secrets has the new hash of each, or nil.
@@ -43,29 +43,35 @@ type batch struct {
 }
 
 // about says which of several changes an error is about.
-func (b *batch) about(i int, err error) error {
+func (b *Batch) about(i int, err error) error {
 	if len(b.changes) == 1 {
 		return err
 	}
 	return fmt.Errorf("user %d, %.80q: %w", i+1, b.changes[i].Name, err)
 }
 
-// PutUsers adds and changes users, all or none. Hashing plain passwords takes turns with logins,
-// and ends with the context.
-func (a *Accounts) PutUsers(ctx context.Context, mode Mode, changes []api.UserChange) (done api.UsersChanged, err error) {
+// Prepare checks changes to users, and hashes their plain passwords. That takes turns with logins, and
+// ends with the context.
+func (a *Accounts) Prepare(ctx context.Context, mode Mode, changes []api.UserChange) (*Batch, error) {
 	now, err := a.now()
-	if err != nil || len(changes) == 0 {
-		return done, err
+	if err != nil {
+		return nil, err
 	}
-	b := &batch{changes: changes, mode: mode, secrets: make([]*passwords.Secret, len(changes))}
+	b := &Batch{changes: changes, mode: mode, secrets: make([]*passwords.Secret, len(changes))}
 	if err := b.check(); err != nil {
-		return done, Invalid{err}
+		return nil, Invalid{err}
 	}
 	if err := b.fits(now); err != nil { // before the hashing, which may take long
-		return done, err
+		return nil, err
 	}
-	if err := b.hash(ctx, a.rules().Hasher); err != nil {
-		return done, err
+	return b, b.hash(ctx, a.rules().Hasher)
+}
+
+// PutUsers adds and changes users, all or none.
+func (a *Accounts) PutUsers(b *Batch) (done api.UsersChanged, err error) {
+	changes := b.changes
+	if len(changes) == 0 {
+		return done, nil
 	}
 	a.changing.Lock()
 	defer a.changing.Unlock()
@@ -92,7 +98,7 @@ func (a *Accounts) PutUsers(ctx context.Context, mode Mode, changes []api.UserCh
 }
 
 // check looks at the changes alone, and parses their hashes.
-func (b *batch) check() error {
+func (b *Batch) check() error {
 	seen := make(map[string]int, len(b.changes))
 	for i, change := range b.changes {
 		err := checkChange(change)
@@ -144,7 +150,7 @@ func checkChange(c api.UserChange) error {
 }
 
 // fits checks the changes against the users and roles that there are.
-func (b *batch) fits(now *users.Snapshot) error {
+func (b *Batch) fits(now *users.Snapshot) error {
 	for i, change := range b.changes {
 		old := now.User(change.Name)
 		switch {
@@ -162,7 +168,7 @@ func (b *batch) fits(now *users.Snapshot) error {
 	return nil
 }
 
-func (b *batch) hash(ctx context.Context, hasher *auth.Hasher) error {
+func (b *Batch) hash(ctx context.Context, hasher *auth.Hasher) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(hasher.Most())
 	for i, change := range b.changes {

@@ -2,8 +2,11 @@ package clustered
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
 )
 
@@ -40,24 +43,46 @@ func (b *Broker) Change(ctx context.Context, change func() error) (unconfirmed s
 }
 
 func (b *Broker) change(ctx context.Context, s subjects, effect *api.Effect, change func() error) error {
-	if err := b.CatchUp(ctx); err != nil {
-		return err
-	}
-	if err := change(); err != nil {
+	if err := b.locked(ctx, change); err != nil {
 		return err
 	}
 	b.settle(s, effect)
 	return nil
 }
 
+// locked makes a change on an up-to-date copy, while no other node makes one.
+func (b *Broker) locked(ctx context.Context, change func() error) error {
+	if b.own.Node == nil {
+		return change()
+	}
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.life, cancel)()
+	if err := b.whileMajority(waiting, b.own.Node.Lock); err != nil {
+		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+			return log.ErrStopped
+		}
+		return err
+	}
+	defer b.own.Node.Unlock()
+	return change()
+}
+
 // PutUsers is that of accounts.Accounts, as a Change. So are DeleteUser, PutRole and DeleteRole.
 func (b *Broker) PutUsers(ctx context.Context, mode accounts.Mode, changes []api.UserChange) (done api.UsersChanged, err error) {
+	if err := b.CatchUp(ctx); err != nil {
+		return done, err
+	}
+	batch, err := b.own.Accounts.Prepare(ctx, mode, changes) // without the lock, since it may take long
+	if err != nil {
+		return done, err
+	}
 	names := make([]string, len(changes))
 	for i := range changes {
 		names[i] = changes[i].Name
 	}
 	err = b.change(ctx, subjects{Users: names}, &done.Effect, func() (err error) {
-		done, err = b.own.Accounts.PutUsers(ctx, mode, changes)
+		done, err = b.own.Accounts.PutUsers(batch)
 		return err
 	})
 	return done, err
@@ -92,10 +117,10 @@ func (b *Broker) DeleteRole(ctx context.Context, name string) (done api.RoleChan
 
 // Ban is operator.Operator.Ban, as a Change.
 func (b *Broker) Ban(ctx context.Context, wanted api.Ban) (made api.Banned, err error) {
-	if err := b.CatchUp(ctx); err != nil {
-		return made, err
-	}
-	made, err = b.own.Operator.Ban(wanted)
+	err = b.locked(ctx, func() (err error) {
+		made, err = b.own.Operator.Ban(wanted)
+		return err
+	})
 	if err != nil {
 		return made, err
 	}
@@ -115,4 +140,17 @@ func (b *Broker) Unban(ctx context.Context, id string) (was api.Ban, unconfirmed
 		return err
 	})
 	return was, unconfirmed, err
+}
+
+// ExpireBans removes the bans that have ended, and returns their number. After an error they are still stored.
+func (b *Broker) ExpireBans() (ended int, err error) {
+	bans := b.own.Operator.Bans
+	if !bans.IsExpiryDue(time.Now()) {
+		return 0, nil
+	}
+	err = b.locked(context.Background(), func() (err error) { // since another node may have renewed one
+		ended, err = bans.Expire(time.Now())
+		return err
+	})
+	return ended, err
 }

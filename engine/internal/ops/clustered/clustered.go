@@ -10,7 +10,8 @@
 //   - A node catches up before it answers, so an answer has all that was acknowledged before the question.
 //   - An answer that lacks a node, or sessions that have none, says so. A session that cannot be reached is an
 //     [UnavailableError], and never passes for one that does not exist.
-//   - No call waits for a peer that has fallen silent, or for long without a majority.
+//   - Changes to what every node has are made one after another, under the cluster's lock.
+//   - No call waits for long without a majority, or for a peer that has fallen silent, unless that has the lock.
 //   - Once [Broker.Close] has returned, no peer's call uses the broker.
 //
 // It owns no data. Its methods are safe for concurrent use, and no loop calls them.
@@ -158,19 +159,26 @@ func (b *Broker) CheckMajority() (err error) {
 // CatchUp waits until this node has acted on all that any node had acknowledged before the call. It outlasts an
 // election, and fails at once on a node that is known to have no majority.
 func (b *Broker) CatchUp(ctx context.Context) error {
-	for b.own.Node != nil {
+	if b.own.Node == nil {
+		return nil
+	}
+	return b.whileMajority(ctx, b.own.Node.CatchUp)
+}
+
+// whileMajority lets a wait go on, by calling it anew, for as long as this node can commit.
+func (b *Broker) whileMajority(ctx context.Context, wait func(context.Context) error) error {
+	for {
 		left, err := b.grace()
 		if err != nil {
 			return err
 		}
 		attempt, cancel := context.WithTimeout(ctx, left)
-		err = b.own.Node.CatchUp(attempt)
+		err = wait(attempt)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // pause waits between two looks at something that the cluster is about to settle.

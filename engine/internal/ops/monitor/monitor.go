@@ -59,12 +59,6 @@ func Start(o Options) *Monitor {
 	m := &Monitor{stop: make(chan struct{})}
 	m.running.Go(func() { o.Operator.WatchRoom(m.stop) })
 	m.every(expiryInterval, func() { o.Expiries.Report(o.Logger, time.Now()) })
-	m.every(expiryInterval, func() {
-		// After an error they are still stored, and keep nobody out.
-		if ended, _ := o.Operator.Bans.Expire(time.Now()); ended > 0 {
-			o.Logger.Info("bans have ended", "bans", ended)
-		}
-	})
 	if o.Metrics != nil {
 		m.running.Go(func() { o.Operator.MakeSurveys(m.stop) })
 		m.every(probeInterval, func() { o.Operator.Probe(o.Metrics.Lagged) })
@@ -81,6 +75,16 @@ func Start(o Options) *Monitor {
 	update()
 	m.every(o.SysInterval, update)
 	return m
+}
+
+// EndBans has expire remove the bans that have ended, from now on. It must come before Close.
+func (m *Monitor) EndBans(expire func() (ended int, err error), logger *slog.Logger) {
+	m.every(expiryInterval, func() {
+		// After an error they are still stored, and keep nobody out.
+		if ended, _ := expire(); ended > 0 {
+			logger.Info("bans have ended", "bans", ended)
+		}
+	})
 }
 
 func (m *Monitor) every(interval time.Duration, f func()) {

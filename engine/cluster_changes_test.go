@@ -1,0 +1,89 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/cluster/node"
+)
+
+// atOnce makes one call of the API on each node, and returns their statuses in ascending order.
+func (c *testCluster) atOnce(calls ...string) string {
+	statuses := make([]int, len(calls))
+	var calling sync.WaitGroup
+	for i, call := range calls {
+		calling.Go(func() { statuses[i] = c.nodes[i].apiOpen(call).StatusCode })
+	}
+	calling.Wait()
+	slices.Sort(statuses)
+	return fmt.Sprint(statuses)
+}
+
+func TestChangesThroughDifferentNodesComeOneAfterAnother(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t, node.DefaultTiming, withStoredUsers)
+	a := cluster.nodes[0]
+	a.putRole("device", "read #")
+	cluster.Misbehave(1) // whose retries keep a change on its way for long
+	for i := range 5 {
+		name := fmt.Sprint("n", i)
+		put := "PUT /users/" + name
+		add := put + "?mode=add {}"
+		wantEqual(t, "adding a user", cluster.atOnce(add, add, add), "[200 409 409]")
+		wantEqual(t, "changing it", cluster.atOnce(put+` {"disabled":true}`, put+` {"client_id":"c"}`, put+` {"roles":["device"]}`), "[200 200 200]")
+		for _, n := range cluster.nodes {
+			u, err := n.User(name)
+			failOn(t, err)
+			wantEqual(t, "the user", fmt.Sprintf("%t %q %v", u.Disabled, u.ClientID, u.Roles), `true "c" [device]`)
+		}
+		change := put + `?mode=change {"disabled":false}`
+		cluster.atOnce(change, "DELETE /users/"+name, change)
+		if _, err := a.User(name); !errors.Is(err, engine.ErrNoUser) {
+			t.Errorf("a user that was changed while it was deleted: %v", err)
+		}
+
+		issue := `POST /tokens {"role":"read","name":"` + name + `"}`
+		wantEqual(t, "adding a token", cluster.atOnce(issue, issue, issue), "[200 409 409]")
+		a.putRole(name, "read #")
+		ban := apiCall[api.Banned](a, `POST /bans {"user":"x"}`)
+		for _, deletion := range []string{"DELETE /tokens/" + name, "DELETE /roles/" + name, "DELETE /bans/" + ban.ID} {
+			wantEqual(t, deletion, cluster.atOnce(deletion, deletion, deletion), "[200 404 404]")
+		}
+	}
+}
+
+func TestANodeThatLagsDoesNotEndABanThatWasRenewed(t *testing.T) {
+	t.Parallel()
+	a, b, _ := startThreeNodes(t, node.DefaultTiming)
+	_, err := a.Ban(api.Ban{User: "x", ExpiresAt: time.Now().Add(300 * time.Millisecond)})
+	failOn(t, err)
+	b.member.Cut(true, true)
+	_, err = a.Ban(api.Ban{User: "x"})
+	failOn(t, err)
+	// It tries to remove the ban that has ended before it hears of the new one.
+	b.awaitMetricAbove("weir_wal_pending_bytes", 0)
+	b.member.Cut(false, false)
+	b.apiWant("GET /status", http.StatusOK, "")
+	wantEqual(t, "the bans", len(b.Bans()), 1)
+}
+
+func TestTheLockOfADeadNodeIsFreedByItsFence(t *testing.T) {
+	t.Parallel()
+	a, b, _ := startThreeNodes(t, hasty)
+	b.member.Cut(false, true) // so it gets the lock, and never hears of that
+	if _, err := b.Ban(api.Ban{User: "lost"}); err == nil {
+		t.Error("a node that is given no entries has acknowledged a change")
+	}
+	b.die()
+	_, err := a.Ban(api.Ban{User: "kept"})
+	failOn(t, err)
+	wantEqual(t, "the dead node", apiCall[api.Cluster](a, "GET /cluster").Nodes[1].State, api.NodeOutOfService)
+	wantEqual(t, "the bans", len(a.Bans()), 1)
+}
