@@ -1,11 +1,14 @@
 package engine_test
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -172,4 +175,111 @@ func TestABrokerServesThoughItsIssuerIsDownAtTheStart(t *testing.T) {
 	p.serve(publishingKeys("good"))
 	b.awaitMetric("weir_auth_jwks_keys", 1) // with no login to cause it
 	b.connect("c", signedWith(t, "good")).Disconnect()
+}
+
+const savedKeys = "jwks.cache"
+
+func TestTheLastGoodKeysOutlastARestart(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil, publishingKeys("withdrawn", "old"))
+	b := startBroker(t, p.asIssuer)
+	b.connect("c", signedWith(t, "withdrawn")).Disconnect()
+	p.serve(publishingKeys("old"))
+	b.reload()
+	b.awaitMetric("weir_auth_jwks_keys", 1)
+	p.serve(providerDown)
+	b.crash()
+	c := b.connect("c", signedWith(t, "old"))
+	b.expectRefused(codec.ServerUnavailable, "d", signedWith(t, "withdrawn"))
+	b.awaitLog("using the saved keys", "keys=1")
+	b.awaitMetricAbove("weir_auth_jwks_fetched_timestamp_seconds", 1)
+	p.serve(publishingKeys("new"))
+	b.reload()
+	c.ExpectDisconnect(codec.NotAuthorized)
+
+	release := make(chan struct{})
+	defer close(release)
+	p.serve(heldUntil(release, providerDown))
+	b.restart()
+	b.connect("c", signedWith(t, "new")).Disconnect() // it has waited for a fetch that hangs
+	if saved, err := os.ReadFile(filepath.Join(b.config.Store.Dir, savedKeys)); err != nil || bytes.Contains(saved, []byte("SECRET")) {
+		t.Errorf("the copy is %q (%v)", saved, err)
+	}
+}
+
+func TestSavedKeysGiveWayToAnIssuerThatAnswers(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil, publishingKeys("withdrawn"))
+	b := startBroker(t, p.asIssuer)
+	b.awaitMetric(goodFetches, 1)
+	b.stop()
+	release := make(chan struct{})
+	p.serve(heldUntil(release, publishingKeys("new")))
+	b.start()
+	p.awaitRequests(t, 2)
+	c := b.dial()
+	c.SendConnect("c", signedWith(t, "withdrawn"))
+	wantEqual(t, "the keys during the first fetch", b.metric("weir_auth_jwks_keys"), 0)
+	close(release)
+	c.ExpectReason(codec.CONNACK, codec.BadUserNameOrPassword)
+}
+
+func TestSavedKeysThatCannotBeTrustedAreIgnored(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil, publishingKeys("good"))
+	b := startBroker(t, p.asIssuer)
+	b.awaitMetric(goodFetches, 1)
+	p.serve(providerDown)
+	path := filepath.Join(b.config.Store.Dir, savedKeys)
+	saved, err := os.ReadFile(path)
+	failOn(t, err)
+	fetched := func(ago time.Duration) string {
+		lines := strings.SplitN(string(saved), "\n", 3)
+		summed := fmt.Sprintf("%s %d\n%s", strings.Fields(lines[1])[0], time.Now().Add(-ago).Unix(), lines[2])
+		return fmt.Sprintf("%x\n%s", sha256.Sum256([]byte(summed)), summed)
+	}
+	const day = 24 * time.Hour
+	rewrite(t, path, fetched(6*day))
+	b.restart()
+	b.connect("c", signedWith(t, "good")).Disconnect()
+	ignored := func(content, cause string) {
+		t.Helper()
+		before := b.log.count("level=WARN", "are ignored", cause)
+		rewrite(t, path, content)
+		b.restart()
+		b.expectRefused(codec.ServerUnavailable, "c", signedWith(t, "good"))
+		if !eventually(func() bool { return b.log.count("level=WARN", "are ignored", cause) > before }) {
+			t.Errorf("the log does not say %q", cause)
+		}
+	}
+	ignored("", "damaged")
+	ignored(strings.Replace(string(saved), `"good"`, `"goof"`, 1), "damaged")
+	ignored(fetched(8*day), "more than 7 days")
+	ignored(fetched(-8*day), "more than 7 days")
+	b.config.Auth.JWT.JWKSURL += "2"
+	ignored(string(saved), "another URL")
+}
+
+func TestKeysThatCannotBeSavedLeaveNoOlderCopy(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil, publishingKeys("withdrawn"))
+	b := startBroker(t, p.asIssuer)
+	b.awaitMetric(goodFetches, 1)
+	failOn(t, os.Mkdir(filepath.Join(b.config.Store.Dir, savedKeys+".tmp"), 0o700))
+	p.serve(publishingKeys("new"))
+	b.connect("c", signedWith(t, "new")).Disconnect()
+	b.awaitLog("level=WARN", "cannot be saved")
+	p.serve(providerDown)
+	b.restart()
+	b.expectRefused(codec.ServerUnavailable, "c", signedWith(t, "withdrawn"))
+}
+
+func TestABrokerInMemorySavesNoKeys(t *testing.T) {
+	t.Parallel()
+	p, dir := newProvider(t, nil, publishingKeys("good")), t.TempDir()
+	b := startBroker(t, p.asIssuer, func(c *engine.Config) { c.Store.Sync, c.Store.Dir = "memory", dir })
+	b.connect("c", signedWith(t, "good")).Disconnect()
+	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
+		t.Errorf("the directory has %v (%v)", files, err)
+	}
 }

@@ -121,6 +121,9 @@ func (c *Config) accessOptions() *access.Options {
 		JWT: auth.TokenSettings(a.JWT), HTTP: auth.ServiceSettings(a.HTTP), TLS: access.TLSOptions(c.TLS), AdminTLS: adminAddress.TLS,
 		Hook: c.authenticationHook(), Checks: c.Hooks.checks(), Shards: c.shardCount(), ConnectTimeout: c.Limits.ConnectTimeout,
 	}
+	if c.Store.Sync != "memory" {
+		o.DataDir = c.Store.Dir
+	}
 	for i, l := range c.allListeners() {
 		endpoint := c.endpoint(l)
 		listener := access.Listener{

@@ -34,6 +34,8 @@ type Options struct {
 	Shards int
 	// ConnectTimeout, unless 0, bounds a login. Half of it may go on waiting for a hash.
 	ConnectTimeout time.Duration
+	// DataDir is where fetched keys are saved, or empty if nothing may be written.
+	DataDir string
 
 	Listeners []Listener
 	// AdminTLS says that the admin address needs a certificate too.

@@ -107,7 +107,7 @@ func (r *Remotes) Apply(f *Files, logger *slog.Logger, keyRemoved func()) {
 	defer r.mu.Unlock()
 	if !r.closed {
 		r.replace(f.Rules.Service, f.Rules.Tokens.Source())
-		f.Rules.Tokens.Follow(logger, keyRemoved)
+		f.Rules.Tokens.Follow(f.options.DataDir, logger, keyRemoved)
 	}
 }
 

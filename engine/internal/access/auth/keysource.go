@@ -6,8 +6,12 @@ package auth
 // the login is unavailable.
 //
 // One goroutine makes all fetches, one at a time. A login that wants one sets KeySource.next and wakes it.
+//
+// That goroutine also keeps a copy of the keys on disk. The issuer may have withdrawn one while the broker
+// was down, so the copy is used only once the first fetch has failed.
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -23,6 +27,8 @@ import (
 const (
 	maxKeySetBytes = 1 << 20
 	fetchTimeout   = 10 * time.Second
+	// firstFetchTimeout holds where a copy can stand in, so that the logins which wait are still there for it.
+	firstFetchTimeout = 2 * time.Second
 	// Tokens may cause demandBurst fetches in a row, and then one each demandPeriod.
 	demandBurst  = 3
 	demandPeriod = 10 * time.Second
@@ -40,7 +46,7 @@ var errRationed = errors.New("the key is not known, and it is too soon to fetch 
 type KeySource struct {
 	url, algorithm string
 	counts         *RemoteCounts
-	// ring is never nil, and has no keys until a fetch has succeeded.
+	// ring is never nil, and has no keys until a fetch has succeeded or the copy stands in.
 	ring atomic.Pointer[keyRing]
 	wake chan struct{}
 
@@ -103,8 +109,9 @@ func (t *Tokens) Source() *KeySource {
 }
 
 // Follow has the Source, if there is one, fetch now and from now on under these settings. Its first
-// call starts the goroutine, which calls keyRemoved after each fetch that has taken a key away.
-func (t *Tokens) Follow(logger *slog.Logger, keyRemoved func()) {
+// call starts the goroutine, which calls keyRemoved after each fetch that has taken a key away, and keeps
+// a copy of the keys in dir, unless that is empty.
+func (t *Tokens) Follow(dir string, logger *slog.Logger, keyRemoved func()) {
 	s := t.Source()
 	if s == nil {
 		return
@@ -118,8 +125,14 @@ func (t *Tokens) Follow(logger *slog.Logger, keyRemoved func()) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop, s.stopped = stop, make(chan struct{})
-	s.counts.Keys.Store(int64(len(s.ring.Load().keys)))
-	go s.run(ctx, logger, keyRemoved)
+	s.show(s.ring.Load())
+	go s.run(ctx, &keyCopy{dir: dir, url: s.url, logger: logger}, logger, keyRemoved)
+}
+
+// show sets the gauges.
+func (s *KeySource) show(ring *keyRing) {
+	s.counts.Keys.Store(int64(len(ring.keys)))
+	s.counts.FetchedAt.Store(max(0, ring.fetchedAt.Unix()))
 }
 
 // Stop ends what Follow has started, and waits for that. Another Follow starts it again.
@@ -127,8 +140,7 @@ func (s *KeySource) Stop() {
 	s.stop()
 	<-s.stopped
 	s.stop = nil
-	s.counts.Keys.Store(0)
-	s.counts.FetchedAt.Store(0)
+	s.show(new(keyRing))
 }
 
 func (s *KeySource) wakeUp() {
@@ -138,13 +150,27 @@ func (s *KeySource) wakeUp() {
 	}
 }
 
-func (s *KeySource) run(ctx context.Context, logger *slog.Logger, keyRemoved func()) {
+func (s *KeySource) run(ctx context.Context, onDisk *keyCopy, logger *slog.Logger, keyRemoved func()) {
 	defer close(s.stopped)
+	var saved *keyRing
+	if len(s.ring.Load().keys) == 0 {
+		saved = onDisk.load(s.algorithm)
+	}
 	var warned time.Time
 	for retry := firstRetry; ctx.Err() == nil; {
 		client, pause := s.begin()
+		timeout := fetchTimeout
+		if saved != nil {
+			timeout = firstFetchTimeout
+		}
+		ring, err := s.download(ctx, client, timeout, onDisk)
+		if err != nil && saved != nil && ctx.Err() == nil {
+			s.ring.Store(saved)
+			s.show(saved)
+			logger.Info("using the saved keys of auth.jwt.jwks_url until a fetch succeeds", "keys", len(saved.keys), "fetched_at", saved.fetchedAt.UTC())
+		}
+		saved = nil
 		before := s.ring.Load()
-		ring, err := s.download(ctx, client)
 		removed, previousErr := s.finish(ring, err)
 		switch {
 		case ctx.Err() != nil:
@@ -190,20 +216,29 @@ func (s *KeySource) begin() (client *remote.Client, refresh time.Duration) {
 	return s.client, s.refresh
 }
 
-// download fails for a set with no usable key, which is more likely a fault than the end of all tokens.
-func (s *KeySource) download(ctx context.Context, client *remote.Client) (*keyRing, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+// download saves the keys before they are used, so that a crash brings back none that was seen to go.
+func (s *KeySource) download(ctx context.Context, client *remote.Client, timeout time.Duration, onDisk *keyCopy) (*keyRing, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer client.Rest()
 	content, err := client.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ring := &keyRing{algorithm: s.algorithm}
-	if err := ring.addKeySet(content); err != nil {
+	ring, err := fetchedRing(s.algorithm, content, time.Now())
+	if err == nil {
+		onDisk.save(content, ring.fetchedAt)
+	}
+	return ring, err
+}
+
+// fetchedRing fails for a set with no usable key, which is more likely a fault than the end of all tokens.
+func fetchedRing(algorithm string, content []byte, fetchedAt time.Time) (*keyRing, error) {
+	ring := &keyRing{algorithm: algorithm, fetchedAt: fetchedAt}
+	if err := cmp.Or(ring.addKeySet(content), ring.checkUsable()); err != nil {
 		return nil, err
 	}
-	return ring, ring.checkUsable()
+	return ring, nil
 }
 
 // finish publishes the outcome of the running fetch. It returns how many keys are gone, and the
@@ -218,8 +253,7 @@ func (s *KeySource) finish(ring *keyRing, err error) (removed int, previous erro
 				removed++
 			}
 		}
-		s.counts.Keys.Store(int64(len(ring.keys)))
-		s.counts.FetchedAt.Store(time.Now().Unix())
+		s.show(ring)
 		s.counts.Fetched.Add(1)
 	} else {
 		s.counts.FetchFailed.Add(1)

@@ -84,7 +84,7 @@ func TestTheTokensAndKeySetsOfProviders(t *testing.T) {
 		if err := json.Unmarshal([]byte("{"+test.claims+"}"), &claims); err != nil {
 			t.Fatal(err)
 		}
-		tokens.Follow(slog.New(slog.DiscardHandler), func() {})
+		tokens.Follow("", slog.New(slog.DiscardHandler), func() {})
 		if got := outcome(logIn(t.Context(), &auth.Rules{Tokens: tokens, HashWait: time.Minute}, "", token("RS256", test.kid, key, claims))); got != test.want {
 			t.Errorf("got  %s\nwant %s", got, test.want)
 		}
@@ -105,7 +105,7 @@ func TestKeysAreFetchedAgainAfterAStop(t *testing.T) {
 	t.Cleanup(server.Close)
 	tokens := must(auth.NewFetchedTokens(auth.TokenSettings{Algorithm: "RS256", JWKSURL: server.URL, JWKSRefresh: time.Hour}, nil, new(auth.RemoteCounts)))
 	for round := range 2 {
-		tokens.Follow(slog.New(slog.DiscardHandler), func() {})
+		tokens.Follow("", slog.New(slog.DiscardHandler), func() {})
 		select {
 		case <-asked:
 		case <-time.After(20 * time.Second):

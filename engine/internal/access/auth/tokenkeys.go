@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -43,6 +44,8 @@ type keyRing struct {
 	algorithm string
 	keys      []tokenKey
 	unusable  []unusableKey
+	// fetchedAt is zero for a file.
+	fetchedAt time.Time
 }
 
 // An unusableKey is one in the file that no token can be checked with.

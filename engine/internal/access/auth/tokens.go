@@ -161,12 +161,14 @@ func (t *Tokens) verify(ctx context.Context, claimed, token string, patience tim
 		}
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		if err := t.source.lookFor(ctx, kid); err != nil {
-			failure := unavailable(claimed, prefix+setting+": "+err.Error())
-			failure.Rationed = errors.Is(err, errRationed)
+		unknown := t.source.lookFor(ctx, kid)
+		ring, _ = t.ring() // also a fetch that fails may have brought keys: those of the copy
+		identity, err = t.identify(token, kid, ring, setting)
+		if err != nil && unknown != nil && !ring.names(kid) {
+			failure := unavailable(claimed, prefix+setting+": "+unknown.Error())
+			failure.Rationed = errors.Is(unknown, errRationed)
 			return nil, failure
 		}
-		identity, err = t.identify(token, kid, t.source.ring.Load(), setting)
 	}
 	if err != nil {
 		return nil, badCredentials(claimed, prefix+err.Error())
