@@ -25,6 +25,7 @@ type (
 	}
 	operation struct {
 		Summary     string
+		Security    []map[string][]string
 		Parameters  []parameter
 		RequestBody content
 		Responses   map[string]content
@@ -85,6 +86,16 @@ func TestTheDescriptionHasTheRoutes(t *testing.T) {
 	}
 	if diff := cmp.Diff(served, described); diff != "" {
 		t.Errorf("routes (-served +described):\n%s", diff)
+	}
+}
+
+func TestTheDescriptionHasEachRoutesRole(t *testing.T) {
+	d := readDescription(t)
+	for _, r := range routes {
+		want := []map[string][]string{{"token": {r.role.String()}}}
+		if got := d.Paths[r.path][strings.ToLower(r.method)].Security; !cmp.Equal(got, want) {
+			t.Errorf("the security of %s %s is %v, want %v", r.method, r.path, got, want)
+		}
 	}
 }
 
