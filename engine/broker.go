@@ -199,7 +199,7 @@ func (b *Broker) recover(cfg *Config) error {
 	}
 	took := time.Since(start)
 	b.bridges = bridge.NewSet(bridge.Broker{Hub: sessions.Hub{Server: b.conns}, Dial: b.dialLocal, Logger: b.logger})
-	b.webhooks = webhook.NewSet(b.conns, b.logger)
+	b.webhooks = webhook.NewSet(b.conns, b.operator, b.logger)
 	b.metrics.Attach(b.operator, b.store, b.bridges, b.webhooks, took)
 	if b.log.OnDisk() && b.node == nil {
 		b.logger.Info("recovered", "dir", cfg.Store.Dir, "sessions", stats.Offline, "queued", stats.Queued+stats.Inflight,

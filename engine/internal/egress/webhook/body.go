@@ -29,6 +29,8 @@ type item struct {
 	refusedAt uint64
 }
 
+func (it *item) isExpired(now int64) bool { return it.Expires != 0 && now > it.Expires+expiryGrace }
+
 func newSalt() [2]uint64 { return [2]uint64{rand.Uint64(), rand.Uint64()} }
 
 // id is a hash and the message's number. The number alone would come again in another broker, or after

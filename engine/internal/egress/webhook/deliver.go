@@ -7,7 +7,7 @@ package webhook
 //  1. The first suspects are sent again, each alone. If one is accepted the endpoint has been mended, and
 //     nothing has changed its place.
 //  2. What follows the suspects is sent. A refused batch is halved, and a message that is refused alone
-//     becomes a suspect.
+//     becomes a suspect. For a run of more than the lane holds, see scout.go.
 //  3. Once a batch behind them is accepted, each suspect is sent once more, and set aside if it is refused.
 //
 // A suspect with nothing behind it holds nothing up, and waits for the next message, unless the endpoint
@@ -29,7 +29,7 @@ const (
 	// fewSuspects is how many a round sends again in step 1.
 	fewSuspects = 4
 	// A round makes up to leastProbes new suspects, and twice as many after each that has been in vain, so often.
-	leastProbes, probeDoublings = 16, 4
+	leastProbes, probeDoublings = 16, 6
 	// patientFailures is how many failures in a row are not laid to a batch's size or contents.
 	patientFailures = 2
 	// tooLargeFor is how long a size that got 413, or took too long, is not tried again.
@@ -41,7 +41,12 @@ const (
 
 // round sends until a batch has been accepted, or it is time to pause. The lane has messages.
 func (h *hook) round(ctx context.Context, l *lane) {
+	if l.overtaken && l.suspects > 0 {
+		h.convict(ctx, l)
+		return
+	}
 	var last answer
+	l.overtaken = false
 	for i := range min(l.suspects, fewSuspects) {
 		if _, last = h.send(ctx, l, i, 1); last.verdict == failed {
 			return
@@ -51,7 +56,8 @@ func (h *hook) round(ctx context.Context, l *lane) {
 			return
 		}
 	}
-	for probes := leastProbes << min(l.pause.count, probeDoublings); probes > 0 && l.suspects < len(l.pending); {
+	probes := leastProbes << min(l.pause.count, probeDoublings)
+	for probes > 0 && l.suspects < len(l.pending) {
 		var n int
 		n, last = h.send(ctx, l, l.suspects, l.size)
 		h.resize(l, n, &last)
@@ -73,6 +79,14 @@ func (h *hook) round(ctx context.Context, l *lane) {
 			probes--
 		}
 	}
+	if probes > 0 && l.isFullOfSuspects() {
+		if last = h.lookAhead(ctx, l, probes, last); last.verdict == failed {
+			return
+		} else if last.verdict == accepted {
+			h.convict(ctx, l)
+			return
+		}
+	}
 	isLast := l.suspects == len(l.pending) && l.suspects <= fewSuspects
 	if isLast && !slices.ContainsFunc(l.pending, func(it item) bool { return it.refusedAt > h.acceptances }) {
 		h.convict(ctx, l)
@@ -82,8 +96,10 @@ func (h *hook) round(ctx context.Context, l *lane) {
 	h.report(api.WebhookRefusing, &last, l.pause.extend(h.endpoint.Load().Settings, 0))
 }
 
-// convict follows an acceptance that came after the suspects were refused.
+// convict follows an acceptance that came after the suspects were refused. If a failure cuts it short, the
+// next round goes on with it.
 func (h *hook) convict(ctx context.Context, l *lane) {
+	l.overtaken = true
 	for l.suspects > 0 {
 		switch _, a := h.send(ctx, l, 0, 1); a.verdict {
 		case failed:
@@ -93,7 +109,7 @@ func (h *hook) convict(ctx context.Context, l *lane) {
 		case accepted:
 		}
 	}
-	l.pause = pause{}
+	l.pause, l.overtaken = pause{}, false
 	if !l.again || h.live.suspects == 0 {
 		h.recovered()
 	}
@@ -123,10 +139,20 @@ func (h *hook) resize(l *lane, n int, a *answer) {
 }
 
 // send posts up to most pending messages from a place on, and returns how many those were. If they are
-// accepted they leave the lane, and a failure begins a pause.
+// accepted they leave the lane.
 func (h *hook) send(ctx context.Context, l *lane, from, most int) (n int, a answer) {
+	n, a = h.post(ctx, l, l.pending[from:min(len(l.pending), from+most)])
+	if a.verdict == accepted {
+		l.scout = scout{} // the run has ended, or the endpoint has changed
+		h.finish(l, l.remove(from, n), drop.None, nil)
+	}
+	return n, a
+}
+
+// post makes one request with the first items, and returns how many those were. A failure begins a pause.
+func (h *hook) post(ctx context.Context, l *lane, items []item) (n int, a answer) {
 	if ctx.Err() != nil || l.closed.Load() {
-		return most, answer{verdict: failed}
+		return len(items), answer{verdict: failed}
 	}
 	e := h.endpoint.Load()
 	maxBytes := e.MaxBatchBytes
@@ -134,7 +160,7 @@ func (h *hook) send(ctx context.Context, l *lane, from, most int) (n int, a answ
 		maxBytes = min(maxBytes, h.tooLarge/2)
 	}
 	skew := h.srv.Settings.Load().Clock.Skew()
-	batch := l.pending[from:min(len(l.pending), from+min(most, e.MaxBatch))]
+	batch := items[:min(len(items), e.MaxBatch)]
 	id, body, n := encodeBatch(batch, maxBytes, func(it *item) api.WebhookMessage { return l.describe(it, skew) })
 	a = e.post(ctx, id, body)
 	h.update(func(s *api.Webhook) {
@@ -148,7 +174,6 @@ func (h *hook) send(ctx context.Context, l *lane, from, most int) (n int, a answ
 	switch a.verdict {
 	case accepted:
 		h.acceptances, h.pause = h.acceptances+1, pause{}
-		h.finish(l, l.remove(from, n), drop.None, nil)
 	case refused:
 		h.pause = pause{}
 		for i := range batch[:n] {
@@ -221,7 +246,7 @@ func (h *hook) dropStale(l *lane) {
 	}
 	var expired []uint16
 	for i, now := len(l.pending)-1, h.srv.Now(); i >= 0; i-- {
-		if expires := l.pending[i].Expires; expires != 0 && now > expires+expiryGrace {
+		if l.pending[i].isExpired(now) {
 			expired = append(expired, l.remove(i, 1)...)
 		}
 	}

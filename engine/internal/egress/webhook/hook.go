@@ -9,9 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/weirmq/weir/engine/api"
-	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/shard"
 )
@@ -45,6 +45,7 @@ func (p *pause) extend(s *Settings, atLeast time.Duration) (until time.Time) {
 // A hook is one webhook that is in the settings.
 type hook struct {
 	sessions
+	queues   Queues
 	logger   *slog.Logger
 	endpoint atomic.Pointer[endpoint]
 	woken    chan struct{}
@@ -75,10 +76,10 @@ type hook struct {
 }
 
 // startHook returns once the webhook's session is queueing.
-func startHook(s sessions, settings *Settings, logger *slog.Logger) (*hook, error) {
+func startHook(s sessions, queues Queues, settings *Settings, logger *slog.Logger) (*hook, error) {
 	h := &hook{
-		sessions: s, logger: logger.With("webhook", s.name), woken: make(chan struct{}, 1), commands: make(chan func()), done: make(chan struct{}),
-		state: api.Webhook{Name: s.name, State: api.WebhookOK, Since: time.Now().UTC()}, interrupt: func() {},
+		sessions: s, queues: queues, logger: logger.With("webhook", s.name), woken: make(chan struct{}, 1), commands: make(chan func()),
+		done: make(chan struct{}), state: api.Webhook{Name: s.name, State: api.WebhookOK, Since: time.Now().UTC()}, interrupt: func() {},
 	}
 	h.endpoint.Store(newEndpoint(settings))
 	if err := h.attachLive(); err != nil {
@@ -108,10 +109,10 @@ func (h *hook) attachLive() error {
 	l := newLane(h, h.queueID())
 	if old := h.live; old != nil {
 		h.detach(old)
-		l.salts = make(map[*message.Message][2]uint64)
+		l.salts = old.salts
 		for _, it := range old.pending {
 			if it.Number == 0 && it.ID != 0 {
-				l.salts[it.Message] = it.salt
+				l.salts[weak.Make(it.Message)] = it.salt
 			}
 		}
 	}

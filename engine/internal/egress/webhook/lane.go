@@ -6,7 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
+	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 	"github.com/weirmq/weir/engine/internal/conn"
 )
@@ -40,17 +42,22 @@ type lane struct {
 	// pending is in order, and its first items are the suspects.
 	pending  []item
 	suspects int
+	// overtaken says that the endpoint has accepted a message since it refused the suspects.
+	overtaken bool
+	scout     scout
+	// delivered is the id of a message that the endpoint accepted before it reached the lane.
+	delivered string
 	// size is how many messages the next batch may have.
 	size int
 	// pause follows refusals. With untilArrival, a further message ends it.
 	pause        pause
 	untilArrival bool
-	// salts keeps the ids of the messages of an earlier lane that are not in the log.
-	salts map[*message.Message][2]uint64
+	// salts keeps the ids of messages that are not in the log, and were sent before they reached the lane.
+	salts map[weak.Pointer[message.Message]][2]uint64
 }
 
 func newLane(h *hook, clientID string) *lane {
-	return &lane{hook: h, clientID: clientID, left: math.MaxInt64, size: mostBatch}
+	return &lane{hook: h, clientID: clientID, left: math.MaxInt64, size: mostBatch, salts: make(map[weak.Pointer[message.Message]][2]uint64)}
 }
 
 // Room implements conn.Consumer.
@@ -97,26 +104,54 @@ func (l *lane) count(h *message.Handed, sign int) {
 
 // collect adds to pending what has arrived.
 func (l *lane) collect() {
+	first := len(l.pending)
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	for _, h := range l.arrived {
-		it := item{Handed: h}
-		if h.Number == 0 {
-			it.salt = l.saltFor(h.Message)
-		}
-		l.pending = append(l.pending, it)
+		l.pending = append(l.pending, item{Handed: h})
 	}
 	clear(l.arrived)
 	l.arrived = l.arrived[:0]
+	l.mu.Unlock()
+	for i := first; i < len(l.pending); i++ {
+		it := &l.pending[i]
+		l.salt(it, false)
+		switch {
+		case l.delivered != "" && l.delivered == it.id():
+			l.delivered = ""
+			l.hook.finish(l, l.remove(i, 1), drop.None, nil)
+			i--
+		case i == l.suspects && (i == 0 || l.overtaken) && l.scout.accuses(it):
+			l.suspects, l.overtaken = i+1, true
+		}
+	}
 }
 
-func (l *lane) saltFor(m *message.Message) [2]uint64 {
-	salt, known := l.salts[m]
-	if !known {
-		return newSalt()
+// salt gives an item that is not in the log the salt that its message has had, or a new one. With keep,
+// the next item of that message gets the same.
+func (l *lane) salt(it *item, keep bool) {
+	if it.Number != 0 {
+		return
 	}
-	delete(l.salts, m)
-	return salt
+	it.salt = newSalt()
+	if !keep && len(l.salts) == 0 {
+		return
+	}
+	key := weak.Make(it.Message)
+	if salt, known := l.salts[key]; known {
+		it.salt = salt
+	}
+	if keep {
+		l.salts[key] = it.salt
+	} else {
+		delete(l.salts, key)
+	}
+}
+
+// isFullOfSuspects reports whether it holds nothing else, and takes nothing more.
+func (l *lane) isFullOfSuspects() bool {
+	room := l.Room()
+	l.collect() // whatever has used up the room
+	return (room.Messages <= 0 || room.Bytes <= 0) && l.suspects == len(l.pending) && l.suspects > 0
 }
 
 // remove takes n items out of pending, and returns their packet ids, with 0 for those at QoS 0.

@@ -25,6 +25,7 @@ var (
 // Set is a broker's webhooks. Its methods are safe for concurrent use.
 type Set struct {
 	srv    *conn.Server
+	queues Queues
 	logger *slog.Logger
 	// changing is held over Apply and Close.
 	changing  sync.Mutex
@@ -38,8 +39,8 @@ type Set struct {
 }
 
 // NewSet returns a set in which each webhook of an earlier run counts as removed. No client is connected yet.
-func NewSet(srv *conn.Server, logger *slog.Logger) *Set {
-	s := &Set{srv: srv, logger: logger, closed: make(chan struct{}), hooks: make(map[string]*hook), removed: make(map[string]api.Webhook)}
+func NewSet(srv *conn.Server, queues Queues, logger *slog.Logger) *Set {
+	s := &Set{srv: srv, queues: queues, logger: logger, closed: make(chan struct{}), hooks: make(map[string]*hook), removed: make(map[string]api.Webhook)}
 	s.NoteStored()
 	s.measuring.Go(func() {
 		for tick := time.Tick(time.Second); ; {
@@ -83,7 +84,7 @@ func (s *Set) Apply(all []*Settings) {
 			hooks[settings.Name] = h
 			delete(old, settings.Name)
 			_ = h.reconfigure(settings)
-		} else if h, err := startHook(sessions{s.srv, settings.Name}, settings, s.logger); err == nil {
+		} else if h, err := startHook(sessions{s.srv, settings.Name}, s.queues, settings, s.logger); err == nil {
 			hooks[settings.Name] = h
 		}
 	}
