@@ -68,3 +68,16 @@ func TestWebhookGoesOnSettingAsideAfterAFailure(t *testing.T) {
 	})
 	b.awaitHookAt(api.WebhookOK, 0, 10)
 }
+
+func TestWebhookSkipsMoreThanItHolds(t *testing.T) {
+	t.Parallel()
+	e := startHookEndpoint(t, answering(500))
+	b := startBroker(t, hookTo(e, onlyWhenAsked))
+	numberedStream{topic: "t", size: 8, qos: 1, count: 2100}.publish(b.connect("device"))
+	b.awaitHookAt(api.WebhookFailing, 2100, 0)
+	b.apiWant("POST /webhooks/h/skip?count=2048", 200, `"messages":2048`)
+	b.awaitHookAt(api.WebhookFailing, 52, 2048)
+	wantEqual(t, "the lines about a recovery", b.log.count("delivers again"), 0)
+	b.apiWant("POST /webhooks/h/skip?count=2048", 200, `"messages":52`)
+	b.awaitHookAt(api.WebhookOK, 0, 2100)
+}

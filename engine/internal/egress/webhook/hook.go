@@ -16,8 +16,12 @@ import (
 	"github.com/weirmq/weir/engine/internal/shard"
 )
 
-// stopGrace is how long a hook that stops goes on sending what it holds.
-const stopGrace = time.Second
+const (
+	// stopGrace is how long a hook that stops goes on sending what it holds.
+	stopGrace = time.Second
+	// refillPatience is how long a skip waits for the queue's next messages, which may all turn out to have expired.
+	refillPatience = 2 * time.Second
+)
 
 // The commands that do not fit a webhook's state.
 var (
@@ -292,15 +296,34 @@ func (h *hook) skip(most int) (skipped int, err error) {
 		return 0, ErrNotStuck
 	}
 	why := answer{status: s.LastStatus, kind: s.LastErrorKind, cause: s.LastError, text: "an operator has skipped the message"}
-	for ; skipped < most && len(l.pending) > 0; skipped++ {
+	for ; skipped < most && h.awaitPending(); skipped++ {
 		h.setAside(l, &why)
 	}
-	if len(l.pending) == 0 { // no further request may come to say so
+	if len(l.pending) == 0 && h.isEmpty() { // no further request may come to say so
 		h.pause, l.pause = pause{}, pause{}
 		h.recovered()
 	}
 	h.hurry()
 	return skipped, h.srv.Quiesce()
+}
+
+// awaitPending reports whether the queue's lane has a message. If it has none, it waits for those that the queue has.
+func (h *hook) awaitPending() bool {
+	l := h.live
+	for late := time.After(refillPatience); !l.closed.Load() && !h.stopping.Load(); {
+		if l.collect(); len(l.pending) > 0 {
+			return true
+		}
+		if h.isEmpty() {
+			return false
+		}
+		select {
+		case <-h.woken:
+		case <-late:
+			return false
+		}
+	}
+	return false
 }
 
 // resend begins to send the messages that have been set aside so far. It is a command.

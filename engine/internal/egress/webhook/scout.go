@@ -19,8 +19,8 @@ import (
 const (
 	// scoutPage is how many waiting messages are read at once.
 	scoutPage = 128
-	// scoutShare divides max_backoff into the time that a round may spend beyond the lane.
-	scoutShare = 3
+	// Beyond the lane a round sends about scoutBytes at most, and for one scoutShare of max_backoff.
+	scoutBytes, scoutShare = 16 << 20, 3
 )
 
 // Queues reads sessions' queues, and changes nothing.
@@ -70,7 +70,8 @@ func (h *hook) lookAhead(ctx context.Context, l *lane, probes int, last answer) 
 	for i := range l.pending {
 		s.place.Number = max(s.place.Number, l.pending[i].Number)
 	}
-	for end := time.Now().Add(h.endpoint.Load().MaxBackoff / scoutShare); ; {
+	end, sent := time.Now().Add(h.endpoint.Load().MaxBackoff/scoutShare), 0
+	for {
 		var page []item
 		var places []inspect.Place
 		err := h.queues.VisitWaiting(l.clientID, s.place, min(probes, scoutPage), func(m message.Handed, behind inspect.Place) {
@@ -93,7 +94,8 @@ func (h *hook) lookAhead(ctx context.Context, l *lane, probes int, last answer) 
 				}
 			}
 			s.place = places[i]
-			if probes--; probes == 0 || time.Now().After(end) {
+			probes, sent = probes-1, sent+page[i].Message.Size()
+			if probes == 0 || sent >= scoutBytes || time.Now().After(end) {
 				return last
 			}
 		}
