@@ -86,8 +86,11 @@ func parseUserList(text string) (changes []api.UserChange, err error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&changes); err != nil {
+		lineAt := func(offset int64) int { return 1 + strings.Count(text[:max(0, offset-1)], "\n") }
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("line %d: %w", 1+strings.Count(text[:max(0, syntax.Offset-1)], "\n"), err)
+			err = fmt.Errorf("line %d: %w", lineAt(syntax.Offset), err)
+		} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			err = fmt.Errorf("line %d: %s cannot be a JSON %s", lineAt(wrong.Offset), cmp.Or(wrong.Field, "a user"), wrong.Value)
 		}
 		return nil, fmt.Errorf("it is not a list of users in JSON: %w", err)
 	}

@@ -32,6 +32,7 @@ func TestADoubtfulFileOfUsersIsRefusedWithItsLine(t *testing.T) {
 		`{"password":"hunter2"}`:    "line 1 is JSON",
 		"# c\n[{\"name\":\"a\"}]":   "line 2 is JSON",
 		"[\n{\"name\":\"a\"},\n]\n": "line 3: invalid character",
+		"[\n{\"roles\":\"a\"}\n]":   "line 2: roles cannot be a JSON string",
 	} {
 		if _, err := parseUsers(text, true); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got error %v, want %q", text, err, want)

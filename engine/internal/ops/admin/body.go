@@ -2,11 +2,15 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/weirmq/weir/engine/internal/base/charset"
@@ -15,26 +19,83 @@ import (
 // readJSON decodes a body of at most limit bytes, which must be one JSON value with
 // no unknown field. what names the value in errors, as in "message".
 func readJSON[T any](r *request, what string, limit int64) (value T, err error) {
+	err = r.readBody(what, limit, func(decoder *json.Decoder) error { return decode(decoder, &value) })
+	return value, err
+}
+
+// readList is readJSON for a list, whose errors say which item is wrong, counting from 1.
+func readList[T any](r *request, item string, limit int64) (list []T, err error) {
+	err = r.readBody("list of "+item+"s", limit, func(decoder *json.Decoder) error {
+		if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
+			return cmp.Or(err, errors.New("it does not begin with ["))
+		}
+		for decoder.More() {
+			var value T
+			if err := decode(decoder, &value); err != nil {
+				return fmt.Errorf("%s %d: %w", item, len(list)+1, err)
+			}
+			list = append(list, value)
+		}
+		if _, err := decoder.Token(); err != nil {
+			return errors.New("it does not end with ]")
+		}
+		return nil
+	})
+	return list, err
+}
+
+func (r *request) readBody(what string, limit int64, read func(*json.Decoder) error) error {
 	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, limit))
 	if err != nil {
-		return value, badRequest("the body cannot be read: %w", err)
+		return badRequest("the body cannot be read: %w", err)
 	}
 	if callerOf(r.Request).Revoked() { // while the body was on its way
-		return value, r.whyEnded()
+		return r.whyEnded()
 	}
 	text, err := bodyText(body)
 	if err != nil {
-		return value, err
+		return err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&value); err != nil {
-		return value, badRequest("the body is not a %s in JSON: %w", what, err)
+	if len(bytes.TrimSpace(text)) == 0 {
+		return badRequest("the body is empty, and not a %s in JSON", what)
+	}
+	if err := read(decoder); err != nil {
+		return badRequest("the body is not a %s in JSON: %w", what, err)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return value, badRequest("the body has more than one %s", what)
+		return badRequest("the body has more than one %s", what)
 	}
-	return value, nil
+	return nil
+}
+
+// decode reads a value that is not null and has no unknown field. Its errors speak of JSON's types, not of Go's.
+func decode[T any](decoder *json.Decoder, value *T) error {
+	decoder.DisallowUnknownFields()
+	target := value
+	err := decoder.Decode(&target)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		field := cmp.Or(strings.TrimPrefix(wrong.Field, "Publication."), "it") // a request embeds that
+		return fmt.Errorf("%s has a JSON %.40s where %s belongs", field, wrong.Value, jsonType(wrong.Type))
+	}
+	if err == nil && target == nil {
+		return errors.New("it is null")
+	}
+	return err
+}
+
+func jsonType(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.String, t == reflect.TypeFor[[]byte]():
+		return "a string"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Slice:
+		return "a list"
+	case kind == reflect.Struct, kind == reflect.Map:
+		return "an object"
+	}
+	return "a small whole number"
 }
 
 // bodyText returns a body as UTF-8. It refuses all that decoding would silently turn

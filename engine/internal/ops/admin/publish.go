@@ -33,9 +33,7 @@ func (a *service) readMessages(r *request) (json.RawMessage, error) {
 
 // decodeMessage reads one message, from JSON that is known to be well formed.
 func decodeMessage[T api.Publication | api.Request](raw json.RawMessage) (value T, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&value)
+	err = decode(json.NewDecoder(bytes.NewReader(raw)), &value)
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
 		err = fmt.Errorf("base64 or correlation_base64: %w", err)
 	}

@@ -95,7 +95,7 @@ func (a *service) putUser(r *request) error {
 }
 
 func (a *service) putUsers(r *request) error {
-	changes, err := readJSON[[]api.UserChange](r, "list of users", maxUsersBody)
+	changes, err := readList[api.UserChange](r, "user", maxUsersBody)
 	mode := r.mode()
 	if err := cmp.Or(r.err, err); err != nil {
 		return err

@@ -88,8 +88,8 @@ func checkLength(field string, bytes int) error {
 }
 
 func checkText(field, text string) error {
-	if err := codec.CheckCharacters("it", []byte(text), codec.ImplementationSpecificError); err != nil {
-		return fmt.Errorf("%s: %w", field, err)
+	if bad, ok := errors.AsType[*codec.Error](codec.CheckCharacters("it", []byte(text), codec.ImplementationSpecificError)); ok {
+		return fmt.Errorf("%s: %s", field, bad.Cause)
 	}
 	return checkLength(field, len(text))
 }
