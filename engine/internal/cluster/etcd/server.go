@@ -99,7 +99,7 @@ func (m *Member) serverConfig(logger *zap.Logger) (config.ServerConfig, error) {
 		},
 		TickMs: heartbeatMillis, ElectionTicks: electionTicks, PreVote: true, StrictReconfigCheck: true, MaxLearners: maxLearners,
 		SnapshotCount: keptEntries, SnapshotCatchUpEntries: keptEntries, MaxSnapFiles: 1,
-		QuotaBackendBytes: m.quota, BackendFreelistType: bolt.FreelistMapType, MaxRequestBytes: 2 * partBytes,
+		QuotaBackendBytes: m.quota, BackendFreelistType: bolt.FreelistMapType, BackendBatchInterval: idleCommitInterval, MaxRequestBytes: 2 * partBytes,
 		WarningApplyDuration: time.Minute, BcryptCost: 10, ServerFeatureGate: features.NewDefaultServerFeatureGate(m.name, logger),
 	}, err
 }
@@ -137,6 +137,7 @@ func (m *Member) startServer(id uint64) (*server, error) {
 	s.Start()
 	s.followLeaders(&m.leaderChanges)
 	s.GoAttach(s.followEntries)
+	s.GoAttach(s.commitWhenBusy)
 	s.GoAttach(func() { s.keepUp(m.dir, m.notes) })
 	go func() {
 		select {

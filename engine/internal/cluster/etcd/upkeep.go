@@ -23,6 +23,9 @@ const (
 	shrinkFrom, shrinkAfter = 64 << 20, time.Minute
 	// maxRewriteBytes bounds what such a rewrite copies, since the node applies nothing meanwhile.
 	maxRewriteBytes = 64 << 20
+	// etcd holds what it has applied in memory until it commits its database, and its own log has it on disk meanwhile.
+	// A commit follows within busyCommitInterval once busyRevisions wait, and else within idleCommitInterval.
+	busyCommitInterval, idleCommitInterval, busyRevisions = 100 * time.Millisecond, 5 * time.Second, 16
 )
 
 // upkeep keeps what etcd has on the disk in bounds.
@@ -56,6 +59,17 @@ func (s *server) keepUp(dir *nodedir.Dir, notes *notes) {
 			s.fault.trip(err)
 		case <-s.ctx.Done():
 			return
+		}
+	}
+}
+
+// commitWhenBusy stands in for etcd's own short timer, with which the heartbeats of an idle cluster would each cost
+// several pages and two syncs.
+func (s *server) commitWhenBusy() {
+	for committed := s.KV().Rev(); s.ctx.Err() == nil; pause(s.ctx, busyCommitInterval) {
+		if revision := s.KV().Rev(); revision-committed >= busyRevisions {
+			committed = revision
+			s.KV().Commit()
 		}
 	}
 }
