@@ -53,7 +53,9 @@ func (m *Member) admit(ctx context.Context, asker hello) (done struct{}, err err
 	}
 	known, ok := s.named(asker.Name)
 	if !ok || known.id != asker.Member {
-		if err := m.addLearner(ctx, s, asker); err != nil {
+		if err := m.addLearner(ctx, s, asker); errors.Is(err, etcderrors.ErrUnhealthy) {
+			return done, fmt.Errorf("%w; start any that is down, or if it is gone for good, run weir ctl cluster remove", explainChange(err))
+		} else if err != nil {
 			return done, explainChange(err)
 		}
 	} else if known.Voter {

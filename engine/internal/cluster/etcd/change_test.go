@@ -73,9 +73,9 @@ func TestAWipedNodeAndAStalePeerDoNotForgetWhatWasAcknowledged(t *testing.T) {
 
 func TestGrowToFiveAndRemove(t *testing.T) {
 	t.Parallel()
-	names := addresses(t, 5)
+	names := addresses(t, 6)
 	var rigs []*rig
-	for i, name := range names {
+	for i, name := range names[:5] {
 		rigs = append(rigs, newRig(t, name, names[:3+i/3*2]))
 	}
 	startAll(rigs[:3]...)
@@ -118,6 +118,14 @@ func TestGrowToFiveAndRemove(t *testing.T) {
 			t.Errorf("%s starts again with %v", r.Name(), err)
 		}
 	}
+
+	// One of three is gone for good, and its successor has another address.
+	successor := newRig(t, names[5], []string{names[1], names[2], names[5]})
+	successor.start()
+	successor.awaitLine("has not admitted this node", "weir ctl cluster remove")
+	must(t, rigs[1].Remove(rigs[1].ctx, names[3]))
+	must(t, <-successor.prepared)
+	successor.expect(0, "three", "four", "two of three")
 }
 
 func TestADiscardedStoreStaysUntilThereIsADonor(t *testing.T) {
