@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
+	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/cluster/node"
 	"github.com/weirmq/weir/engine/internal/testkit/memcluster"
@@ -299,9 +300,29 @@ func TestANodeRejoinsWithTheFilesThatItLastLoaded(t *testing.T) {
 	alice := b.connect("alice", login("alice"))
 	alice.Publish("old", "", 1)
 	expectPublishDenied(t, alice, "new")
+	wantEqual(t, "how its settings differ", len(apiCall[api.Cluster](b, "GET /cluster").Nodes[1].DifferingSettings), 0)
 
 	replace(t, b.config.Auth.ACLFile, "pattern new\n")
 	replace(t, b.config.Auth.PasswordFile, passwordLines("bob"))
 	alice.ExpectDisconnect(codec.NotAuthorized)
 	b.connect("bob", login("bob")).Publish("new", "", 1)
+}
+
+func TestFilesThatChangeWithoutAMajorityAreTakenUpAsTheNodeJoins(t *testing.T) {
+	t.Parallel()
+	b := startCluster(t, hasty, watching, withStoredUsers, secured(t, "pattern old\n")).nodes[0]
+	b.member.Cut(true, true)
+	<-b.Done()
+	broker, err := engine.Start(b.Config())
+	failOn(t, err)
+	t.Cleanup(func() { _ = broker.Close() })
+	b.Broker = broker
+	replace(t, b.config.Auth.ACLFile, "pattern new\n")
+	b.awaitLog("files have changed", "on="+b.member.Name())
+	wantEqual(t, "its own state", apiCall[api.Cluster](b, "GET /cluster").Nodes[0].State, api.NodeNotReady)
+	b.member.Cut(false, false)
+	b.awaitLog("reloaded", "on="+b.member.Name())
+	wantEqual(t, "the failures, each of which puts off the next attempt", b.log.count("reload failed"), 0)
+	b.awaitReady(true)
+	expectPublishDenied(t, b.connect("alice", login("alice")), "old")
 }

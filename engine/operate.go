@@ -118,8 +118,12 @@ func (b *Broker) startMonitor(cfg *Config) {
 
 // describe tells the metrics of the settings that are in force.
 func (b *Broker) describe(cfg *Config) {
+	files := b.loaded.Load()
+	if cfg.Cluster.Process != nil && files.digests == nil { // a node that rejoins may have other files on disk by now
+		files.digests = cfg.digests()
+	}
 	if b.node != nil {
-		b.node.Describe(cfg.digests())
+		b.node.Describe(files.digests)
 	}
 	b.metrics.Describe(metrics.Settings{
 		Version: cfg.version(), Listeners: b.listeners.Names(),

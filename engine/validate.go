@@ -77,6 +77,8 @@ type loaded struct {
 	stamps filewatch.State
 	// unended has the password and ACL files whose last line had no end.
 	unended []string
+	// digests is what a cluster's node tells the others of all this. describe sets it, once.
+	digests map[string]uint64
 }
 
 // load checks the settings and reads their files. previous is nil at the start.

@@ -112,12 +112,15 @@ func (l *loaded) checkWhole(paths []string, now filewatch.State) error {
 
 // reloadFiles is a reload with the settings in force. A failure is reported once, not at each attempt.
 func (b *Broker) reloadFiles(settled filewatch.State, again bool) error {
+	if !again {
+		b.logger.Info("files have changed", "files", strings.Join(settled.Changed(b.loaded.Load().stamps), ","))
+	}
+	if b.node != nil { // a failure would put off the next attempt, and the node would serve under the old rules
+		b.node.AwaitRun()
+	}
 	b.reloading.Lock()
 	defer b.reloading.Unlock()
 	inForce := b.loaded.Load()
-	if !again {
-		b.logger.Info("files have changed", "files", strings.Join(settled.Changed(inForce.stamps), ","))
-	}
 	_, disconnected, err := b.reload(b.current, func() error {
 		if !b.current.lookAtFiles().Equal(settled) {
 			return errStillChanging

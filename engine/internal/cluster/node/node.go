@@ -195,6 +195,13 @@ func (n *Node) join() {
 	n.adoptOrphans()
 }
 
+// AwaitRun returns once the node has joined, or is stopping.
+func (n *Node) AwaitRun() {
+	for waits := true; waits && n.run.Load() == 0 && !n.stopping.Load(); {
+		waits = n.pause(n.Timing.Beat/10, nil)
+	}
+}
+
 // judge keeps the node's readiness, gives up if it is cut off, and fences the runs that have fallen silent or
 // whose nodes have been removed.
 func (n *Node) judge() {

@@ -138,6 +138,7 @@ type View struct {
 // Peer is a node that has a run.
 type Peer struct {
 	Name string
+	// Self is also set for this node's earlier run, which lasts until it has joined.
 	// Heard says that it is not silent. The rest is what it said last, at HeardAt, which may be zero.
 	Self, Heard, Ready, Draining bool
 	HeardAt                      time.Time
@@ -161,7 +162,7 @@ func (n *Node) View() View {
 	for _, r := range n.runs {
 		p := n.peer(r.Node)
 		v.Peers = append(v.Peers, Peer{
-			Name: r.Name, Self: r.Node == n.id, Heard: n.isHeard(p), Ready: p.Ready, Draining: p.Draining, HeardAt: p.heardAt,
+			Name: r.Name, Self: r.Name == n.Member.Name(), Heard: n.isHeard(p), Ready: p.Ready, Draining: p.Draining, HeardAt: p.heardAt,
 			LagBytes: n.lag(p), Differs: p.differs,
 		})
 	}
