@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/cluster/node"
@@ -86,4 +87,21 @@ func TestTheLockOfADeadNodeIsFreedByItsFence(t *testing.T) {
 	failOn(t, err)
 	wantEqual(t, "the dead node", apiCall[api.Cluster](a, "GET /cluster").Nodes[1].State, api.NodeOutOfService)
 	wantEqual(t, "the bans", len(a.Bans()), 1)
+}
+
+func TestANodeThatHasMissedAChangeAdmitsNobodyAgainstIt(t *testing.T) {
+	t.Parallel()
+	a, b, _ := startThreeNodes(t, node.DefaultTiming, withStoredUsers)
+	a.putUsers(storedUser("dev"))
+	b.member.Cut(true, true)
+	changes := []api.UserChange{{Name: "dev", Disabled: new(true)}}
+	for i := range 30_000 { // so that the node has applied the change well before it is in force there
+		changes = append(changes, api.UserChange{Name: fmt.Sprint("user", i)})
+	}
+	a.putUsers(changes...)
+	late := b.dial()
+	late.SendConnect("late", login("dev"))
+	b.awaitMetricAbove(`weir_auth_attempts_total{method="password",result="ok"}`, 0)
+	b.member.Cut(false, false)
+	late.ExpectReason(codec.CONNACK, codec.NotAuthorized)
 }

@@ -37,7 +37,7 @@ func (n *Node) Holder(clientID string) (h state.Holder) {
 func (n *Node) Acquire(ctx context.Context, clientID string, mayTake func(user string) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, n.Timing.GiveUp)
 	defer cancel()
-	if err := n.log.FlushWithin(ctx); err != nil {
+	if err := n.CatchUp(ctx); err != nil { // so the client is judged by all bans and users as they are now
 		return err
 	}
 	var asked state.Holder
