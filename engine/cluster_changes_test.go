@@ -94,11 +94,11 @@ func TestANodeThatHasMissedAChangeAdmitsNobodyAgainstIt(t *testing.T) {
 	a, b, _ := startThreeNodes(t, node.DefaultTiming, withStoredUsers)
 	a.putUsers(storedUser("dev"))
 	b.member.Cut(true, true)
-	changes := []api.UserChange{{Name: "dev", Disabled: new(true)}}
-	for i := range 30_000 { // so that the node has applied the change well before it is in force there
-		changes = append(changes, api.UserChange{Name: fmt.Sprint("user", i)})
+	for i := range 20 { // which keep the node busy between applying the change and putting it in force
+		_, err := a.Ban(api.Ban{User: fmt.Sprint("other", i)})
+		failOn(t, err)
 	}
-	a.putUsers(changes...)
+	a.putUsers(api.UserChange{Name: "dev", Disabled: new(true)})
 	late := b.dial()
 	late.SendConnect("late", login("dev"))
 	b.awaitMetricAbove(`weir_auth_attempts_total{method="password",result="ok"}`, 0)

@@ -151,9 +151,12 @@ func TestANodeWithOtherDataThanTheClustersStops(t *testing.T) {
 	c := &testCluster{Cluster: memcluster.New(), tb: t, timing: node.DefaultTiming}
 	c.add()
 	single.config.Cluster.Process = &node.Process{Member: c.Add(), Timing: node.DefaultTiming, Life: t.Context()}
-	single.start()
-	<-single.Done()
-	if err := single.Close(); !strings.Contains(fmt.Sprint(err), "not the cluster's") {
+	broker, err := engine.Start(single.config)
+	if err == nil { // or it has met the cluster's first record while it started
+		<-broker.Done()
+		err = broker.Close()
+	}
+	if !strings.Contains(fmt.Sprint(err), "not the cluster's") {
 		t.Errorf("it has stopped with %v", err)
 	}
 }
@@ -312,7 +315,7 @@ func TestFilesThatChangeWithoutAMajorityAreTakenUpAsTheNodeJoins(t *testing.T) {
 	t.Parallel()
 	b := startCluster(t, hasty, watching, withStoredUsers, secured(t, "pattern old\n")).nodes[0]
 	b.member.Cut(true, true)
-	<-b.Done()
+	_ = b.Close() // it has been cut off
 	broker, err := engine.Start(b.Config())
 	failOn(t, err)
 	t.Cleanup(func() { _ = broker.Close() })
