@@ -9,6 +9,9 @@ package state
 // for each mixture of streams. A mixture that has none, which is nearly every one, uses the
 // audiences of its streams as they are. One that has some counts its messages, and their sessions'
 // depths are corrected only when somebody asks for a depth.
+//
+// A few wide streams may meet thousands of narrow ones, each in a mixture of its own. So a mixture builds on
+// that of its wider streams, and has only the overlaps that the narrow ones add.
 
 import (
 	"cmp"
@@ -41,13 +44,17 @@ type Seat struct {
 // An audience does not change once made, but for unsettled.
 type audience struct {
 	to []message.ShardTargets
-	// overlaps is empty in that of a stream, and dormantExtra sums the extra of those that are dormant.
+	// overlaps is empty in that of a stream, and adds to those of wider, which is nil unless it has some.
+	// dormantExtra sums the extra of all of those that are dormant.
 	overlaps     []overlap
+	wider        *audience
 	dormantExtra int
 	versions     uint64
 	// unsettled is the messages that the overlaps have yet to be corrected for.
 	unsettled message.Tally
 }
+
+func (a *audience) hasOverlaps() bool { return len(a.overlaps) > 0 || a.wider != nil }
 
 // An overlap is a session that has several intervals on a mixture's streams.
 type overlap struct {
@@ -125,9 +132,7 @@ func (s *State) post(body *record.Body, out *output) {
 		}
 	}
 	mixed := s.mixture(streams)
-	if len(mixed.overlaps) > 0 {
-		s.correctLater(mixed, one)
-	}
+	s.correctLater(mixed, one)
 	out.deliverMixed(mixed, streams, own.except())
 	if own.session != nil {
 		s.deliverOwn(&own, one, out)
@@ -148,15 +153,18 @@ func (s *State) correct(sess *session, extra message.Tally) {
 
 // correctLater is correct for all the overlaps of a mixture.
 func (s *State) correctLater(mixed *audience, one message.Tally) {
-	if mixed.unsettled.Messages == 0 {
-		s.mixtures.unsettled = append(s.mixtures.unsettled, mixed)
-		for _, o := range mixed.overlaps {
-			if o.extra > 0 {
-				s.changes.session(o.session)
+	s.unreported = s.unreported.Minus(one.Times(mixed.dormantExtra))
+	for ; mixed != nil && mixed.hasOverlaps(); mixed = mixed.wider {
+		if mixed.unsettled.Messages == 0 {
+			s.mixtures.unsettled = append(s.mixtures.unsettled, mixed)
+			for _, o := range mixed.overlaps {
+				if o.extra > 0 {
+					s.changes.session(o.session)
+				}
 			}
 		}
+		mixed.unsettled = mixed.unsettled.Plus(one)
 	}
-	mixed.unsettled, s.unreported = mixed.unsettled.Plus(one), s.unreported.Minus(one.Times(mixed.dormantExtra))
 }
 
 // settle must come before any session's streamed is read.
@@ -246,7 +254,7 @@ var noOverlaps audience
 
 // mixture returns the overlaps of some streams and, if there are any, their audience.
 func (s *State) mixture(streams []*postings) *audience {
-	if len(streams) == 1 && streams[0].doubled == 0 {
+	if len(streams) == 0 || len(streams) == 1 && streams[0].doubled == 0 {
 		return &noOverlaps
 	}
 	m := &s.mixtures
@@ -265,10 +273,12 @@ func (s *State) mixture(streams []*postings) *audience {
 	case old != nil:
 		s.settle()
 		m.weight -= old.weight()
+		*old = audience{} // or those that build on it, which are void too, would keep its lists
 	}
-	mixed := mix(streams)
+	key, apart := string(m.key), widerOf(streams)
+	mixed := mix(streams, apart, s.mixture(apart))
 	mixed.versions = versions
-	m.byStreams[string(m.key)] = mixed
+	m.byStreams[key] = mixed
 	m.weight += mixed.weight()
 	return mixed
 }
@@ -281,13 +291,19 @@ func (a *audience) weight() int {
 	return min(weight, maxMixtureWeight/4) // one huge mixture must not push out the rest each time
 }
 
-// mix does not go through the largest stream to find overlaps, unless a session has that twice.
-func mix(streams []*postings) *audience {
-	largest := slices.MaxFunc(streams, func(a, b *postings) int { return cmp.Compare(a.open, b.open) })
-	var apart []*postings
-	if largest.doubled == 0 {
-		apart = []*postings{largest}
+// widerOf returns the streams that have over twice the subscribers of the narrowest. If there are none it
+// returns the largest, unless a session has that twice. It never returns all.
+func widerOf(streams []*postings) []*postings {
+	bySize := func(a, b *postings) int { return cmp.Compare(a.open, b.open) }
+	narrowest, largest := slices.MinFunc(streams, bySize), slices.MaxFunc(streams, bySize)
+	if largest.open <= 2*narrowest.open && largest.doubled == 0 {
+		return []*postings{largest}
 	}
+	return slices.DeleteFunc(slices.Clone(streams), func(st *postings) bool { return st.open <= 2*narrowest.open })
+}
+
+// mix does not go through the streams that are apart to find overlaps: wider is their mixture.
+func mix(streams, apart []*postings, wider *audience) *audience {
 	var sessions []*session
 	open := make(map[*session][]*interval)
 	for _, st := range streams {
@@ -304,23 +320,37 @@ func mix(streams []*postings) *audience {
 			open[in.session] = append(open[in.session], in)
 		}
 	}
-	mixed := new(audience)
+	mixed := &audience{dormantExtra: wider.dormantExtra}
 	var all roster
+	merged := make(map[uint64]bool)
 	for _, sess := range sessions {
 		if intervals := open[sess]; len(intervals) > 1 {
-			extra := max(0, countQueuing(intervals)-1)
+			extra := max(0, countQueuing(intervals)-1) - max(0, countQueuing(sess.openOn(apart))-1)
 			all, mixed.overlaps = all.withMerged(sess, intervals), append(mixed.overlaps, overlap{sess, extra})
+			merged[sess.header.Number] = true
 			if sess.isDormant() {
 				mixed.dormantExtra += extra
 			}
 		}
 	}
-	if len(mixed.overlaps) == 0 {
+	if wider.hasOverlaps() {
+		mixed.wider = wider
+	} else if len(mixed.overlaps) == 0 {
 		return mixed
 	}
+	for _, part := range wider.to {
+		for _, target := range part.Targets {
+			if !merged[target.Session] {
+				all = append(all, seatedTarget{uint16(part.Shard), target})
+			}
+		}
+	}
 	for _, st := range streams {
+		if mixed.wider != nil && slices.Contains(apart, st) {
+			continue
+		}
 		for _, in := range st.awake {
-			if len(open[in.session]) <= 1 {
+			if !merged[in.session.header.Number] {
 				all = all.with(in.session, stored(in.grant), nil)
 			}
 		}

@@ -126,7 +126,7 @@ func (s *State) offer(body *record.Body, out *output) (matched bool) {
 	}
 	mixed := s.mixture(streams)
 	s.news.Missed += uint64(missed - mixed.dormantExtra)
-	if len(mixed.overlaps) == 0 && own.session == nil {
+	if !mixed.hasOverlaps() && own.session == nil {
 		for _, st := range streams {
 			to, away := st.presentTargets()
 			out.deliver(to, 0)

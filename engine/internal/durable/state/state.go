@@ -144,7 +144,7 @@ func (o *output) deliver(to []message.ShardTargets, except uint64) {
 
 // deliverMixed sends a message to the sessions that are awake on some streams.
 func (o *output) deliverMixed(mixed *audience, streams []*postings, except uint64) {
-	if len(mixed.overlaps) > 0 {
+	if mixed.hasOverlaps() {
 		o.deliver(mixed.to, except)
 		return
 	}
