@@ -8,6 +8,8 @@ package session
 // queue after another.
 
 import (
+	"cmp"
+
 	"github.com/weirmq/weir/engine/internal/base/drop"
 	"github.com/weirmq/weir/engine/internal/base/message"
 )
@@ -83,7 +85,9 @@ type PageRequest struct {
 // WantsPage reports whether NextPage would return one.
 func (s *Session) WantsPage() bool { return s.backlog != nil && s.purpose() != noPage }
 
-func (s *Session) pageLength() int32 { return min(mostPage, max(1, s.headLength())) }
+func (s *Session) pageLength() int32 {
+	return min(mostPage, cmp.Or(s.env.Drain, mostPage), max(1, s.headLength()))
+}
 
 func (s *Session) purpose() Purpose {
 	switch b := s.backlog; {
@@ -193,6 +197,10 @@ func (s *Session) Fill(request *PageRequest, refs []message.Ref, through uint64)
 		q.unchecked, s.access.checksQueue = q.refs.Tail(), true
 	}
 	s.tidy()
+	if request.Purpose == ForHead { // others may have begun to drain, and left it a smaller share
+		q.refs.Shrink(max(q.refs.Len(), request.Most))
+		s.window.flights.Shrink(int(s.window.limit))
+	}
 	if s.backlog == nil || s.backlog.start == nil && !s.WantsPage() {
 		s.spill()
 	}

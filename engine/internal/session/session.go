@@ -37,6 +37,8 @@ type Env struct {
 	Now int64
 	// Head is how many stored messages a session that is online keeps in memory. It is at least 1.
 	Head int32
+	// Drain, unless 0, bounds a page for the head while many sessions read theirs.
+	Drain int32
 	// Scanned counts the retained topics looked at. The shard clears it each turn.
 	Scanned int
 

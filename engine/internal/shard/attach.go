@@ -190,6 +190,7 @@ func (s *Shard) Detach(sess *Session, cause hangup.Cause, detail string) log.Tic
 	sess.Online, t.offlineSince = false, s.Env.Now
 	sess.Limit.Store(0)
 	s.Counts.Online--
+	s.noteDraining(sess)
 	if sess == s.evicting {
 		return 0
 	}

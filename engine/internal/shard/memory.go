@@ -57,6 +57,8 @@ func (s *Shard) FitWindow(sess *Session) {
 	limit := int(sess.Window)
 	if s.holdings != nil && sess.queuesOnDisk() {
 		limit = min(limit, shortWindow)
+	} else if sess.State.Lags() {
+		limit = min(limit, int(s.Env.Drain))
 	}
 	sess.State.SetLimit(limit)
 }

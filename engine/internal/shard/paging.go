@@ -63,6 +63,7 @@ func (s *Shard) readPages() {
 		wanted, ok := sess.State.NextPage()
 		if !ok {
 			sess.awaitsPage = false
+			s.noteDraining(sess)
 			s.finishAdoption(sess)
 			continue
 		}
@@ -111,6 +112,7 @@ func (s *Shard) paged(read *pageRead, page *store.Page) {
 	}
 	if sess.State.Awaits(&read.PageRequest) {
 		s.fill(sess, &read.PageRequest, page)
+		s.noteDraining(sess)
 		s.finishAdoption(sess)
 		if !sess.Online {
 			s.continueHandOver(sess)
@@ -118,6 +120,16 @@ func (s *Shard) paged(read *pageRead, page *store.Page) {
 	}
 	if s.sessions[sess.Index] == sess {
 		sess.Touch()
+	}
+}
+
+// noteDraining follows a page, and the end of a connection.
+func (s *Shard) noteDraining(sess *Session) {
+	switch was, is := sess.times != nil && sess.times.draining, sess.Online && sess.State.Lags(); {
+	case is && !was:
+		sess.needTimes().draining, s.draining = true, s.draining+1
+	case was && !is:
+		sess.times.draining, s.draining = false, s.draining-1
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 // fitHeads sets how much of their queues sessions keep in memory, from now on.
 func (s *Shard) fitHeads() {
 	s.Env.Head, s.spillCost = s.Hub.Queues.Head(s.Counts.Online), s.Hub.Queues.SpillCost(s.Table.Memory())
+	s.Env.Drain = s.Hub.Queues.Drain(s.draining)
 	if c := s.Config; c.Head != 0 {
 		s.Env.Head, s.spillCost = c.Head, c.SpillCost
 	}

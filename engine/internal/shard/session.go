@@ -69,6 +69,8 @@ type times struct {
 	// lastClose is how the last connection of this run of the broker ended.
 	lastClose  history.Closing
 	pubrelLoop history.PubrelLoop
+	// draining says that Shard.draining counts the session.
+	draining bool
 }
 
 func (sess *Session) needTimes() *times {

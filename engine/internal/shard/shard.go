@@ -127,6 +127,8 @@ type Shard struct {
 	// reading and paging say that a read of bodies, or of pages, is under way.
 	reading, paging bool
 	spillCost       int64
+	// draining counts the sessions that are online and have had a page of a backlog that they still have.
+	draining int
 	// retainedExpiry is armed on the shard that last stored an expiring value.
 	retainedExpiry wheel.Timer[Timed]
 

@@ -131,6 +131,13 @@ func (r *Ring[T]) Fit() {
 	}
 }
 
+// Shrink gives back a buffer that has room for twice n, if there are no more than n items.
+func (r *Ring[T]) Shrink(n int) {
+	if n > 0 && r.Len() <= n && int(r.size) >= 2*max(n, smallest) {
+		r.resize(n)
+	}
+}
+
 // resize rounds a small buffer up to a power of two, and a large one by an eighth at
 // most: long queues are most of a broker's memory, and grow in step under a broadcast.
 func (r *Ring[T]) resize(need int) {

@@ -51,8 +51,9 @@ func TestRingMatchesASlice(t *testing.T) {
 				r.Truncate(r.Head() + ring.Position(n))
 				model = model[:n]
 			},
-			"trim": func(*rapid.T) { r.Trim() },
-			"fit":  func(*rapid.T) { r.Fit() },
+			"shrink": func(t *rapid.T) { r.Shrink(rapid.IntRange(0, 2*len(model)).Draw(t, "n")) },
+			"trim":   func(*rapid.T) { r.Trim() },
+			"fit":    func(*rapid.T) { r.Fit() },
 			"": func(t *rapid.T) {
 				first := r.Span(r.Head())
 				got := slices.Concat(first, r.Span(r.Head()+ring.Position(len(first))))

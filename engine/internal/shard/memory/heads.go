@@ -11,6 +11,8 @@ const (
 	headShare = 1 << 19
 	leastHead = 64
 	mostHead  = 1 << 14
+	// drainShare is divided among the shards, and there among the sessions that drain a backlog.
+	drainShare = 1 << 18
 )
 
 // Head returns how many stored messages each session keeps in memory, on a shard that has so many online.
@@ -19,6 +21,12 @@ func (b *Budget) Head(online int64) int32 {
 		return leastHead
 	}
 	return int32(min(max(headShare/max(1, online), leastHead), mostHead))
+}
+
+// Drain returns the most messages that a session has in flight from a backlog, and in one page of it, on a
+// shard where so many are draining one. Sessions that keep up take nothing from those.
+func (b *Budget) Drain(draining int) int32 {
+	return int32(max(drainShare/len(b.Shards)/max(1, draining), leastHead))
 }
 
 // SpillCost returns what a session that does not persist may hold before it spills, on a shard whose
