@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/codec"
+	"github.com/weirmq/weir/engine"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 )
 
@@ -53,4 +54,58 @@ func TestABacklogThatCannotMoveIsNotReadOverAndOver(t *testing.T) {
 		worker.Acknowledge(p)
 	}
 	wantEqual(t, "the number of distinct jobs", len(seen), small+large)
+}
+
+// takeJobs acknowledges so many messages, which must all differ.
+func takeJobs(t *testing.T, worker *mqtttest.Client, jobs int) {
+	t.Helper()
+	seen := map[string]bool{}
+	for range jobs {
+		p := worker.Expect(codec.PUBLISH)
+		seen[p.Payload] = true
+		worker.Acknowledge(p)
+	}
+	wantEqual(t, "the number of distinct jobs", len(seen), jobs)
+}
+
+// handedAhead is how many messages are handed to a member beyond its window.
+const handedAhead = 1024
+
+func TestAMemberThatIsStuckKeepsNoBacklogFromTheOthers(t *testing.T) {
+	t.Parallel()
+	withEveryStrategy(t, func(t *testing.T, b *testBroker) {
+		const jobs = 1500
+		b.worker("absent", mqtttest.Persistent).Disconnect()
+		rotating("jobs", 1).publishTo(b, 0, jobs)
+		b.worker("stuck", mqtttest.Persistent, mqtttest.Property(codec.ReceiveMaximum, 1))
+		b.awaitDepth("stuck", handedAhead)
+		takeJobs(t, b.worker("healthy"), jobs-handedAhead-1)
+	})
+}
+
+func TestABacklogMovesToTheMembersThatMayReadIt(t *testing.T) {
+	t.Parallel()
+	const rules, absent, forAlice, forBob = "user alice\ntopic read jobs/a\nuser bob\ntopic read jobs/b\n", 16, 1200, 100
+	for name, stuckWith := range map[string]int{"with no member for some": 0, "with a member that is stuck": handedAhead + 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := startBroker(t, secured(t, rules), func(c *engine.Config) { c.Shards = 1 }).oneNode() // or several may take the last room
+			member := func(id, user string, options ...mqtttest.Option) *mqtttest.Client {
+				return b.subscriber(id, "$share/g/jobs/+", 1, append(options, login(user), mqtttest.Persistent)...)
+			}
+			for i := range absent {
+				member(fmt.Sprint("absent-", i), []string{"alice", "bob"}[i*2/absent]).Disconnect()
+			}
+			rotating("jobs/a", 1).publishTo(b, 0, forAlice, login("admin"))
+			rotating("jobs/b", 1).publishTo(b, 0, forBob, login("admin"))
+			if stuckWith > 0 {
+				member("stuck", "alice", mqtttest.Property(codec.ReceiveMaximum, 1))
+				b.awaitDepth("stuck", stuckWith-1)
+			}
+			bob := member("healthy", "bob")
+			takeJobs(t, bob, forBob)
+			b.reloadACL(rules + "topic read jobs/a\n")
+			takeJobs(t, bob, forAlice-stuckWith)
+		})
+	}
 }

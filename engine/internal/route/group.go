@@ -24,6 +24,9 @@ const (
 type Group struct {
 	members []Choice
 	turn    *atomic.Uint32
+	// These two are explained in crowd.go.
+	returns *atomic.Uint64
+	online  atomic.Pointer[onlineList]
 	// guarded and wantsOrigin say that some member is, or does.
 	guarded, wantsOrigin bool
 	// Volatile says that no member must be listed.
@@ -34,7 +37,7 @@ func (g *group) compiled(full string) *Group {
 	if compiled := g.choice.Load(); compiled != nil {
 		return compiled
 	}
-	compiled := &Group{members: make([]Choice, len(g.members.list)), turn: &g.turn, Volatile: true}
+	compiled := &Group{members: make([]Choice, len(g.members.list)), turn: &g.turn, returns: &g.returns, Volatile: true}
 	targets, via := make([]message.Target, len(g.members.list)), &message.Via{Share: full}
 	for i, sub := range g.members.list {
 		targets[i] = message.Target{Session: sub.to.Session, Index: sub.to.Index, Options: sub.grant, Via: via}
@@ -59,7 +62,9 @@ func (g *Group) Members() iter.Seq[*Recipient] {
 }
 
 // HasOnline reports whether a member has a connection.
-func (g *Group) HasOnline() bool {
+func (g *Group) HasOnline() bool { return g.Online().anyOnline() }
+
+func (g *Group) anyOnline() bool {
 	for member := range g.Members() {
 		if member.Limit.Load() > 0 {
 			return true
@@ -92,13 +97,24 @@ const offline = math.MaxInt64 - 1
 // Choose returns the member for a message. Online members come before offline
 // ones. publisher is a hash of the publisher's client id.
 func (g *Group) Choose(strategy Strategy, publisher uint64) Choice {
+	if len(g.members) <= crowd {
+		return g.choose(strategy, publisher, 0)
+	}
+	if online := g.Online(); online.anyOnline() {
+		return online.choose(strategy, publisher, 0)
+	}
+	return g.choose(strategy, publisher, offline)
+}
+
+// choose takes the first member in turn whose rank is enough, or else the best.
+func (g *Group) choose(strategy Strategy, publisher uint64, enough int64) Choice {
 	n := uint32(len(g.members))
 	start := g.turn.Add(1) - 1
 	best, bestRank := uint32(0), int64(math.MaxInt64)
 	for skipped := range n {
 		if rank := strategy.rank(g.members[(start+skipped)%n].Recipient, publisher); rank < bestRank {
 			best, bestRank = skipped, rank
-			if rank == 0 {
+			if rank <= enough {
 				break
 			}
 		}

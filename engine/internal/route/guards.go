@@ -145,5 +145,5 @@ func (g *Group) without(denies func(*acl.Policy) bool) *Group {
 	if len(members) == 0 {
 		return nil
 	}
-	return &Group{members: members, turn: g.turn, guarded: true, wantsOrigin: g.wantsOrigin, Volatile: g.Volatile}
+	return g.part(members)
 }

@@ -87,6 +87,7 @@ type Router struct {
 type group struct {
 	members subscribers
 	turn    atomic.Uint32
+	returns atomic.Uint64
 	// choice is compiled by the first use after a change.
 	choice atomic.Pointer[Group]
 }

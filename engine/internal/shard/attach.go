@@ -173,6 +173,9 @@ func (s *Shard) setPolicy(sess *Session, policy *acl.Policy) bool {
 	for sub := range sess.State.Subscriptions() {
 		s.Hub.Router.Subscribe(&sess.Recipient, sub)
 		s.logSources(sess, sub, sess.sources(sub.Filter, old))
+		if sess.Online && route.IsShared(sub.Filter) {
+			s.recallGroup(sub.Filter)
+		}
 	}
 	if sess.isAway() {
 		s.leaveRoutes(sess)

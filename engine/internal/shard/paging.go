@@ -44,6 +44,7 @@ func (s *Shard) storeRequest(r *pageRead) store.Request {
 	request := store.Request{Session: r.session.Session, Range: stream.Range{After: r.After, Through: r.Through}, Most: r.Most, Bodies: r.Topics}
 	if r.Purpose == session.ForGroups {
 		ended := r.session.State.Ended()
+		request.Most = min(request.Most, s.handOverSlice())
 		request.Groups = func(share string) bool { return ended || s.hasOnlineMember(share) }
 	}
 	return request

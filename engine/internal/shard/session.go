@@ -215,6 +215,7 @@ func (s *Shard) End(sess *Session, reason drop.Reason) (ticket log.Ticket) {
 		s.LogProgress(sess)
 		ticket = s.Append(&record.End{Session: sess.Session})
 		s.lastEnd = ticket
+		sess.KeepBehind(ticket)
 	}
 	releasing := s.Table.HasAbandoned()
 	sess.State.End(reason)
@@ -263,6 +264,7 @@ func (s *Shard) forget(sess *Session) {
 		s.Timers.Stop(&sess.times.timer)
 	}
 	delete(s.remnants, sess.Session)
+	s.handOvers.lines.Leave(sess)
 	s.sessions[sess.Index] = nil
 	s.freeIndexes = append(s.freeIndexes, sess.Index)
 }

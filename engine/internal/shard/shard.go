@@ -111,13 +111,10 @@ type Shard struct {
 	awaitingPages  []*Session // wait for pages
 	dropping       []*Session // have counts of drops to log
 
+	handOvers handOvers
+
 	// The first two are explained in commits.go.
 	journalDue, syncDue, handOverDue int64
-	// moved counts the messages handed over that, in a cluster, no member's load shows before movedUnder is synced.
-	moved      int64
-	movedUnder log.Ticket
-	// readersLeft has, for a group, how many more sessions may read for it in this pass of hand-overs.
-	readersLeft map[string]int64
 	// dropsDue is when to log those counts, which is never before dropsFrom.
 	dropsDue, dropsFrom int64
 	// reported sums the arrivals that the store has told of.
@@ -171,7 +168,8 @@ func newShard(h *Hub, index int, loop Loop, shards int, cacheBytes int64) *Shard
 		Table:    table, Output: message.NewOutput(table),
 		Timers: wheel.New[Timed](now), alarm: Never,
 		journalDue: Never, syncDue: Never, handOverDue: Never, lossesDue: Never, dropsDue: Never,
-		remnants: make(map[uint64]*Session), readersLeft: make(map[string]int64),
+		remnants:  make(map[uint64]*Session),
+		handOvers: handOvers{toRead: make(map[string]int64), deserted: make(map[string]bool)},
 		topicKeys: config.NeedsTopicKeys(), InCluster: config.InCluster, adopting: make(map[*Session]func()),
 	}
 	s.mailbox.Init(config.MaxQueueMemory, shards)

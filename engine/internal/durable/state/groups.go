@@ -45,6 +45,8 @@ type group struct {
 	members []*member
 	// last is the index of the one with the highest turn.
 	last int
+	// recalls counts the calls of recall in this run.
+	recalls uint64
 }
 
 // A member is a session's shared subscription.
@@ -220,6 +222,7 @@ func (s *State) postToGroup(g *group, p *record.Publish, out *output) bool {
 
 // recall tells the absent members of a group, if they hold something, that one is online.
 func (s *State) recall(share string, out *output) {
+	s.cluster.groups[share].recalls++
 	for _, m := range s.cluster.groups[share].members {
 		if sess := m.session; sess.header.OfflineSince != 0 && len(sess.shared) > 0 {
 			out.notify(sess, message.Recalled, noMessage)

@@ -136,6 +136,8 @@ type Takers struct {
 	Any, Online bool
 	// Room is how many messages one that is online may be handed, until it has ahead beyond its window.
 	Room int64
+	// Full stands for the online members if none has room, and for the group's last recall.
+	Full uint64
 }
 
 // Takers looks at the members of a group that may read a topic, or with none at all of them. It leaves out the
@@ -146,6 +148,7 @@ func (s *State) Takers(share string, topic []byte, giver uint64, ahead int64) (t
 		if m := g.members[i]; m.session.header.Number != giver && (topic == nil || m.mayRead(topic)) {
 			if t.Any = true; s.cluster.isOnline(m.session) {
 				t.Online, t.Room = true, max(0, int64(m.session.header.Window)+ahead-m.session.load())
+				t.Full += uint64(StickyRank(g.recalls, m.session.header.Number))
 			}
 		}
 	}

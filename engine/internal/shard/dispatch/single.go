@@ -22,11 +22,11 @@ func (d *Dispatcher) SendTo(to *Sender, m *message.Message, options message.Opti
 }
 
 // Move publishes a shared group's message again, for another member: the one chosen, or in a cluster the one
-// that Apply chooses by key. Unless moved is nil, the same record removes the original from the sender's queue.
-func (d *Dispatcher) Move(from *Sender, m *message.Message, share string, key uint64, choice route.Choice, moved *record.Moved) {
+// that Apply chooses. Unless moved is nil, the same record removes the original from the sender's queue.
+func (d *Dispatcher) Move(from *Sender, m *message.Message, share string, choice route.Choice, moved *record.Moved) {
 	p := d.beginPublication()
 	if d.inCluster {
-		p.Record.Spread = record.Spread{From: from.Session, Group: share, Strategy: record.Strategy(d.config.Strategy), Key: key}
+		p.Record.Spread = record.Spread{From: from.Session, Group: share, Strategy: record.Strategy(d.MovingStrategy())}
 	} else {
 		d.addChoice(m, choice)
 		choice.Recipient.Routed.Add(1)
@@ -36,4 +36,13 @@ func (d *Dispatcher) Move(from *Sender, m *message.Message, share string, key ui
 		p.Record.Moved.Session = from.Session
 	}
 	from.KeepBehind(d.dispatch(m, from.Fence).Ticket)
+}
+
+// MovingStrategy is how a member is chosen for a Move. The message's publisher is not known by then, and
+// any other sticky key would only tie it to a member that may have no room.
+func (d *Dispatcher) MovingStrategy() route.Strategy {
+	if d.config.Strategy == route.Sticky {
+		return route.RoundRobin
+	}
+	return d.config.Strategy
 }
