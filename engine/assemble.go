@@ -42,6 +42,8 @@ func (c *Config) measureCapacity() (capacity, error) {
 	return capacity{volume: volume, memory: machine.Memory()}, nil
 }
 
+func (m capacity) buffers() transport.Buffers { return transport.BuffersFor(m.memory) }
+
 // fittedTo returns the settings with a number in place of each Auto.
 func (c Config) fittedTo(m capacity) *Config {
 	fit := func(field *int64, size int64) {

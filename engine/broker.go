@@ -156,7 +156,7 @@ func (b *Broker) recover(cfg *Config) error {
 	start := time.Now()
 	settings := cfg.shardConfig(b.loaded.Load().access.Rules)
 	var err error
-	b.loops, err = transport.StartLoops(cfg.Shards, cfg.Logger)
+	b.loops, err = transport.StartLoops(cfg.Shards, b.capacity.buffers(), cfg.Logger)
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (b *Broker) bind(cfg *Config) (err error) {
 	case cfg.Store.Sync != "memory" && datadir.Exists(files):
 		return fmt.Errorf("%q is the data directory of a cluster's node, and cluster.listen is not set; to run it alone, and never again in that cluster, remove %q", cfg.Store.Dir, files)
 	}
-	if b.listeners, err = transport.Bind(early, cfg.Admin.Listen); err != nil {
+	if b.listeners, err = transport.Bind(early, cfg.Admin.Listen, b.capacity.buffers()); err != nil {
 		return err
 	}
 	b.describe(cfg)
@@ -87,7 +87,7 @@ func (b *Broker) bind(cfg *Config) (err error) {
 	}
 	var late *transport.Bound
 	if err = process.Member.Prepare(process.Life); err == nil {
-		late, err = transport.Bind(addresses, "")
+		late, err = transport.Bind(addresses, "", b.capacity.buffers())
 	}
 	if err != nil {
 		b.listeners.Close()

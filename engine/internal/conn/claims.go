@@ -123,6 +123,9 @@ func (c *Conn) isSlow() bool {
 	return c.claimed && c.stall == nil && now-c.claim().since >= period
 }
 
+// A narrowLink is one whose receive window the broker may keep small.
+type narrowLink interface{ WasHeldBack() bool }
+
 type claimReviewer struct{ set *Set }
 
 // Timeout implements shard.Timed.
@@ -130,7 +133,12 @@ func (r claimReviewer) Timeout() {
 	s := r.set
 	var slow []*Conn
 	for c := range s.claims {
-		if c.isSlow() {
+		if !c.isSlow() {
+			continue
+		}
+		if link, ok := c.link.(narrowLink); ok && link.WasHeldBack() {
+			c.keptUp()
+		} else {
 			slow = append(slow, c)
 		}
 	}

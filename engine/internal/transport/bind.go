@@ -17,15 +17,18 @@ type Bound struct {
 
 // Bind binds all the addresses, or else none. admin may be empty. An error says what the
 // operator can do about it.
-func Bind(mqtt []string, admin string) (*Bound, error) {
+func Bind(mqtt []string, admin string, buffers Buffers) (*Bound, error) {
 	b := new(Bound)
 	for _, text := range mqtt {
 		listener, err := bindWithAdvice(text, "--listen")
+		if err == nil {
+			b.MQTT = append(b.MQTT, listener)
+			err = buffers.fit(listener.Listener)
+		}
 		if err != nil {
 			b.Close()
 			return nil, err
 		}
-		b.MQTT = append(b.MQTT, listener)
 	}
 	if admin != "" {
 		listener, err := bindWithAdvice(admin, "--admin")

@@ -47,7 +47,7 @@ func noise(size int) []byte {
 
 func startLoops(t *testing.T, n int) *Loops {
 	t.Helper()
-	loops, err := StartLoops(n, slog.New(slog.DiscardHandler))
+	loops, err := StartLoops(n, Buffers{}, slog.New(slog.DiscardHandler))
 	check(t, err)
 	t.Cleanup(func() { check(t, loops.Stop()) })
 	return loops

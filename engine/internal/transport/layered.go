@@ -57,7 +57,7 @@ func (l *layeredLink) Received(data []byte) {
 		}
 	}
 	l.carrier.in = nil
-	l.reclaimBuffers()
+	l.reclaimBuffers(l.paused)
 	_ = l.flush() // a failure shows at the next Write, or as the end of the input
 }
 

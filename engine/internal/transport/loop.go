@@ -50,6 +50,7 @@ type Loop struct {
 	turnedAt       time.Duration
 	events         [busyRound]unix.EpollEvent
 
+	windows  windows
 	writable *writableWatch
 	// parked has the sockets whose descriptors are ours to close.
 	parked map[*Socket]struct{}
@@ -70,13 +71,13 @@ type Loop struct {
 	plain, framed, wrapped []byte
 }
 
-func newLoop(client *gnet.Client, sockets *enrolled, stays bool) (*Loop, error) {
+func newLoop(client *gnet.Client, sockets *enrolled, windows windows, stays bool) (*Loop, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	l := &Loop{
-		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: sockets,
+		wakeFD: pair[0], parked: make(map[*Socket]struct{}), enrolled: sockets, windows: windows,
 		start: time.Now(), alarm: never, armed: never,
 	}
 	// The watch may wake the loop at once, so it is in place before onWake can run.

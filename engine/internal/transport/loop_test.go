@@ -187,7 +187,7 @@ func TestCloseWriteResetsNoClientThatIsStillWriting(t *testing.T) {
 }
 
 func TestStopClosesEverySocketAndRefusesMore(t *testing.T) {
-	loops, err := StartLoops(1, slog.New(slog.DiscardHandler))
+	loops, err := StartLoops(1, Buffers{}, slog.New(slog.DiscardHandler))
 	check(t, err)
 	loop := loops.Loop(0)
 	polled, _ := attached(t, loop, nil)

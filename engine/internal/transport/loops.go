@@ -25,7 +25,7 @@ type Loops struct {
 }
 
 // StartLoops starts n loops.
-func StartLoops(n int, logger *slog.Logger) (*Loops, error) {
+func StartLoops(n int, buffers Buffers, logger *slog.Logger) (*Loops, error) {
 	client, err := gnet.NewClient(new(events),
 		gnet.WithNumEventLoop(n), gnet.WithReadBufferCap(firstReadBytes), gnet.WithLogger(gnetLogger{logger}))
 	if err == nil {
@@ -37,7 +37,7 @@ func StartLoops(n int, logger *slog.Logger) (*Loops, error) {
 	l, sockets := &Loops{client: client}, newEnrolled()
 	for range n {
 		// gnet puts each wake-up socket on its emptiest loop, so n of them reach all n loops.
-		loop, err := newLoop(client, sockets, runtime.GOMAXPROCS(0) >= n+spareProcessors)
+		loop, err := newLoop(client, sockets, buffers.windowsOfOneIn(n), runtime.GOMAXPROCS(0) >= n+spareProcessors)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the event loops: %w", err), l.Stop())
 		}

@@ -104,8 +104,9 @@ func (l *layers) lendBuffer() {
 	}
 }
 
-// reclaimBuffers follows those reads, and takes the buffers in which nothing is left.
-func (l *layers) reclaimBuffers() {
+// reclaimBuffers follows those reads, and takes the buffers in which nothing is left. A connection that is
+// paused, as thousands may be at once, keeps only a copy of its partial record.
+func (l *layers) reclaimBuffers(paused bool) {
 	if l.tls == nil || !trimsTLS {
 		return
 	}
@@ -113,8 +114,8 @@ func (l *layers) reclaimBuffers() {
 	if hand := tlsHand.in(conn); hand.Len() == 0 && hand.Cap() > 0 {
 		*hand = bytes.Buffer{}
 	}
-	if raw, input := tlsRawInput.in(conn), tlsInput.in(conn); raw.Len() == 0 && input.Len() == 0 {
-		*raw, *input = bytes.Buffer{}, bytes.Reader{}
+	if raw, input := tlsRawInput.in(conn), tlsInput.in(conn); (raw.Len() == 0 || paused) && input.Len() == 0 {
+		*raw, *input = *bytes.NewBuffer(append([]byte(nil), raw.Bytes()...)), bytes.Reader{}
 		if l.lent != nil {
 			recordBuffers.Put(l.lent)
 			l.lent = nil

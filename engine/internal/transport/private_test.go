@@ -47,6 +47,8 @@ type sealedClient struct {
 	// given is how much of the first of records the link has had.
 	records []byte
 	given   int
+	// copied says that the link has been paused within that record.
+	copied bool
 }
 
 func newSealedClient(t *testing.T, loop *Loop, ca *testcerts.CA, version uint16, mark byte) *sealedClient {
@@ -93,13 +95,21 @@ func TestTLSClientsShareBuffersAndKeepNoneWhenIdle(t *testing.T) {
 			if random.IntN(2) == 0 {
 				upTo = min(upTo, c.given+[]int{2, 900, 9000}[random.IntN(3)])
 			}
+			c.link.paused = random.IntN(3) == 0
 			c.link.Received(record[c.given:upTo])
 			if c.given = upTo; upTo == len(record) {
 				c.records, c.given = rest, 0
 			}
 			raw := tlsRawInput.in(unsafe.Pointer(c.link.tls))
-			if want := min(c.given, 1) * len(recordBuffer{}); raw.Cap() != want {
-				t.Errorf("%d bytes into a record, the connection has a buffer of %d, want %d", c.given, raw.Cap(), want)
+			c.copied = c.given > 0 && (c.copied || c.link.paused)
+			least, most := min(c.given, 1)*len(recordBuffer{}), min(c.given, 1)*len(recordBuffer{})
+			if c.copied && c.link.paused {
+				least, most = c.given, c.given+c.given/4+8
+			} else if c.copied { // it grows as any slice does
+				least, most = c.given, 2*most
+			}
+			if raw.Cap() < least || raw.Cap() > most {
+				t.Errorf("%d bytes into a record, the connection has a buffer of %d, want %d to %d", c.given, raw.Cap(), least, most)
 				return
 			}
 		}

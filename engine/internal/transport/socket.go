@@ -54,6 +54,7 @@ type Link interface {
 	Pause() bool
 	Resume()
 	ReadPending()
+	WasHeldBack() bool
 	CloseWrite()
 	Close()
 }
@@ -100,6 +101,7 @@ func (s *Socket) enrolled(c gnet.Conn) bool {
 	if open := s.open; open != nil {
 		s.fd, s.open = c.Fd(), nil
 		s.join(c)
+		s.loop.windows.opened(s)
 		open(s)
 		return true
 	}
@@ -132,6 +134,9 @@ func (s *Socket) leave() {
 // received takes the first read of a round.
 func (s *Socket) received(data []byte) {
 	if len(data) == firstReadBytes {
+		if l := s.loop; l.windows.narrow != 0 {
+			l.windows.readInBulk(s, l.clock())
+		}
 		data = s.readOn(data)
 	}
 	s.receiver.Received(data)
@@ -328,6 +333,7 @@ func (s *Socket) CloseWrite() {
 // Close closes the socket. The receiver hears nothing more.
 func (s *Socket) Close() {
 	s.slot.release()
+	s.loop.windows.closed(s)
 	if s.fd < 0 {
 		return
 	}
