@@ -24,6 +24,8 @@ const (
 	leastFill       = 16
 	fillPeriod      = 3000
 	shortFillPeriod = 1000
+	// leastNarrowFill is enough from a client whose window is kept narrow: one window for each of a few round trips.
+	leastNarrowFill = 32 << 10
 	// reviewPeriod is the milliseconds between two reviews.
 	reviewPeriod = 250
 )
@@ -124,7 +126,19 @@ func (c *Conn) isSlow() bool {
 }
 
 // A narrowLink is one whose receive window the broker may keep small.
-type narrowLink interface{ WasHeldBack() bool }
+type narrowLink interface {
+	HeldBack() (refused, unread bool)
+}
+
+// wasHeldBack reports whether it is such a window that has made the client slow.
+func (c *Conn) wasHeldBack() bool {
+	link, ok := c.link.(narrowLink)
+	if !ok {
+		return false
+	}
+	refused, unread := link.HeldBack()
+	return unread || refused && len(c.input())-c.claim().had >= leastNarrowFill
+}
 
 type claimReviewer struct{ set *Set }
 
@@ -136,7 +150,7 @@ func (r claimReviewer) Timeout() {
 		if !c.isSlow() {
 			continue
 		}
-		if link, ok := c.link.(narrowLink); ok && link.WasHeldBack() {
+		if c.wasHeldBack() {
 			c.keptUp()
 		} else {
 			slow = append(slow, c)

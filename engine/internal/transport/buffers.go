@@ -125,15 +125,15 @@ func (w *windows) closed(s *Socket) {
 	delete(w.heldBack, s)
 }
 
-// WasHeldBack reports whether the client has filled much of a narrow window since the last call. Its pace
-// then says nothing about the client.
-func (s *Socket) WasHeldBack() bool {
+// HeldBack reports whether the client has been refused a wide window since the last call, and whether
+// much of its window waits to be read.
+func (s *Socket) HeldBack() (refused, unread bool) {
 	w := &s.loop.windows
 	if w.narrow == 0 {
-		return false
+		return false, false
 	}
-	_, refused := w.heldBack[s]
+	_, refused = w.heldBack[s]
 	delete(w.heldBack, s)
 	waiting, _ := unix.IoctlGetInt(s.fd, unix.SIOCINQ) // nothing, if the socket is closed
-	return refused || waiting >= firstReadBytes
+	return refused, waiting >= firstReadBytes
 }

@@ -82,22 +82,23 @@ func (c contained) wantHeld(least, most int) {
 	}
 }
 
-func (c contained) wasHeldBack() (was bool) {
-	onLoop(c.T, c.loop, func() { was = c.got.link.WasHeldBack() })
-	return was
+func (c contained) heldBack() (refusedAndUnread [2]bool) {
+	onLoop(c.T, c.loop, func() { refusedAndUnread[0], refusedAndUnread[1] = c.got.link.(*Socket).HeldBack() })
+	return refusedAndUnread
 }
 
 func TestOnlyAFewSocketsOfASmallContainerHaveWideWindows(t *testing.T) {
 	c := newContainer(t)
 	first, second := c.connect(), c.connect()
 	first.sendInBulk()
+	onLoop(t, c.loop, func() { c.loop.windows.wide[first.got.link.(*Socket)] += time.Hour })
 	second.sendInBulk()
-	if first.wasHeldBack() || !second.wasHeldBack() || second.wasHeldBack() {
+	if first.heldBack() != [2]bool{} || second.heldBack() != [2]bool{true, false} || second.heldBack() != [2]bool{} {
 		t.Error("only the second has been held back, and that is to be told once")
 	}
 	first.wantHeld(32<<10, 2*wideWindow)
 	second.wantHeld(firstReadBytes, 2*leastBuffer)
-	if !second.wasHeldBack() {
+	if second.heldBack() != [2]bool{false, true} {
 		t.Error("a client with a full window is not taken to be held back")
 	}
 }

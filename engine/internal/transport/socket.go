@@ -54,7 +54,6 @@ type Link interface {
 	Pause() bool
 	Resume()
 	ReadPending()
-	WasHeldBack() bool
 	CloseWrite()
 	Close()
 }
