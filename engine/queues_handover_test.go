@@ -109,3 +109,21 @@ func TestABacklogMovesToTheMembersThatMayReadIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAMessageMovesOnceTheOneThatHeldItUpHasExpired(t *testing.T) {
+	t.Parallel()
+	const otherGroup = "$share/other/more"
+	b := startBroker(t, func(c *engine.Config) { c.Shards = 1 })
+	backend := b.connect("backend")
+	b.worker("first", mqtttest.Persistent).Disconnect()
+	publishNumbers(backend, "jobs", 1, 0, 1100)
+	second := b.worker("second", mqtttest.Persistent)
+	second.Subscribe(otherGroup, 1)
+	second.Disconnect()
+	for range 2 { // one for each
+		backend.PublishMessage(mqtttest.Message{Topic: "jobs", QoS: 1, Properties: withNumber(codec.MessageExpiryInterval, 2)})
+	}
+	backend.Publish("more", "behind", 1)
+	b.worker("stuck", mqtttest.Property(codec.ReceiveMaximum, 1))
+	b.subscriber("other", otherGroup, 1).Receive("more", "behind")
+}

@@ -51,7 +51,8 @@ const (
 	longestRereadPause = 5000
 )
 
-// A wait is what a line of sessions waits for: room in a group, or with full only in some of its members.
+// A wait is what a line of sessions waits for: room in a group, or with full only in some of its members,
+// or in the log for one session's large message.
 type wait struct {
 	share string
 	full  uint64
@@ -223,7 +224,10 @@ func (s *Shard) offer(from *Session, ref message.Ref, moved *record.Moved) sessi
 		return session.Stays
 	case s.Hub.StoredDisallowed.Messages[e.Number] != nil: // the next member may hang up on it too
 		return session.Stays
-	case s.Store.IsBehind() || s.Store.AdmitToReserve(int(e.Size())) != drop.None: // this backlog may be what fills the log
+	case s.Store.IsBehind() || s.Store.AdmitToReserve(1) != drop.None: // this backlog may be what fills the log
+		return session.Later
+	case s.Store.AdmitToReserve(int(e.Size())) != drop.None: // others' smaller messages may fit
+		h.wait.full = from.Session
 		return session.Later
 	case takers.Online && takers.Room == 0:
 		return session.Later
@@ -308,6 +312,7 @@ func (s *Shard) findTaker(from *Session, share string, topic []byte) (t state.Ta
 	if topic == nil {
 		return state.Takers{Any: true, Online: group.HasOnline(), Room: group.Online().Room(ahead)}, choice
 	}
+	returns := group.Returns() // before the members, or a new one could be missed under the new count
 	takers := group.Online().For(topic)
 	if t.Online = takers != nil && takers.HasOnline(); !t.Online {
 		if !from.State.Ended() { // it keeps the message, whoever else could take it
@@ -326,17 +331,17 @@ func (s *Shard) findTaker(from *Session, share string, topic []byte) (t state.Ta
 	case takers.Room(ahead) > 0:
 		t.Room = member.Room(ahead)
 	default:
-		t.Full = signature(takers)
+		t.Full = signature(takers, returns)
 	}
 	return t, choice
 }
 
 // signature is Takers.Full for some members of a group. A recall changes it, since that may bring a
 // member for a session in the middle of a line.
-func signature(takers *route.Group) (full uint64) {
+func signature(takers *route.Group, returns uint64) (full uint64) {
 	for member := range takers.Members() {
 		if member.Limit.Load() > 0 {
-			full += uint64(state.StickyRank(takers.Returns(), member.Session))
+			full += uint64(state.StickyRank(returns, member.Session))
 		}
 	}
 	return full

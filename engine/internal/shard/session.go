@@ -367,7 +367,7 @@ func (sess *Session) catchUp() {
 		if t.sweepAt != 0 {
 			t.sweepAt = max(t.sweepAt+1, now+minSweep+s.Table.Refs()/sweepRefs)
 		}
-		sess.wake()
+		sess.reconsider()
 	}
 	sess.schedule()
 	s.Changed(sess)
@@ -376,7 +376,14 @@ func (sess *Session) catchUp() {
 // Touch follows a change to a session's queue or window that its client did not make.
 func (sess *Session) Touch() {
 	sess.Home.Changed(sess)
-	sess.wake()
+	sess.reconsider()
+}
+
+// reconsider follows the loss of a message that others may have waited behind.
+func (sess *Session) reconsider() {
+	if sess.wake(); !sess.Online {
+		sess.Home.continueHandOver(sess)
+	}
 }
 
 // Rules returns those that hold for the session. They may be nil.
