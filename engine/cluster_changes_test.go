@@ -15,6 +15,9 @@ import (
 	"github.com/weirmq/weir/engine/internal/cluster/node"
 )
 
+// patient is for the tests in which a node is cut off, and must neither give up nor be fenced.
+var patient = node.Timing{Beat: 500 * time.Millisecond, Unready: time.Minute, GiveUp: 2 * time.Minute, Fence: 3 * time.Minute, Yield: time.Second}
+
 // atOnce makes one call of the API on each node, and returns their statuses in ascending order.
 func (c *testCluster) atOnce(calls ...string) string {
 	statuses := make([]int, len(calls))
@@ -62,8 +65,8 @@ func TestChangesThroughDifferentNodesComeOneAfterAnother(t *testing.T) {
 
 func TestANodeThatLagsDoesNotEndABanThatWasRenewed(t *testing.T) {
 	t.Parallel()
-	a, b, _ := startThreeNodes(t, node.DefaultTiming)
-	_, err := a.Ban(api.Ban{User: "x", ExpiresAt: time.Now().Add(300 * time.Millisecond)})
+	a, b, _ := startThreeNodes(t, patient)
+	_, err := a.Ban(api.Ban{User: "x", ExpiresAt: time.Now().Add(4 * time.Second)})
 	failOn(t, err)
 	b.member.Cut(true, true)
 	_, err = a.Ban(api.Ban{User: "x"})
@@ -78,7 +81,8 @@ func TestANodeThatLagsDoesNotEndABanThatWasRenewed(t *testing.T) {
 func TestTheLockOfADeadNodeIsFreedByItsFence(t *testing.T) {
 	t.Parallel()
 	a, b, _ := startThreeNodes(t, hasty)
-	b.member.Cut(false, true) // so it gets the lock, and never hears of that
+	b.apiWant("GET /status", http.StatusOK, "") // which leaves it no batch in flight
+	b.member.Cut(false, true)                   // so it gets the lock, and never hears of that
 	if _, err := b.Ban(api.Ban{User: "lost"}); err == nil {
 		t.Error("a node that is given no entries has acknowledged a change")
 	}
@@ -91,7 +95,7 @@ func TestTheLockOfADeadNodeIsFreedByItsFence(t *testing.T) {
 
 func TestANodeThatHasMissedAChangeAdmitsNobodyAgainstIt(t *testing.T) {
 	t.Parallel()
-	a, b, _ := startThreeNodes(t, node.DefaultTiming, withStoredUsers)
+	a, b, _ := startThreeNodes(t, patient, withStoredUsers)
 	a.putUsers(storedUser("dev"))
 	b.member.Cut(true, true)
 	for i := range 20 { // which keep the node busy between applying the change and putting it in force

@@ -17,11 +17,9 @@ import (
 // refusalInterval is the least time between two lines about one kind of refusal.
 const refusalInterval = time.Second
 
-type callerKey struct{}
-
 // callerOf returns the token of a request that has passed the guard.
 func callerOf(r *http.Request) *admintoken.Token {
-	return r.Context().Value(callerKey{}).(*admintoken.Token)
+	return admintoken.FromContext(r.Context())
 }
 
 // guard lets through the requests that have a token, and ends them if that is deleted.
@@ -49,7 +47,7 @@ func (s *Server) guard(broker *Broker, next http.Handler) http.Handler {
 			fail(w, http.StatusServiceUnavailable, "too many requests are under way, and this one was not begun; try again")
 			return
 		}
-		ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callerKey{}, caller))
+		ctx, cancel := context.WithCancel(admintoken.NewContext(r.Context(), caller))
 		defer cancel()
 		served := make(chan struct{})
 		defer close(served)

@@ -109,7 +109,7 @@ func ServePeers(broker Broker, metrics *metrics.Metrics, logger *slog.Logger) {
 			return none, err
 		}
 		f := &forwarding{via: passed.Via, status: http.StatusOK, header: make(http.Header)}
-		ctx = context.WithValue(context.WithValue(ctx, callerKey{}, caller), forwardingKey{}, f)
+		ctx = context.WithValue(admintoken.NewContext(ctx, caller), forwardingKey{}, f)
 		r, err := http.NewRequestWithContext(ctx, passed.Method, passed.URI, http.NoBody)
 		if err != nil {
 			return none, err

@@ -70,6 +70,19 @@ func Vouched(name, role string) (*Token, error) {
 // Revoked reports whether the token has been deleted.
 func (t *Token) Revoked() bool { return t.life.Err() != nil }
 
+type callerKey struct{}
+
+// NewContext returns the context of a request that is made with a token.
+func NewContext(ctx context.Context, t *Token) context.Context {
+	return context.WithValue(ctx, callerKey{}, t)
+}
+
+// FromContext returns that token, or nil for a call of the program's own.
+func FromContext(ctx context.Context) *Token {
+	t, _ := ctx.Value(callerKey{}).(*Token)
+	return t
+}
+
 // OnRevoke has f called, on a goroutine of its own, once the token is deleted, unless stop comes first.
 func (t *Token) OnRevoke(f func()) (stop func() bool) { return context.AfterFunc(t.life, f) }
 

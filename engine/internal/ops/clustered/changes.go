@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/engine/api"
 	"github.com/weirmq/weir/engine/internal/durable/log"
 	"github.com/weirmq/weir/engine/internal/ops/accounts"
+	"github.com/weirmq/weir/engine/internal/ops/admintoken"
 )
 
 // subjects names what a change was to.
@@ -55,17 +56,35 @@ func (b *Broker) locked(ctx context.Context, change func() error) error {
 	if b.own.Node == nil {
 		return change()
 	}
-	waiting, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(b.life, cancel)()
-	if err := b.whileMajority(waiting, b.own.Node.Lock); err != nil {
-		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-			return log.ErrStopped
-		}
+	if err := b.lock(ctx); err != nil {
 		return err
 	}
 	defer b.own.Node.Unlock()
+	if caller := admintoken.FromContext(ctx); caller != nil && caller.Revoked() { // by the change before
+		return admintoken.ErrRevoked
+	}
 	return change()
+}
+
+// lock keeps its place in line for as long as the node has a majority.
+func (b *Broker) lock(ctx context.Context) error {
+	if err := b.CheckMajority(); err != nil {
+		return err
+	}
+	waiting, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer context.AfterFunc(b.life, func() { giveUp(log.ErrStopped) })()
+	go func() {
+		giveUp(b.whileMajority(waiting, func(attempt context.Context) error {
+			<-attempt.Done()
+			return attempt.Err()
+		}))
+	}()
+	err := b.own.Node.Lock(waiting)
+	if errors.Is(err, context.Canceled) {
+		return context.Cause(waiting)
+	}
+	return err
 }
 
 // PutUsers is that of accounts.Accounts, as a Change. So are DeleteUser, PutRole and DeleteRole.
