@@ -115,15 +115,20 @@ func TestAMessageMovesOnceTheOneThatHeldItUpHasExpired(t *testing.T) {
 	const otherGroup = "$share/other/more"
 	b := startBroker(t, func(c *engine.Config) { c.Shards = 1 })
 	backend := b.connect("backend")
+	narrow := mqtttest.Property(codec.ReceiveMaximum, 1)
 	b.worker("first", mqtttest.Persistent).Disconnect()
-	publishNumbers(backend, "jobs", 1, 0, 1100)
 	second := b.worker("second", mqtttest.Persistent)
 	second.Subscribe(otherGroup, 1)
 	second.Disconnect()
-	for range 2 { // one for each
+	stuck := b.worker("stuck", mqtttest.Persistent, narrow)
+	publishNumbers(backend, "jobs", 1, 0, 1100)
+	stuck.Expect(codec.PUBLISH)
+	stuck.Disconnect()
+	for range 3 { // one for each
 		backend.PublishMessage(mqtttest.Message{Topic: "jobs", QoS: 1, Properties: withNumber(codec.MessageExpiryInterval, 2)})
 	}
 	backend.Publish("more", "behind", 1)
-	b.worker("stuck", mqtttest.Property(codec.ReceiveMaximum, 1))
+	publishNumbers(backend, "jobs", 1, 0, 3)
+	b.connect("stuck", mqtttest.Persistent, narrow)
 	b.subscriber("other", otherGroup, 1).Receive("more", "behind")
 }

@@ -416,7 +416,7 @@ func TestAnImportThatHashesHoldsUpNoLoginOrChange(t *testing.T) {
 	}()
 	hashing := func() bool {
 		stacks := make([]byte, 1<<22)
-		return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "accounts.(*batch).hash")
+		return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "accounts.(*Batch).hash")
 	}
 	if !eventually(hashing) {
 		t.Fatal("the import has not begun")

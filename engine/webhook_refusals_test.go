@@ -14,28 +14,34 @@ import (
 func TestWebhookGetsPastMoreBadMessagesThanItHolds(t *testing.T) {
 	t.Parallel()
 	for qos := range byte(2) {
-		e := startHookEndpoint(t, answering(503))
-		b := startBroker(t, hookTo(e))
-		c := b.connect("device")
-		const held, run = 1024, 1040
-		for i := range run {
-			c.Publish("t", fmt.Sprint("bad-", i), byte(i/held*(i%2))) // beyond what it holds, every other is stored
-		}
-		c.Publish("t", "a", qos)
-		c.Publish("t", "b", 1)
-		e.answer(answeringBad(422))
-		b.awaitHookAt(api.WebhookOK, 0, run)
-		e.expect("a b")
-		requests, _ := e.seen()
-		ids := map[string]string{}
-		for _, r := range requests {
-			for _, m := range r.messages {
-				if id, seen := ids[*m.Text]; seen && id != m.ID {
-					t.Fatalf("%s has had the ids %s and %s", *m.Text, id, m.ID)
-				}
-				ids[*m.Text] = m.ID
+		t.Run(fmt.Sprint("QoS ", qos), func(t *testing.T) {
+			t.Parallel()
+			e := startHookEndpoint(t, answering(503))
+			b := startBroker(t, hookTo(e))
+			c := b.connect("device")
+			const held, run = 1024, 1040
+			for i := range run {
+				c.Publish("t", fmt.Sprint("bad-", i), byte(i/held*(i%2))) // beyond what it holds, every other is stored
 			}
-		}
+			c.Publish("t", "a", qos)
+			c.Publish("t", "b", 1)
+			e.answer(answeringBad(422))
+			for aside := 0; aside < run; { // each takes a sync, so a busy machine takes long for all
+				aside = b.awaitHook(func(w api.Webhook) bool { return w.RefusedMessages >= min(aside+32, run) }).RefusedMessages
+			}
+			b.awaitHookAt(api.WebhookOK, 0, run)
+			e.expect("a b")
+			requests, _ := e.seen()
+			ids := map[string]string{}
+			for _, r := range requests {
+				for _, m := range r.messages {
+					if id, seen := ids[*m.Text]; seen && id != m.ID {
+						t.Fatalf("%s has had the ids %s and %s", *m.Text, id, m.ID)
+					}
+					ids[*m.Text] = m.ID
+				}
+			}
+		})
 	}
 }
 
