@@ -54,7 +54,7 @@ func TestSoak(t *testing.T) {
 
 	t.Run("state that piles up is caught", func(t *testing.T) {
 		opts := brief(t, scene{"hoard", 1, func(s *stage) {
-			value := s.messages("state", 1, 128<<10, 1)[0]
+			value := s.messages("state", 1, 512<<10, 1)[0] // so that the heap gains far more than the log's buffer can lose
 			value.Retain = true
 			s.connect(s.clean("pub", codec.V5)).publish(value)
 		}})
