@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/codec"
 	"github.com/weirmq/weir/engine"
 	"github.com/weirmq/weir/engine/api"
+	"github.com/weirmq/weir/engine/internal/access/passwords"
 	"github.com/weirmq/weir/engine/internal/testkit/mqtttest"
 )
 
@@ -100,6 +101,25 @@ func TestAChangeToAUserHoldsForItsConnectionsAtOnce(t *testing.T) {
 	if log := b.log.String(); strings.Contains(log, "another\"") || strings.Contains(log, testHash()) {
 		t.Error("the log has a password or a hash")
 	}
+}
+
+func TestSettingTheSamePasswordAgainDisconnectsNobody(t *testing.T) {
+	t.Parallel()
+	b := startWithUsers(t)
+	set := func(scheme, password string) int {
+		return b.putUsers(api.UserChange{Name: "dev-3", Scheme: scheme, Password: &password}).Disconnected
+	}
+	set("", "at first")
+	b.connect("dev-3", loginWith("dev-3", "at first"))
+	for _, scheme := range passwords.Schemes {
+		wantEqual(t, "disconnected by another password or scheme", set(scheme, "secret"), 1)
+		device := b.connect("dev-3", loginWith("dev-3", "secret"))
+		wantEqual(t, "disconnected by the same with "+scheme, set(scheme, "secret"), 0)
+		device.Ping()
+	}
+	set("", "secret")
+	set("", "secret\x00longer")
+	b.expectRefused(codec.BadUserNameOrPassword, "dev-3", loginWith("dev-3", "secret"))
 }
 
 func TestAChangeToARoleTouchesItsHoldersOnlineAndOffline(t *testing.T) {

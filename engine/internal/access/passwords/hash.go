@@ -105,6 +105,19 @@ func parseHash(text string) (hash Hash, err error) {
 	return hash, nil
 }
 
+// costsOf returns what comes before the salt in a hash that has been checked: its scheme and its costs.
+func costsOf(text string) string {
+	if strings.HasPrefix(text, scramPrefix) {
+		costs, _, _ := strings.Cut(text, ":")
+		return costs
+	}
+	costs := text[:strings.LastIndexByte(text, '$')]
+	if strings.HasPrefix(text, "$2") { // bcrypt's salt and digest are one part
+		return costs
+	}
+	return costs[:strings.LastIndexByte(costs, '$')]
+}
+
 // orUpToNUL also tries a password as Mosquitto reads it, as a C string. Some firmware
 // sends the whole buffer that its password is in.
 func orUpToNUL(matches func(password []byte) bool) func([]byte) bool {

@@ -2,6 +2,7 @@ package passwords
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -23,11 +24,18 @@ func ParseSecret(text string) (*Secret, error) {
 	return &Secret{text: text}, nil
 }
 
-// NewSecret hashes a password with one of the Schemes, and remembers it as one that has matched.
-func NewSecret(scheme string, password []byte) (*Secret, error) {
+// NewSecret hashes a password with one of the Schemes, and remembers it as one that has matched. It returns old, which
+// may be nil, if that differs only in its salt: another hash would end its user's connections.
+func NewSecret(scheme string, password []byte, old *Secret) (*Secret, error) {
 	text, err := NewHash(scheme, password)
 	if err != nil {
 		return nil, err
+	}
+	// With a zero byte it might match as the shorter password that ends there.
+	if old != nil && costsOf(old.text) == costsOf(text) && !slices.Contains(password, 0) {
+		if e := old.entry(); e.Remembers(password) || e.Verify(password) {
+			return old, nil
+		}
 	}
 	s := &Secret{text: text}
 	s.entry().remember(password)

@@ -64,7 +64,7 @@ func (a *Accounts) Prepare(ctx context.Context, mode Mode, changes []api.UserCha
 	if err := b.fits(now); err != nil { // before the hashing, which may take long
 		return nil, err
 	}
-	return b, b.hash(ctx, a.rules().Hasher)
+	return b, b.hash(ctx, a.rules().Hasher, now)
 }
 
 // PutUsers adds and changes users, all or none.
@@ -168,7 +168,7 @@ func (b *Batch) fits(now *users.Snapshot) error {
 	return nil
 }
 
-func (b *Batch) hash(ctx context.Context, hasher *auth.Hasher) error {
+func (b *Batch) hash(ctx context.Context, hasher *auth.Hasher, now *users.Snapshot) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(hasher.Most())
 	for i, change := range b.changes {
@@ -177,8 +177,12 @@ func (b *Batch) hash(ctx context.Context, hasher *auth.Hasher) error {
 		}
 		group.Go(func() error {
 			var failed error
+			var old *passwords.Secret
+			if u := now.User(change.Name); u != nil {
+				old = u.Secret
+			}
 			err := hasher.Run(running, func() {
-				b.secrets[i], failed = passwords.NewSecret(cmp.Or(change.Scheme, passwords.Schemes[0]), []byte(*change.Password))
+				b.secrets[i], failed = passwords.NewSecret(cmp.Or(change.Scheme, passwords.Schemes[0]), []byte(*change.Password), old)
 			})
 			if failed != nil {
 				return Invalid{b.about(i, fmt.Errorf("password: %w", failed))}
