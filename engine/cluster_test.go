@@ -70,6 +70,36 @@ func TestADeadNodesClientsAreLostOnceAndItsGroupsMessagesGoOn(t *testing.T) {
 	events.Ping()
 }
 
+func TestAFullNodeLowersAWillOnlyIfNoPeerHasRoom(t *testing.T) {
+	t.Parallel()
+	// Their client ids fall to both heirs.
+	const devices = 8
+	for name, test := range map[string]struct {
+		full int
+		qos  byte
+	}{"one has": {1, 1}, "none has": {2, 0}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := startCluster(t, hasty).nodes
+			for _, b := range n[:test.full] {
+				b.stop()
+				b.config.Store.MinFree = 1 << 60
+				b.start()
+			}
+			for i := range devices {
+				n[2].connect(fmt.Sprint("device-", i), presenceWill(fmt.Sprint("status/", i)))
+			}
+			watcher := n[0].subscriber("online", "status/+", 1)
+			n[2].die()
+			for range devices {
+				if will := watcher.Expect(codec.PUBLISH); will.QoS != test.qos {
+					t.Errorf("a will is %v, and should have QoS %d", will, test.qos)
+				}
+			}
+		})
+	}
+}
+
 func TestANodeThatIsCutOffAcknowledgesNothingAndSendsItsClientsAway(t *testing.T) {
 	t.Parallel()
 	for name, cut := range map[string][2]bool{"mute": {true, false}, "deaf": {false, true}} {

@@ -68,7 +68,6 @@ func (c *cluster) fullDisk() error {
 	}
 	defer func() { _ = ballast.Close() }() // its bytes mean nothing
 	c.note("the disk of node %d is filled", n.index)
-	from := c.clients.Now()
 	c.full = true
 	defer func() { c.full = false }()
 	for again := range 2 {
@@ -92,7 +91,6 @@ func (c *cluster) fullDisk() error {
 			return err
 		}
 	}
-	c.clients.NoteFullDisk(n.index, from)
 	c.note("the disk of node %d has room", n.index)
 	return cmp.Or(ballast.Truncate(0), c.start(n))
 }

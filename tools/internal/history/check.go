@@ -45,7 +45,7 @@ func (h *History) Missing() (found []Violation) {
 			has[d.Message] = true
 		}
 		for m, p := range h.Acknowledged() {
-			if !has[m] && !h.Waived[m] {
+			if !has[m] {
 				found = append(found, violation(m.choose(Lost, WillNever), "%s lacks %v, which node %d acknowledged at %v", inbox.Name, m, p.Node, p.Answered))
 			}
 		}

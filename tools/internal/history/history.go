@@ -17,8 +17,6 @@ type History struct {
 	// Wills has one for each CONNECT that carried one. Its CONNACK acknowledges it. None is withdrawn,
 	// and all those connections have ended when the history is checked.
 	Wills []Publish
-	// Waived has the wills that may have fallen due on a full disk. Those go out at QoS 0, so anybody may miss them.
-	Waived map[Message]bool
 	// Inboxes have each subscribed to all of those before any was sent.
 	Inboxes []Inbox
 	// Accesses are to retained values.

@@ -23,8 +23,7 @@ func sound() *History {
 			{{Exchange{1, 2, 0}, 1}, {Exchange{9, 12, 1}, 1}, {Exchange{13, 0, 1}, 1}},
 			{{Exchange{11, 12, 0}, 2}, {Exchange{13, 21, 1}, 2}},
 		},
-		Wills:  []Publish{{Exchange{1, 2, 2}, 2}, {Exchange{3, 0, 2}, 2}, {Exchange{4, 5, 0}, 2}},
-		Waived: map[Message]bool{{WillStream, 2}: true},
+		Wills: []Publish{{Exchange{1, 2, 2}, 2}, {Exchange{3, 0, 2}, 2}},
 		Inboxes: []Inbox{
 			exact: {Name: "exact", QoS: 2, Deliveries: arrivals(Message{1, 0}, Message{1, 1}, Message{WillStream, 1}, will, Message{0, 0}, Message{0, 1}, Message{0, 0})},
 			lax:   {Name: "lax", QoS: 1, Deliveries: arrivals(Message{0, 0}, Message{0, 1}, Message{0, 2}, Message{1, 0}, Message{1, 1}, Message{1, 0}, will, will)},

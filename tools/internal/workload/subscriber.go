@@ -104,10 +104,6 @@ func (s *subscriber) record(message *codec.Publish) {
 		return
 	}
 	s.with(func(h *history.History) {
-		if m.Stream == history.WillStream && message.QoS > 0 {
-			s.queuedWills[m.Index] = true
-			delete(h.Waived, m)
-		}
 		h.Inboxes[s.inbox].Deliveries = append(h.Inboxes[s.inbox].Deliveries, history.Delivery{Message: m, At: s.Now(), Node: s.node})
 	})
 }

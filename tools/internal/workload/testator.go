@@ -19,7 +19,7 @@ func (w *Workload) newTestator(home int) testator {
 
 func (t testator) run() {
 	defer t.hangUp()
-	for last := -1; t.ctx.Err() == nil; {
+	for t.ctx.Err() == nil {
 		will := history.Message{Stream: history.WillStream}
 		t.with(func(h *history.History) {
 			will.Index = len(h.Wills)
@@ -30,16 +30,10 @@ func (t testator) run() {
 			connect = wire.Clean(t.version, fmt.Sprint(t.id, "-", will.Index))
 		}
 		connect.HasWill, connect.Will = true, codec.Will{Topic: topic(will), Payload: payload(will), QoS: 2}
-		connected := t.connect(connect)
-		t.with(func(h *history.History) {
-			t.ended[last], last = t.Now(), will.Index
-			if connected {
-				h.Wills[will.Index].Answered, h.Wills[will.Index].Node = t.Now(), t.node
-			}
-		})
-		if !connected {
+		if !t.connect(connect) {
 			continue
 		}
+		t.with(func(h *history.History) { h.Wills[will.Index].Answered, h.Wills[will.Index].Node = t.Now(), t.node })
 		if t.home == anyNode {
 			t.rest(longestStay)
 		} else {

@@ -54,10 +54,6 @@ type Workload struct {
 	values int
 	// wills has, for each node, the will of its own client while that is connected.
 	wills map[int]int
-	// queuedWills has those that a subscriber has had above QoS 0, so that no full disk excuses their loss.
-	queuedWills map[int]bool
-	// ended has when the connections of wills did, as their clients saw it.
-	ended map[int]history.Instant
 }
 
 // A crew is clients that stop together.
@@ -74,8 +70,7 @@ func (c *crew) stop() {
 
 // Start subscribes, which needs all nodes in service, and sets the clients going. Close must follow.
 func Start(opts Options) (*Workload, error) {
-	w := &Workload{Options: opts, began: time.Now(), wills: make(map[int]int), queuedWills: make(map[int]bool), ended: make(map[int]history.Instant)}
-	w.history.Waived = make(map[history.Message]bool)
+	w := &Workload{Options: opts, began: time.Now(), wills: make(map[int]int)}
 	for _, c := range w.crews() {
 		c.ctx, c.cancel = context.WithCancel(context.Background())
 	}
@@ -150,23 +145,6 @@ func (w *Workload) with(use func(*history.History)) {
 func (w *Workload) NoteMinority(node int, from history.Instant) {
 	w.with(func(h *history.History) {
 		h.Minorities = append(h.Minorities, history.Minority{Node: node, From: from, Until: w.Now()})
-	})
-}
-
-// adoption is the longest that a dead node's session waits for another.
-const adoption = 15 * time.Second
-
-// NoteFullDisk records that a node, which has now exited, has had no room since an instant. It may have sent the wills
-// of its own clients, and of those whose sessions it has taken from another node.
-func (w *Workload) NoteFullDisk(node int, from history.Instant) {
-	w.with(func(h *history.History) {
-		for index, will := range h.Wills {
-			at, ended := w.ended[index]
-			own, taken := will.Node == node && (!ended || at > from), will.Node != node && ended && at > from-adoption
-			if will.Answered != 0 && (own || taken) && !w.queuedWills[index] {
-				h.Waived[history.Message{Stream: history.WillStream, Index: index}] = true
-			}
-		}
 	})
 }
 

@@ -57,6 +57,8 @@ type heartbeat struct {
 	Digests map[string]uint64 `json:"digests,omitempty"`
 	// Offline counts its sessions for session.max_offline.
 	Offline int64 `json:"offline,omitempty"`
+	// Spare is store.Store.Spare.
+	Spare int64 `json:"spare,omitempty"`
 }
 
 // A peer is a broker that has been heard of, this one too.
@@ -129,7 +131,7 @@ func (n *Node) beat() {
 	for pause := time.Duration(0); n.pause(pause, n.beatNow); {
 		b := heartbeat{
 			Name: n.Member.Name(), Saved: n.Server.Store.Saved(), Ready: n.ready.Load(), Draining: n.draining.Load(),
-			Stewarding: n.stewarding.Load(), Digests: *n.digests.Load(), Offline: n.Server.Offline().Count(),
+			Stewarding: n.stewarding.Load(), Digests: *n.digests.Load(), Offline: n.Server.Offline().Count(), Spare: n.Server.Store.Spare(),
 		}
 		b.Crowded, b.Full = n.crowded()
 		n.mu.Lock()
@@ -342,18 +344,20 @@ func (n *Node) takeRemoved() (removed []state.Run) {
 	return removed
 }
 
-// shareOfflineRoom lets this node use what the others leave of session.max_offline, so that it need end no session
-// to adopt a dead node's.
-func (n *Node) shareOfflineRoom() {
+// shareRoom lets this node use what the others leave of session.max_offline, so that it need end no session
+// to adopt a dead node's, and go by their disks, so that it need lower no will that they have room for.
+func (n *Node) shareRoom() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	var elsewhere int64
+	var elsewhere, spare int64
 	for _, r := range n.runs {
 		if r.Node != n.id {
-			elsewhere += n.peer(r.Node).Offline
+			p := n.peer(r.Node)
+			elsewhere, spare = elsewhere+p.Offline, max(spare, p.Spare)
 		}
 	}
 	n.Server.Offline().Share(n.mostNodes, elsewhere)
+	n.Server.Store.SetPeersSpare(spare)
 }
 
 // awaitsSteward reports whether the bridges and the webhooks are about to be started, and would miss messages.

@@ -220,6 +220,7 @@ func (n *Node) judge() {
 		case n.log.SessionsMade() >= 1<<(record.RunShift-1):
 			n.log.Fail(ErrWorn)
 		}
+		n.shareRoom()
 		ready := n.settled.Load() && !n.draining.Load() && !n.stopping.Load() && time.Since(last) < n.Timing.Unready
 		if ready = ready && (n.ready.Load() || !n.awaitsSteward()); n.ready.Swap(ready) != ready {
 			n.Ready(ready)
@@ -233,7 +234,6 @@ func (n *Node) judge() {
 		for _, r := range n.takeRemoved() {
 			n.propose(&record.Fence{Run: r.Number})
 		}
-		n.shareOfflineRoom()
 	}
 }
 

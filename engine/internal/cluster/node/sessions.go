@@ -97,7 +97,7 @@ func (n *Node) adopt(orphans ...state.Holder) error {
 	if err := n.log.Settle(); err != nil {
 		return err
 	}
-	n.shareOfflineRoom()
+	n.shareRoom()
 	tasks := make([][]func(*shard.Shard), len(n.Server.Shards))
 	for _, h := range orphans {
 		logged, mark, err := n.Server.Store.Orphan(h.Session)

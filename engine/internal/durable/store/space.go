@@ -51,6 +51,8 @@ type space struct {
 	owed atomic.Int64
 	// saving is those that the checkpoint under way is writing.
 	saving atomic.Int64
+	// peersSpare is the most that another node of a cluster has said its Spare is.
+	peersSpare atomic.Int64
 	// obstacle is why a checkpoint waits, for room or for a descriptor, or nil.
 	obstacle atomic.Pointer[error]
 }
@@ -135,12 +137,24 @@ func (s *Store) Admit(size int) drop.Reason {
 
 // AdmitToReserve is Admit for a will, or for a copy that replaces a stored message. They
 // may pass the cap, and use half of the space that is kept free.
+//
+// A cluster's node must store whatever its peers take. While one of those has room, to hold these back would lose
+// them for the whole cluster and save this disk nothing.
 func (s *Store) AdmitToReserve(size int) drop.Reason {
-	if s.space.minFree > 0 && s.space.free.Load()-s.space.owed.Load()-s.log.Pending()-int64(size) < s.space.minFree/2 {
+	need, space := s.log.Pending()+int64(size), &s.space
+	if space.minFree > 0 && space.free.Load()-space.owed.Load()-need < space.minFree/2 && need >= space.peersSpare.Load() {
 		return drop.StoreMinFree
 	}
 	return drop.None
 }
+
+// Spare returns the bytes that the disk has beyond those that are kept free.
+func (s *Store) Spare() int64 {
+	return max(0, s.space.free.Load()-s.space.owed.Load()-s.log.Pending()-s.space.minFree)
+}
+
+// SetPeersSpare tells a cluster's node the largest Spare of the others.
+func (s *Store) SetPeersSpare(bytes int64) { s.space.peersSpare.Store(bytes) }
 
 // isStuck reports that no more may gather without a checkpoint, and that none can be written.
 func (s *Store) isStuck() bool { return s.space.cannotSave() && s.farBehind.Load() }
