@@ -73,6 +73,23 @@ func TestNewHashesMatchAndAreSalted(t *testing.T) {
 	}
 }
 
+func TestSettingThePasswordMendsAWrongServerKey(t *testing.T) {
+	sound, err := passwords.NewHash("scram-sha-256", []byte("secret"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wrong := sound[:strings.LastIndexByte(sound, ':')+1] + strings.Repeat("A", 43) + "="
+	for text, stays := range map[string]bool{sound: true, wrong: false} {
+		old, err := passwords.ParseSecret(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if now, err := passwords.NewSecret("scram-sha-256", []byte("secret"), old); err != nil || (now == old) != stays {
+			t.Errorf("%s becomes %s (%v)", text, now.Text(), err)
+		}
+	}
+}
+
 func TestFilesAsEditorsSaveThemReadTheSame(t *testing.T) {
 	clean := read(t, "testdata/passwd")
 	for name, text := range map[string]string{

@@ -31,15 +31,24 @@ func NewSecret(scheme string, password []byte, old *Secret) (*Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With a zero byte it might match as the shorter password that ends there.
-	if old != nil && costsOf(old.text) == costsOf(text) && !slices.Contains(password, 0) {
-		if e := old.entry(); e.Remembers(password) || e.Verify(password) {
-			return old, nil
-		}
+	if old != nil && costsOf(old.text) == costsOf(text) && old.isOf(password) {
+		return old, nil
 	}
 	s := &Secret{text: text}
 	s.entry().remember(password)
 	return s, nil
+}
+
+// isOf is stricter than a login, which passes over a wrong server key, and may take only what comes before a zero byte.
+func (s *Secret) isOf(password []byte) bool {
+	e := s.entry()
+	if e.SCRAM != nil {
+		derived, err := deriveSCRAM(password, e.SCRAM.KeyFactors)
+		if err != nil || !equal(derived.ServerKey, e.SCRAM.ServerKey) {
+			return false
+		}
+	}
+	return !slices.Contains(password, 0) && (e.Remembers(password) || e.Verify(password))
 }
 
 // Text returns the hash, to be stored. s may be nil.
