@@ -74,13 +74,9 @@ func (s guideStep) matches(output string) bool {
 	return regexp.MustCompile("^" + pattern + "$").MatchString(jobNotice.ReplaceAllString(output, ""))
 }
 
-// reservePort holds a free port of the loopback address until the test ends.
 func reservePort(t *testing.T) string {
 	t.Helper()
-	port, err := weirproc.ReservePort()
-	check(t, err)
-	t.Cleanup(port.Release)
-	return strconv.Itoa(port.Number)
+	return strconv.Itoa(freeAddress(t).Port)
 }
 
 // relocation returns a function that moves a text's addresses, each port always to the same one.

@@ -20,12 +20,13 @@ type peer struct {
 	command *exec.Cmd
 }
 
+// freeAddress holds a port until the test ends, so that no other socket is given it before a server listens there.
 func freeAddress(t *testing.T) *net.TCPAddr {
 	t.Helper()
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	port, err := weirproc.ReservePort()
 	check(t, err)
-	check(t, free.Close())
-	return free.Addr().(*net.TCPAddr)
+	t.Cleanup(port.Release)
+	return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port.Number}
 }
 
 // startMosquitto runs it in a folder of its own, with options after those of its listener.
