@@ -63,6 +63,24 @@ func TestChangesThroughDifferentNodesComeOneAfterAnother(t *testing.T) {
 	}
 }
 
+func TestOfTwoTokensThatDeleteEachOtherOneStays(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t, node.DefaultTiming)
+	cluster.Misbehave(1)
+	for round := range 5 {
+		names := []string{fmt.Sprint("a", round), fmt.Sprint("b", round)}
+		secrets := []string{cluster.nodes[0].issueToken(names[0], "admin"), cluster.nodes[0].issueToken(names[1], "admin")}
+		statuses := make([]int, 2)
+		var calling sync.WaitGroup
+		for i, n := range cluster.nodes[:2] {
+			calling.Go(func() { statuses[i] = n.httpOpen(secrets[i], "DELETE /api/v1/tokens/"+names[1-i]).StatusCode })
+		}
+		calling.Wait()
+		slices.Sort(statuses)
+		wantEqual(t, "the answers", fmt.Sprint(statuses), "[200 401]")
+	}
+}
+
 func TestANodeThatLagsDoesNotEndABanThatWasRenewed(t *testing.T) {
 	t.Parallel()
 	a, b, _ := startThreeNodes(t, patient)
