@@ -70,34 +70,33 @@ func TestADeadNodesClientsAreLostOnceAndItsGroupsMessagesGoOn(t *testing.T) {
 	events.Ping()
 }
 
-func TestAFullNodeLowersAWillOnlyIfNoPeerHasRoom(t *testing.T) {
+func TestAFullNodeLowersAWillOnlyIfTheOthersAreNoMajorityWithRoom(t *testing.T) {
 	t.Parallel()
-	// Their client ids fall to both heirs.
-	const devices = 8
-	for name, test := range map[string]struct {
-		full int
-		qos  byte
-	}{"one has": {1, 1}, "none has": {2, 0}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			n := startCluster(t, hasty).nodes
-			for _, b := range n[:test.full] {
-				b.stop()
-				b.config.Store.MinFree = 1 << 60
-				b.start()
-			}
-			for i := range devices {
-				n[2].connect(fmt.Sprint("device-", i), presenceWill(fmt.Sprint("status/", i)))
-			}
-			watcher := n[0].subscriber("online", "status/+", 1)
-			n[2].die()
-			for range devices {
-				if will := watcher.Expect(codec.PUBLISH); will.QoS != test.qos {
-					t.Errorf("a will is %v, and should have QoS %d", will, test.qos)
-				}
-			}
-		})
+	full, second, third := startThreeNodes(t, patient)
+	fill := func(b *testBroker) {
+		b.stop()
+		b.config.Store.MinFree = 1 << 60
+		b.start()
 	}
+	full.connect("device", mqtttest.Persistent).Disconnect() // since a full node makes no session
+	fill(full)
+	watcher := full.subscriber("online", "status/+", 1)
+	awaitQoS := func(when string, qos byte) { // which heartbeats bring about
+		t.Helper()
+		if !eventually(func() bool {
+			full.connect("device", mqtttest.Persistent, presenceWill("status/device")).Close()
+			return watcher.Receive("status/device", "down").QoS == qos
+		}) {
+			t.Fatalf("when %s, no will has QoS %d", when, qos)
+		}
+	}
+	awaitQoS("both others have room", 1)
+	third.member.Cut(true, true)
+	awaitQoS("one is silent", 0)
+	third.member.Cut(false, false)
+	awaitQoS("it is heard again", 1)
+	fill(second)
+	awaitQoS("one is full", 0)
 }
 
 func TestANodeThatIsCutOffAcknowledgesNothingAndSendsItsClientsAway(t *testing.T) {

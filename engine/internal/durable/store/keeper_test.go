@@ -90,6 +90,20 @@ func TestAFullStoreRefusesAndThenTakesMessagesAgain(t *testing.T) {
 	}
 }
 
+func TestAClustersNodeTakesOnlyItsShareOfTheReserve(t *testing.T) {
+	t.Parallel()
+	const reserve = 9 << 20
+	r := newRig(t, func(o *Options) {
+		o.Space = Space{MinFree: 2 * reserve, Free: func() (int64, error) { return 2 * reserve, nil }}
+	})
+	for peers, share := range map[int]int{0: reserve, 2: reserve / 9, 4: reserve / 15} {
+		r.SetPeers(peers, 0)
+		if r.AdmitToReserve(share-100) != drop.None || r.AdmitToReserve(share+100) != drop.StoreMinFree {
+			t.Errorf("with %d peers its share is not %d bytes", peers, share)
+		}
+	}
+}
+
 func TestPublishersAreRefusedWhileNoCheckpointCanBeWritten(t *testing.T) {
 	t.Parallel()
 	for _, cause := range []error{syscall.ENOSPC, syscall.EMFILE} {

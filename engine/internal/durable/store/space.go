@@ -15,6 +15,8 @@ const (
 	smallestSegment = 64 << 10
 	// slackSegments is how much dead data never calls for a compaction.
 	slackSegments = 4
+	// clusterCopies is how often a cluster's node writes a record: to etcd's log and database, and to the store.
+	clusterCopies = 3
 )
 
 // Space bounds the log on disk. In the limits, 0 is none.
@@ -51,8 +53,8 @@ type space struct {
 	owed atomic.Int64
 	// saving is those that the checkpoint under way is writing.
 	saving atomic.Int64
-	// peersSpare is the most that another node of a cluster has said its Spare is.
-	peersSpare atomic.Int64
+	// peers and peersSpare are from SetPeers.
+	peers, peersSpare atomic.Int64
 	// obstacle is why a checkpoint waits, for room or for a descriptor, or nil.
 	obstacle atomic.Pointer[error]
 }
@@ -138,10 +140,13 @@ func (s *Store) Admit(size int) drop.Reason {
 // AdmitToReserve is Admit for a will, or for a copy that replaces a stored message. They
 // may pass the cap, and use half of the space that is kept free.
 //
-// A cluster's node must store whatever its peers take. While one of those has room, to hold these back would lose
-// them for the whole cluster and save this disk nothing.
+// A cluster's node needs no reserve while the others have room to go on without it. It must store whatever they take
+// in any case, and what it holds back is lost to all of them.
 func (s *Store) AdmitToReserve(size int) drop.Reason {
 	need, space := s.log.Pending()+int64(size), &s.space
+	if peers := space.peers.Load(); peers > 0 { // each may have as much on its way, unseen
+		need *= (peers + 1) * clusterCopies
+	}
 	if space.minFree > 0 && space.free.Load()-space.owed.Load()-need < space.minFree/2 && need >= space.peersSpare.Load() {
 		return drop.StoreMinFree
 	}
@@ -153,8 +158,11 @@ func (s *Store) Spare() int64 {
 	return max(0, s.space.free.Load()-s.space.owed.Load()-s.log.Pending()-s.space.minFree)
 }
 
-// SetPeersSpare tells a cluster's node the largest Spare of the others.
-func (s *Store) SetPeersSpare(bytes int64) { s.space.peersSpare.Store(bytes) }
+// SetPeers tells a cluster's node how many others there are, and the Spare that enough of them for a majority have.
+func (s *Store) SetPeers(count int, spare int64) {
+	s.space.peers.Store(int64(count))
+	s.space.peersSpare.Store(spare)
+}
 
 // isStuck reports that no more may gather without a checkpoint, and that none can be written.
 func (s *Store) isStuck() bool { return s.space.cannotSave() && s.farBehind.Load() }
