@@ -344,28 +344,6 @@ func (n *Node) takeRemoved() (removed []state.Run) {
 	return removed
 }
 
-// shareRoom lets this node use what the others leave of session.max_offline, so that it need end no session
-// to adopt a dead node's, and go by their disks, so that it need lower no will that a majority has room for.
-func (n *Node) shareRoom() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	var elsewhere int64
-	majority := n.mostNodes/2 + 1
-	spares := make([]int64, majority) // zeros, in case too few are heard
-	for _, r := range n.runs {
-		if r.Node == n.id {
-			continue
-		}
-		p := n.peer(r.Node)
-		if elsewhere += p.Offline; n.isHeard(p) {
-			spares = append(spares, p.Spare)
-		}
-	}
-	n.Server.Offline().Share(n.mostNodes, elsewhere)
-	slices.Sort(spares)
-	n.Server.Store.SetPeers(max(0, n.mostNodes-1), spares[len(spares)-majority])
-}
-
 // awaitsSteward reports whether the bridges and the webhooks are about to be started, and would miss messages.
 func (n *Node) awaitsSteward() bool {
 	n.mu.Lock()

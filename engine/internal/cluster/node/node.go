@@ -192,6 +192,7 @@ func (n *Node) join() {
 			cancel()
 		}
 	}
+	n.awaitPeersRoom()
 	n.adoptOrphans()
 }
 
