@@ -60,7 +60,7 @@ func TestTLSOptionsMeanWhatTheyDoToMosquitto(t *testing.T) {
 		"no intermediate":        {server + "cafile @root.pem", "", map[string]bool{"": false}},
 		"named ciphers":          {plain + "ciphers AES128-SHA:DHE-RSA-AES128-SHA", "does not have DHE-RSA-AES128-SHA", map[string]bool{modem: true, newerModem: false, forwardOnly: false, "-tls1_3": true}},
 		"groups of ciphers":      {plain + "ciphers HIGH:!aNULL:!kRSA:!NOSUCH", "!NOSUCH", map[string]bool{modem: false, forwardOnly: true}},
-		"only DHE":               {plain + "ciphers DHE-RSA-AES128-SHA", "only TLS 1.3", map[string]bool{modem: false, forwardOnly: false, "-tls1_3": true}},
+		"only one that Go lacks": {plain + "ciphers ECDHE-RSA-AES256-SHA384", "only TLS 1.3", map[string]bool{modem: false, forwardOnly: false, "-tls1_3": true}},
 		"suites of TLS 1.3":      {plain + "ciphers_tls1.3 TLS_AES_128_GCM_SHA256", "ciphers_tls1.3: in TLS 1.3", map[string]bool{"-tls1_3 -ciphersuites TLS_AES_128_GCM_SHA256": true}},
 		"TLS 1.3":                {plain + "tls_version tlsv1.3", "", map[string]bool{"-tls1_2": false, "-tls1_3": true}},
 		"TLS 1.2":                {plain + "tls_version tlsv1.2", "", map[string]bool{"-tls1_2": true, "-tls1_3": true}},
