@@ -146,8 +146,11 @@ func (c Cause) Code() codec.Reason { return causes[c].code }
 
 // ConnackCode returns the reason code of a CONNACK that refuses for the cause.
 func (c Cause) ConnackCode() codec.Reason {
-	if c == Banned { // which no DISCONNECT may say
+	switch c { // no DISCONNECT may say these
+	case Banned:
 		return codec.Banned
+	case NoMajority, Drained:
+		return codec.ServerUnavailable
 	}
 	return cmp.Or(c.Code(), codec.NotAuthorized)
 }
