@@ -72,7 +72,8 @@ func TestADeadNodesClientsAreLostOnceAndItsGroupsMessagesGoOn(t *testing.T) {
 
 func TestAFullNodeLowersAWillOnlyIfTheOthersAreNoMajorityWithRoom(t *testing.T) {
 	t.Parallel()
-	full, second, third := startThreeNodes(t, patient)
+	cluster := startCluster(t, patient)
+	full, second, third := cluster.nodes[0], cluster.nodes[1], cluster.nodes[2]
 	fill := func(b *testBroker) {
 		b.stop()
 		b.config.Store.MinFree = 1 << 60
@@ -95,8 +96,39 @@ func TestAFullNodeLowersAWillOnlyIfTheOthersAreNoMajorityWithRoom(t *testing.T) 
 	awaitQoS("one is silent", 0)
 	third.member.Cut(false, false)
 	awaitQoS("it is heard again", 1)
+	cluster.add()
+	full.awaitLog("a node is in service", "on="+full.member.Name(), "node="+cluster.nodes[3].member.Name())
+	third.stop()
+	awaitQoS("two of four have room", 0)
+	failOn(t, second.member.Remove(t.Context(), third.member.Name()))
+	awaitQoS("it has been replaced", 1)
 	fill(second)
 	awaitQoS("one is full", 0)
+}
+
+func TestAFullNodeThatStartsDoesNotCountOnADeadPeersRoom(t *testing.T) {
+	t.Parallel()
+	unfenced := node.DefaultTiming
+	unfenced.Fence = patient.Fence
+	full, second, third := startThreeNodes(t, unfenced)
+	const devices = 8
+	for i := range devices {
+		full.connect(fmt.Sprint("device-", i), presenceWill(fmt.Sprint("status/", i)))
+	}
+	watcher := second.subscriber("online", "status/+", 1)
+	full.die()
+	_ = full.Close() // which takes a while, and fails since it is cut off
+	third.die()
+	full.config.Store.MinFree = 1 << 60
+	full.revive()
+	lowered := 0
+	for range devices { // of which the second node sends some
+		lowered += 1 - int(watcher.Expect(codec.PUBLISH).QoS)
+	}
+	if lowered == 0 {
+		t.Error("it has kept every will at QoS 1")
+	}
+	full.wantMetrics(map[string]float64{"weir_cluster_sessions_adopted_total": float64(lowered)})
 }
 
 func TestANodeThatIsCutOffAcknowledgesNothingAndSendsItsClientsAway(t *testing.T) {

@@ -69,6 +69,8 @@ type peer struct {
 	// here is how far this node had come at that entry.
 	here    mark
 	silence time.Duration
+	// current says that its heartbeat came after this broker's first. An earlier one may be a dead node's.
+	current bool
 	// dismissed says that its run has been fenced, or will be, because the cluster has removed its node.
 	dismissed bool
 	// differs has the parts of its settings that have been warned of.
@@ -94,8 +96,8 @@ type heard struct {
 	peers         map[uint64]*peer
 	// held has, for each copy of the store that a peer may still be catching up from, its position.
 	held map[*uint64]struct{}
-	// mostNodes is the most that the cluster has had since this broker started.
-	mostNodes int
+	// nodes is how many the cluster has, and mostNodes the most that it has had since this broker started.
+	nodes, mostNodes int
 }
 
 func (h *heard) init() {
@@ -206,6 +208,7 @@ func (n *Node) hear(id uint64, p *peer, b *heartbeat) {
 	}
 	switch {
 	case id != n.id:
+		p.current = n.peer(n.id).Name != ""
 		n.compareSettings(p)
 		if b.Stewarding != before.Stewarding {
 			nudge(n.judgeNow)
@@ -318,12 +321,12 @@ func (n *Node) takeSilent() (silent []state.Run) {
 	return silent
 }
 
-// countNodes keeps mostNodes, and returns the cluster's nodes.
+// countNodes keeps nodes and mostNodes, and returns the cluster's nodes.
 func (n *Node) countNodes() []member.Node {
 	nodes := n.Member.Status().Nodes
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.mostNodes = max(n.mostNodes, len(nodes))
+	n.nodes, n.mostNodes = cmp.Or(len(nodes), n.nodes), max(n.mostNodes, len(nodes))
 	return nodes
 }
 

@@ -13,20 +13,20 @@ func (n *Node) shareRoom() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var elsewhere int64
-	majority := n.mostNodes/2 + 1
+	majority := n.nodes/2 + 1
 	spares := make([]int64, majority) // zeros, in case too few are heard
 	for _, r := range n.runs {
 		if r.Node == n.id {
 			continue
 		}
 		p := n.peer(r.Node)
-		if elsewhere += p.Offline; p.silence <= n.Timing.silent() { // not isHeard, which fails in an election
+		if elsewhere += p.Offline; p.current && p.silence <= n.Timing.silent() { // not isHeard, which fails in an election
 			spares = append(spares, p.Spare)
 		}
 	}
 	n.Server.Offline().Share(n.mostNodes, elsewhere)
 	slices.Sort(spares)
-	n.Server.Store.SetPeers(max(0, n.mostNodes-1), spares[len(spares)-majority])
+	n.Server.Store.SetPeers(max(0, n.nodes-1), spares[len(spares)-majority])
 }
 
 // awaitPeersRoom gives the others time to say what room they have, if this node has none. It is about to publish the
@@ -35,7 +35,7 @@ func (n *Node) awaitPeersRoom() {
 	someUnheard := func() bool {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return slices.ContainsFunc(n.runs, func(r state.Run) bool { return n.peer(r.Node).Name == "" })
+		return slices.ContainsFunc(n.runs, func(r state.Run) bool { return r.Node != n.id && !n.peer(r.Node).current })
 	}
 	for start := time.Now(); n.Server.Store.Spare() == 0 && someUnheard() && time.Since(start) < n.Timing.silent(); {
 		if !n.pause(n.Timing.Beat/10, nil) {
