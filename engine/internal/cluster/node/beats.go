@@ -119,6 +119,9 @@ func (h *heard) lag(p *peer) int64 {
 
 func (n *Node) isHeard(p *peer) bool { return p != nil && time.Since(p.heardAt) < n.Timing.silent() }
 
+// hasHeardItself reports that a heartbeat of this broker has been applied. The caller holds the lock.
+func (n *Node) hasHeardItself() bool { return n.peers[n.id] != nil && n.peers[n.id].Name != "" }
+
 // lastCommit returns when the node last could both propose and apply, and whether it has seen a heartbeat of its own.
 func (n *Node) lastCommit() (at time.Time, caughtUp bool) {
 	n.mu.Lock()
@@ -126,7 +129,7 @@ func (n *Node) lastCommit() (at time.Time, caughtUp bool) {
 	if at = n.proposedAt; n.passedAt.Before(at) {
 		at = n.passedAt
 	}
-	return at, n.peers[n.id] != nil && n.peers[n.id].Name != ""
+	return at, n.hasHeardItself()
 }
 
 func (n *Node) beat() {
@@ -208,7 +211,7 @@ func (n *Node) hear(id uint64, p *peer, b *heartbeat) {
 	}
 	switch {
 	case id != n.id:
-		p.current = n.peer(n.id).Name != ""
+		p.current = n.hasHeardItself()
 		n.compareSettings(p)
 		if b.Stewarding != before.Stewarding {
 			nudge(n.judgeNow)

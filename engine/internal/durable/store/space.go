@@ -61,6 +61,9 @@ type space struct {
 
 func (s *space) cannotSave() bool { return s.obstacle.Load() != nil }
 
+// unowed returns the free bytes that the next checkpoint will leave.
+func (s *space) unowed() int64 { return s.free.Load() - s.owed.Load() }
+
 func (s *space) init(limits Space) {
 	s.maxBytes, s.minFree, s.segment = cmp.Or(limits.MaxBytes, math.MaxInt64), limits.MinFree, int64(limits.SegmentSize())
 	s.shed, s.askFree = limits.Shed, limits.Free
@@ -147,7 +150,7 @@ func (s *Store) AdmitToReserve(size int) drop.Reason {
 	if peers := space.peers.Load(); peers > 0 { // each may have as much on its way, unseen
 		need *= (peers + 1) * clusterCopies
 	}
-	if space.minFree > 0 && space.free.Load()-space.owed.Load()-need < space.minFree/2 && need >= space.peersSpare.Load() {
+	if space.minFree > 0 && space.unowed()-need < space.minFree/2 && need >= space.peersSpare.Load() {
 		return drop.StoreMinFree
 	}
 	return drop.None
@@ -155,7 +158,7 @@ func (s *Store) AdmitToReserve(size int) drop.Reason {
 
 // Spare returns the bytes that the disk has beyond those that are kept free.
 func (s *Store) Spare() int64 {
-	return max(0, s.space.free.Load()-s.space.owed.Load()-s.log.Pending()-s.space.minFree)
+	return max(0, s.space.unowed()-s.log.Pending()-s.space.minFree)
 }
 
 // SetPeers tells a cluster's node how many others there are, and the Spare that enough of them for a majority have.
